@@ -1,0 +1,1 @@
+"""Actions: finding them, and the ones that are built in."""

@@ -1,0 +1,25 @@
+"""Native stand-ins for the actions that nearly every workflow uses."""
+
+from importlib import import_module
+
+from bringup.actions.invocation import Builtin
+
+# Imported on first use, so that a workflow pays only for the ones it names.
+_DEFINITIONS = {
+    "actions/checkout": ("checkout", "CHECKOUT"),
+    "actions/cache": ("cache", "CACHE"),
+    "actions/cache/restore": ("cache", "RESTORE"),
+    "actions/cache/save": ("cache", "SAVE"),
+    "actions/upload-artifact": ("artifacts", "UPLOAD"),
+    "actions/upload-artifact/merge": ("artifacts", "MERGE"),
+    "actions/download-artifact": ("artifacts", "DOWNLOAD"),
+}
+
+
+def find_builtin(name: str) -> Builtin | None:
+    """The built-in for `owner/repository[/folder]`, if there is one."""
+    if name.lower() not in _DEFINITIONS:
+        return None
+    module, constant = _DEFINITIONS[name.lower()]
+    builtin: Builtin = getattr(import_module(f"{__name__}.{module}"), constant)
+    return builtin

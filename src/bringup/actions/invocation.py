@@ -1,0 +1,57 @@
+"""What a built-in action is, and what it is given when its step runs."""
+
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from bringup.errors import BringupError
+from bringup.host.stop import Stop
+from bringup.isolation.protocol import Machine
+
+if TYPE_CHECKING:
+    from bringup.actions.services import Services
+
+
+class Log(Protocol):
+    """The log of a step. All that goes in is masked."""
+
+    def info(self, text: str) -> None: ...
+
+    def debug(self, text: str) -> None: ...
+
+    def warning(self, text: str) -> None: ...
+
+    def mask(self, secret: str) -> None: ...
+
+
+class Invocation(NamedTuple):
+    major: int | None  # the 4 of @v4.1.2; None for a branch or a commit, which behave as the newest version
+    inputs: Mapping[str, str]  # by lower-case name, stripped, with the defaults filled in
+    github: Mapping[str, Any]
+    env: Mapping[str, str]  # all that a process of this step would see
+    outputs: MutableMapping[str, str]
+    state: MutableMapping[str, str]  # passes from the main step to its post step
+    log: Log
+    stop: Stop
+    machine: Machine
+    services: "Services"
+
+    def flag(self, name: str) -> bool:
+        """A boolean input, read as the toolkit's getBooleanInput does."""
+        text = self.inputs[name]
+        if text not in ("true", "True", "TRUE", "false", "False", "FALSE"):
+            raise BringupError(f"the input '{name}' is '{text}'", "write true or false")
+        return text.lower() == "true"
+
+    def lines(self, name: str) -> Sequence[str]:
+        return [line.strip() for line in self.inputs[name].splitlines() if line.strip()]
+
+
+class Builtin(NamedTuple):
+    """A native stand-in for an action. Its functions raise BringupError or OSError to fail the step."""
+
+    inputs: Mapping[str, str]  # every input that the original declares, with its default
+    outputs: Sequence[str]
+    main: Callable[[Invocation], None]
+    post: Callable[[Invocation], None] | None = None
+    post_if: str = "always()"
+    required: Sequence[str] = ()

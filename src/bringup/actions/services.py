@@ -1,0 +1,24 @@
+"""All that a job needs from outside its own value. A job cannot tell who provides it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from bringup.actions.storage import Artifacts, Cache
+    from bringup.forge.sources import Sources
+
+
+class Services(Protocol):
+    """Made for one job: its cache is scoped to the run's ref, and its artifacts are the run's."""
+
+    @property
+    def secrets(self) -> Mapping[str, str]: ...
+
+    @property
+    def sources(self) -> "Sources": ...
+
+    @property
+    def cache(self) -> "Cache": ...
+
+    @property
+    def artifacts(self) -> "Artifacts": ...

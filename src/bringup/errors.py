@@ -1,0 +1,30 @@
+"""The error that is shown to users as a message, never as a traceback."""
+
+from collections.abc import Iterable
+
+
+class BringupError(Exception):
+    """Something that the user can mend. It fails the step that it happens in; outside a step it exits with 2."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A remedy that names the choice nearest to `word`, or "" if none is near."""
+    from difflib import get_close_matches
+
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.7)
+    return f"did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+
+
+def one_of(word: str, choices: Iterable[str]) -> str:
+    """A remedy for a word that should have been one of `choices`."""
+    listed = list(choices)
+    return did_you_mean(word, listed) or (f"expected one of: {', '.join(listed)}" if listed else "")

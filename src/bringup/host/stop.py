@@ -1,0 +1,41 @@
+"""How long-running work learns that it should end."""
+
+import math
+import time
+
+POLL_SECONDS = 0.05  # how often work that waits looks at its Stop
+
+
+class Stopped(Exception):
+    """Raised inside work whose Stop has come."""
+
+
+class Stop:
+    """Comes when it is requested, when its time is up, or when its parent's comes."""
+
+    def __init__(self, seconds: float = math.inf, parent: "Stop | None" = None) -> None:
+        self._deadline = time.monotonic() + seconds
+        self._parent = parent
+        self._requested = False
+        self._forced = False
+
+    def request(self, *, force: bool = False) -> None:
+        self._requested = True
+        self._forced |= force
+
+    @property
+    def timed_out(self) -> bool:
+        return time.monotonic() >= self._deadline
+
+    @property
+    def due(self) -> bool:
+        return self._requested or self.timed_out or (self._parent is not None and self._parent.due)
+
+    @property
+    def forced(self) -> bool:
+        """Whether processes are to be killed at once, with no time to clean up."""
+        return self._forced or (self._parent is not None and self._parent.forced)
+
+    def check(self) -> None:
+        if self.due:
+            raise Stopped

@@ -1,0 +1,29 @@
+"""What this machine is, in the words of GitHub's runner."""
+
+import os
+import sys
+
+OS = {"darwin": "macOS", "win32": "Windows"}.get(sys.platform, "Linux")
+
+_ARCHITECTURES = {"x86_64": "X64", "i386": "X86", "i686": "X86", "aarch64": "ARM64", "arm64": "ARM64"}
+
+
+def architecture() -> str:
+    machine = os.uname().machine
+    return _ARCHITECTURES.get(machine, "ARM" if machine.startswith("arm") else machine.upper())
+
+
+def host_name() -> str:
+    return os.uname().nodename
+
+
+def core_count() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def data_folder() -> str:
+    if OS == "macOS":
+        return os.path.expanduser("~/Library/Application Support")
+    return os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")

@@ -1,0 +1,1 @@
+"""Where a job's processes run and its files lie."""

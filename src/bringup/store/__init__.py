@@ -1,0 +1,1 @@
+"""What bringup keeps between runs, all of it under $BRINGUP_HOME."""

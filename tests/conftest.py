@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import settings
+
+from bringup.store.database import Database
+from bringup.store.home import Home
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home(str(tmp_path / "home"))
+
+
+@pytest.fixture
+def database(home):
+    database = Database(home)
+    yield database
+    database.close()
