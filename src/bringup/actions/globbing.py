@@ -1,0 +1,133 @@
+"""Finding a job's files by pattern as @actions/glob does, and `hashFiles`."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from bringup.actions.glob_pattern import Pattern, Progress
+from bringup.errors import BringupError
+from bringup.host.stop import Stop, Stopped
+from bringup.isolation.protocol import Machine
+
+_HASH_SECONDS = 120  # GitHub's limit
+_FOLLOW_LINKS = "--follow-symbolic-links"
+
+
+class _Visit(NamedTuple):
+    path: str
+    progress: Sequence[Progress]  # of each pattern
+    parents: tuple[tuple[int, int], ...]  # the device and inode of the folders above it, by which a cycle is known
+
+
+class Glob:
+    """Patterns, one to a line. All paths are absolute, and as the job sees them."""
+
+    def __init__(
+        self,
+        lines: Iterable[str],
+        machine: Machine,
+        *,
+        home: str | None = None,
+        descendants: bool = True,
+        follow_links: bool = True,
+        hidden: bool = True,
+    ) -> None:
+        self._machine = machine
+        self._follow_links = follow_links
+        self._hidden = hidden
+        self._patterns: list[Pattern] = []
+        home = home or machine.environment.get("HOME") or os.path.expanduser("~")
+        for line in map(str.strip, "\n".join(lines).split("\n")):
+            if line and not line.startswith("#"):
+                pattern = Pattern.parse(line, workspace=machine.folders.workspace, home=home)
+                self._patterns += [pattern, pattern.descendants()] if descendants else [pattern]
+
+    @property
+    def search_paths(self) -> list[str]:
+        """Where the search starts: what precedes each pattern's first wildcard, unless another such path holds it."""
+        paths = dict.fromkeys(pattern.search_path for pattern in self._patterns if not pattern.negated)
+        return [path for path in paths if not any(is_below(path, other) for other in paths)]
+
+    def matches(self, stop: Stop) -> Iterator[str]:
+        """The files and folders that match, depth first, the names in a folder in the order of their bytes."""
+        stack = [
+            _Visit(path, [pattern.progress_at(path) for pattern in self._patterns], ())
+            for path in reversed(self.search_paths)
+        ]
+        while stack:
+            stop.check()
+            path, progress, parents = stack.pop()
+            as_file, as_folder, leads_on = self._judge(progress)
+            if not (as_file or as_folder or leads_on) or (not self._hidden and os.path.basename(path).startswith(".")):
+                continue
+            try:
+                status = os.stat(self._machine.reach(path), follow_symlinks=self._follow_links)
+            except FileNotFoundError:
+                continue
+            if not stat.S_ISDIR(status.st_mode):
+                if as_file:
+                    yield path
+            elif (identity := (status.st_dev, status.st_ino)) not in parents:
+                if as_folder:
+                    yield path
+                if leads_on:
+                    stack += self._children(path, progress, (*parents, identity))
+
+    def _judge(self, progress: Sequence[Progress]) -> tuple[bool, bool, bool]:
+        """Whether a path matches if it is a file, whether it does as a folder, and whether anything below it may."""
+        as_file = as_folder = leads_on = False
+        for pattern, reached in zip(self._patterns, progress, strict=True):
+            if len(pattern.segments) in reached:
+                as_folder = not pattern.negated
+                as_file = as_file if pattern.folders_only else not pattern.negated
+            if reached and not pattern.negated:
+                leads_on |= min(reached) < len(pattern.segments)
+        return as_file, as_folder, leads_on
+
+    def _children(self, path: str, progress: Sequence[Progress], parents: tuple[tuple[int, int], ...]) -> list[_Visit]:
+        pairs = list(zip(self._patterns, progress, strict=True))
+        return [
+            _Visit(os.path.join(path, name), [pattern.advance(reached, name) for pattern, reached in pairs], parents)
+            for name in sorted(os.listdir(self._machine.reach(path)), key=os.fsencode, reverse=True)
+        ]
+
+
+def is_below(path: str, folder: str) -> bool:
+    return path != folder and path.startswith(folder.rstrip("/") + "/")
+
+
+def hash_files(patterns: Sequence[str], machine: Machine, stop: Stop) -> str:
+    """The SHA-256 of the SHA-256s of the workspace's files that match, or "" if none does."""
+    from hashlib import sha256
+
+    follow_links = bool(patterns) and patterns[0].startswith("--")
+    if follow_links and patterns[0].lower() != _FOLLOW_LINKS:
+        raise BringupError(f"hashFiles has no option '{patterns[0]}'", f"its one option is '{_FOLLOW_LINKS}'")
+    call = f"hashFiles('{', '.join(patterns)}')"
+    limit = Stop(_HASH_SECONDS, parent=stop)
+    digests = []
+    try:
+        for path in Glob(patterns[follow_links:], machine, follow_links=follow_links).matches(limit):
+            if is_below(path, machine.folders.workspace) and not os.path.isdir(machine.reach(path)):
+                digest = sha256()
+                for chunk in read_chunks(machine.reach(path), limit):
+                    digest.update(chunk)
+                digests.append(digest.digest())
+    except OSError as error:
+        raise BringupError(f"{call} cannot read {error.filename}: {error.strerror}") from error
+    except Stopped:
+        stop.check()
+        raise BringupError(f"{call} did not finish within {_HASH_SECONDS} seconds", "narrow its patterns") from None
+    return sha256(b"".join(digests)).hexdigest() if digests else ""
+
+
+def read_chunks(path: str, stop: Stop) -> Iterator[bytes]:
+    """The content of a file that a pattern found, which may be a pipe that nobody will ever write to."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        while chunk := os.read(descriptor, 1 << 18):
+            stop.check()
+            yield chunk
+    finally:
+        os.close(descriptor)
