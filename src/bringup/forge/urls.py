@@ -1,0 +1,36 @@
+"""The addresses of repositories, in the forms that git accepts."""
+
+import re
+from typing import NamedTuple
+
+GITHUB = "https://github.com"
+
+_URL = r"(?P<scheme>https?|ssh|git|git\+ssh)://(?:[^/]*@)?(?P<host>[^/:]+|\[[^/]+\])(?P<port>:\d*)?/(?P<path>.*)"
+_SCP = r"(?:[^/]*@)?(?P<host>[^/:]+):(?!//)(?P<path>.*)"
+
+
+class Address(NamedTuple):
+    server_url: str
+    name: str  # owner/name
+
+    @property
+    def url(self) -> str:
+        return f"{self.server_url}/{self.name}"
+
+
+def parse_url(url: str) -> Address | None:
+    """Where on the web the repository at `url` is, with no credentials; None for a folder or an unknown form."""
+    match = re.fullmatch(_URL if "://" in url else _SCP, url)
+    if not match:
+        return None
+    *prefix, name = match["path"].strip("/").removesuffix(".git").split("/")
+    if not (prefix and prefix[-1] and name):
+        return None
+    host, scheme = match["host"].lower(), match.groupdict().get("scheme")
+    if scheme in ("http", "https"):
+        server_url = "/".join([f"{scheme}://{host.removeprefix('www.')}{match['port'] or ''}", *prefix[:-1]])
+    elif "." not in host or host == "ssh.github.com" or host.startswith("github.com-"):
+        server_url = GITHUB  # an alias from ~/.ssh/config or from insteadOf
+    else:
+        server_url = f"https://{host}"
+    return Address(server_url, f"{prefix[-1]}/{name}")
