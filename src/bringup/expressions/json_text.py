@@ -1,0 +1,70 @@
+"""JSON as `toJSON` writes it and `fromJSON` reads it."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from bringup.expressions.values import UNKNOWN, ExpressionError, Undecided, Value, is_primitive, tidy, to_string
+
+MAX_DEPTH = 64
+
+_LOOSE_SYNTAX = r"""(?sx)
+      (?P<string> "(?:[^"\\]|\\.)*+" )
+    | '(?P<single> (?:[^'\\]|\\.)*+ )'
+    | (?<![\w$]) (?P<key> [\w$]++ ) (?=\s*+:)
+    | ,(?=\s*+[\]}]) | /\*.*?(?:\*/|\Z) | //[^\n]*
+"""
+
+
+def to_json(value: Value, indent: str = "\n") -> str:
+    if value is UNKNOWN:
+        raise Undecided
+    if value is None or isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    if is_primitive(value):
+        return to_string(value)
+    inner = indent + "  "
+    if isinstance(value, Mapping):
+        (opening, closing), items = "{}", [f"{to_json(key)}: {to_json(item, inner)}" for key, item in value.items()]
+    else:
+        (opening, closing), items = "[]", [to_json(item, inner) for item in value]
+    return f"{opening}{inner}{f',{inner}'.join(items)}{indent}{closing}" if items else opening + closing
+
+
+def from_json(text: str) -> Value:
+    """Like GitHub's reader, this takes single quotes, bare keys, comments and trailing commas."""
+    if not text.strip():
+        raise ExpressionError("fromJSON() was given an empty string; guard it, as in fromJSON(text || '[]')")
+    try:
+        try:
+            value = _strictly(text)
+        except json.JSONDecodeError:
+            value = _strictly(re.sub(_LOOSE_SYNTAX, _tightened, text))
+        _refuse_too_deep(value, 0)
+    except json.JSONDecodeError as error:
+        raise ExpressionError(f"fromJSON() cannot read '{text[:60]}': {error.msg.lower()}") from None
+    except RecursionError:
+        raise ExpressionError(f"fromJSON() was given a value nested more than {MAX_DEPTH} deep") from None
+    return value
+
+
+def _strictly(text: str) -> Value:
+    def number(digits: str) -> float:
+        return tidy(float(digits))
+
+    return json.loads(text, strict=False, parse_int=number, parse_float=number)
+
+
+def _tightened(found: re.Match[str]) -> str:
+    if found["single"] is not None:
+        quotes = {'"': '\\"', "\\'": "'"}
+        return '"' + re.sub(r'\\.|"', lambda part: quotes.get(part[0], part[0]), found["single"]) + '"'
+    return f'"{found["key"]}"' if found["key"] else found["string"] or ""
+
+
+def _refuse_too_deep(value: Value, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    if not is_primitive(value):
+        for item in value.values() if isinstance(value, dict) else value:
+            _refuse_too_deep(item, depth + 1)

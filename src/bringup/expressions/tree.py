@@ -1,0 +1,55 @@
+"""The syntax tree of an expression. An `offset` is where the node's name or operator stands in the text."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from bringup.expressions.values import Value
+
+
+class Literal(NamedTuple):
+    value: Value
+
+
+class Context(NamedTuple):
+    name: str  # in lower case
+    offset: int
+
+
+class Index(NamedTuple):
+    """`target.key` or `target[key]`; with no key, the filter `target.*`."""
+
+    target: "Expression"
+    key: "Expression | None"
+
+
+class Operation(NamedTuple):
+    """`!` with one operand, a comparison with two, or a whole chain of `&&` or of `||`."""
+
+    operator: str
+    operands: tuple["Expression", ...]
+    offset: int
+
+
+class Call(NamedTuple):
+    function: str  # in lower case
+    arguments: tuple["Expression", ...]
+    offset: int
+
+
+Expression: TypeAlias = Literal | Context | Index | Operation | Call
+
+
+def children(node: Expression) -> tuple[Expression, ...]:
+    match node:
+        case Index(target, key):
+            return (target,) if key is None else (target, key)
+        case Operation(_, inner) | Call(_, inner):
+            return inner
+    return ()
+
+
+def walk(node: Expression) -> Iterator[Expression]:
+    """The node and all below it, from left to right."""
+    yield node
+    for child in children(node):
+        yield from walk(child)

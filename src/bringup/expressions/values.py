@@ -1,0 +1,115 @@
+"""The values of the language, which are JSON's, and the rules that convert and compare them."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+Value: TypeAlias = Any  # None, bool, int, float, str, a list of values, or a mapping from strings to values
+
+
+class ExpressionError(Exception):
+    """An expression is malformed or cannot be evaluated. `offset` counts characters into it, from 0."""
+
+    def __init__(self, message: str, offset: int = 0) -> None:
+        super().__init__(message)
+        self.offset = offset
+
+
+class Undecided(Exception):
+    """An expression reached UNKNOWN, so only a real run can tell its value."""
+
+
+UNKNOWN = object()  # stands in a context for what is not known yet
+
+
+class ExactKeys(dict[str, str]):
+    """An object whose keys keep their case, as those of `env` do outside Windows."""
+
+
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_INFINITIES = {"Infinity": math.inf, "+Infinity": math.inf, "-Infinity": -math.inf}
+
+
+def is_primitive(value: Value) -> bool:
+    return value is None or isinstance(value, str | int | float)
+
+
+def truthy(value: Value) -> bool:
+    if isinstance(value, float) and math.isnan(value):
+        return False
+    return bool(value) if is_primitive(value) else True
+
+
+def tidy(number: float) -> float:
+    """All numbers are doubles, but whole ones read better in Python and JSON as ints."""
+    return int(number) if number.is_integer() and abs(number) < 1e15 else number
+
+
+def parse_number(text: str) -> float:
+    """The number that `text` spells, or NaN."""
+    if _DECIMAL.fullmatch(text):
+        return tidy(float(text))
+    if text.startswith(("0x", "0o")) and text.isascii() and text.isalnum():
+        try:
+            bits = int(text, 0)
+        except ValueError:
+            return math.nan
+        if bits < 2**32:  # GitHub reads these as signed 32-bit integers
+            return bits - 2**32 if bits >= 2**31 else bits
+    return _INFINITIES.get(text, math.nan)
+
+
+def to_number(value: Value) -> float:
+    if isinstance(value, str):
+        return parse_number(value.strip() or "0")
+    return float(value or 0) if is_primitive(value) else math.nan
+
+
+def to_string(value: Value) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float):
+        text = f"{value or 0:.15G}"
+        return {"NAN": "NaN", "INF": "Infinity", "-INF": "-Infinity"}.get(text, text)
+    return "Object" if isinstance(value, Mapping) else "Array"
+
+
+def fold(text: str) -> str:
+    """Remove differences of case as .NET does: one character at a time, so that `ß` never equals `SS`."""
+    if text.isascii():
+        return text.upper()
+    return "".join(upper if len(upper := letter.upper()) == 1 and letter != "\u0131" else letter for letter in text)
+
+
+def comparable(left: Value, right: Value) -> tuple[Any, Any]:
+    """Two strings without their case, or else two numbers."""
+    if isinstance(left, str) and isinstance(right, str):
+        return fold(left), fold(right)
+    return to_number(left), to_number(right)
+
+
+def equal(left: Value, right: Value) -> bool:
+    if not (is_primitive(left) and is_primitive(right)):
+        return left is right
+    left, right = comparable(left, right)
+    return bool(left == right)
+
+
+def find_key(mapping: Mapping[str, Any], key: str) -> str | None:
+    """The key of `mapping` that differs from `key` in case at most."""
+    if key in mapping:
+        return key
+    if isinstance(mapping, ExactKeys):
+        return None
+    folded = fold(key)
+    return next((own for own in mapping if fold(own) == folded), None)
+
+
+def look_up(mapping: Mapping[str, Value], key: str) -> Value:
+    own = find_key(mapping, key)
+    return None if own is None else mapping[own]
