@@ -1,0 +1,121 @@
+"""Read an action's `action.yml`."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from bringup.errors import one_of
+from bringup.workflow.model import Condition, Step
+from bringup.workflow.nodes import Node, Scalar, Table, as_table
+from bringup.workflow.parser import read_document
+from bringup.workflow.schema import STATUS, VARIABLES
+from bringup.workflow.shapes import ANYTHING, BOOLEAN, CONDITION, NAME, NULL, STRING, list_of, mapping_of, record
+from bringup.workflow.source import Problems, Source
+from bringup.workflow.steps import read_condition, read_steps
+
+FILE_NAMES = ("action.yml", "action.yaml")
+NODE_VERSIONS = ("node12", "node16", "node20", "node24")
+
+_JOB = "github strategy matrix job runner"
+_STEP = f"{_JOB} inputs steps env hashFiles()"
+_TEXT = STRING.using(_STEP)
+_IF = CONDITION.using(f"{_STEP} {STATUS}")
+_ANY_STEP = {
+    "name": _TEXT,
+    "id": NAME,
+    "if": _IF,
+    "env": VARIABLES.using(_STEP),
+    "continue-on-error": BOOLEAN.using(_STEP),
+}
+_STEPS = list_of(
+    record({**_ANY_STEP, "run": _TEXT, "shell": _TEXT, "working-directory": _TEXT}, "run", "shell")
+    | record({**_ANY_STEP, "uses": NAME, "with": VARIABLES.using(_STEP)}, "uses")
+)
+_STAGED = {"using": NAME, "pre-if": _IF, "post-if": _IF}
+_RUNS = (
+    record({**_STAGED, "main": NAME, "pre": NAME, "post": NAME}, "main", "using")
+    | record({"using": NAME, "steps": _STEPS}, "steps", "using")
+    | record(
+        {
+            **_STAGED,
+            **dict.fromkeys(["image", "entrypoint", "pre-entrypoint", "post-entrypoint"], NAME),
+            "args": list_of(STRING.using("inputs")),
+            "env": VARIABLES.using("inputs"),
+        },
+        "image",
+        "using",
+    )
+)
+_INPUT = record({"default": STRING.using(f"{_JOB} hashFiles()")}, other_values=ANYTHING)
+_OUTPUT = record({"description": STRING, "value": STRING.using(f"{_JOB} inputs steps env")}, other_values=ANYTHING)
+_ACTION = record(
+    {"inputs": NULL | mapping_of(NULL | _INPUT), "outputs": NULL | mapping_of(NULL | _OUTPUT), "runs": _RUNS},
+    "runs",
+    other_values=ANYTHING,
+)
+
+
+class ActionInput(NamedTuple):
+    default: Node | None
+    required: bool  # which the runner does not enforce
+    deprecation: str | None
+
+
+class JavaScript(NamedTuple):
+    using: str
+    main: str
+    pre: str | None
+    post: str | None
+
+
+class Composite(NamedTuple):
+    steps: tuple[Step, ...]
+
+
+class Docker(NamedTuple):
+    image: str
+
+
+class Action(NamedTuple):
+    inputs: Mapping[str, ActionInput]
+    outputs: Mapping[str, Node | None]  # only a composite gives their values here
+    runs: JavaScript | Composite | Docker
+    pre_if: Condition
+    post_if: Condition
+
+
+@lru_cache(maxsize=256)
+def parse_action(source: Source) -> Action:
+    """Raises WorkflowError with all of its errors."""
+    problems = Problems()
+    root = read_document(source, _ACTION, "the action", problems)
+    problems.raise_errors()
+    runs = root.table("runs")
+    action = Action(
+        inputs={key.value: _input(as_table(node, key.at)) for key, node in root.table("inputs").entries()},
+        outputs={key.value: as_table(node, key.at).get("value") for key, node in root.table("outputs").entries()},
+        runs=_implementation(runs, problems),
+        pre_if=read_condition(runs.get("pre-if"), runs.at, implied="always"),
+        post_if=read_condition(runs.get("post-if"), runs.at, implied="always"),
+    )
+    problems.raise_errors()
+    return action
+
+
+def _input(table: Table) -> ActionInput:
+    return ActionInput(table.get("default"), table.constant("required") is True, table.constant("deprecationMessage"))
+
+
+def _implementation(runs: Table, problems: Problems) -> JavaScript | Composite | Docker:
+    using = runs.constant("using").lower()
+    needed = {**dict.fromkeys(NODE_VERSIONS, "main"), "composite": "steps", "docker": "image"}
+    written = runs.get("using")
+    if using not in needed and isinstance(written, Scalar):
+        problems.error(written.at, "value", f"'using' cannot be '{using}'", one_of(using, needed))
+    elif not runs.get(needed[using]):
+        problems.error(runs.at, "missing-key", f"an action that uses {using} needs '{needed[using]}'")
+    if using == "composite":
+        return Composite(read_steps(runs.get("steps"), problems))
+    if using == "docker":
+        return Docker(runs.constant("image"))
+    return JavaScript(using, runs.constant("main"), runs.constant("pre"), runs.constant("post"))

@@ -1,0 +1,100 @@
+"""Decide whether an event starts a workflow, with GitHub's patterns for branches, tags and paths."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from bringup.workflow.events import EVENTS
+from bringup.workflow.model import Filter, Trigger
+
+_PART = r"""(?sx)
+      (?P<folders> (?<![^/]) \*\*/ )
+    | (?P<stars> \*+ )
+    | (?: \[ (?P<set>[^\]]*) \] | \\? (?P<plain> [^\[] | (?<=\\)\[ ) ) (?P<count> [?+]? )
+    | .
+"""
+
+
+class Occurrence(NamedTuple):
+    """What filters look at in an event."""
+
+    activity: str | None
+    ref: str  # for a pull request or a merge group, that of its base
+    changed_paths: Callable[[], Sequence[str]]
+
+
+class _State(NamedTuple):
+    accepts: Callable[[str], object]
+    repeats: bool = False
+    skips: int = 0  # how many states ahead a match may go on without reading anything
+
+
+def why_not(trigger: Trigger, occurrence: Occurrence) -> str | None:
+    """The reason that the event does not pass the trigger's filters, or None if it does."""
+    types = [scalar.value for scalar in trigger.types] or EVENTS[trigger.event].default_types
+    if types and occurrence.activity is not None and occurrence.activity not in types:
+        return f"the activity '{occurrence.activity}' is not one of its types: {', '.join(types)}"
+    is_tag = occurrence.ref.startswith("refs/tags/")
+    name = occurrence.ref.removeprefix("refs/tags/" if is_tag else "refs/heads/")
+    own, other = (trigger.tags, trigger.branches) if is_tag else (trigger.branches, trigger.tags)
+    if other and not own:
+        return f"it filters on '{other.key}' alone, and '{name}' is a {'tag' if is_tag else 'branch'}"
+    if own and not passes(own, name):
+        return f"'{name}' does not pass its '{own.key}' filter"
+    if trigger.paths and not is_tag and not any(passes(trigger.paths, path) for path in occurrence.changed_paths()):
+        return f"no changed file passes its '{trigger.paths.key}' filter"
+    return None
+
+
+def passes(rule: Filter, text: str) -> bool:
+    """The last pattern that matches decides."""
+    deciding = next((pattern.value for pattern in reversed(rule.patterns) if matches(pattern.value, text)), "!")
+    return deciding.startswith("!") == rule.key.endswith("-ignore")
+
+
+def matches(pattern: str, text: str) -> bool:
+    """Follows all the ways to match at once, so that no pattern takes longer than its length times the text's."""
+    states = compile_pattern(pattern)
+    live = _with_skips({0}, states)
+    for character in text:
+        reading = [index for index in live if index < len(states) and states[index].accepts(character)]
+        live = _with_skips({index + 1 for index in reading} | {i for i in reading if states[i].repeats}, states)
+        if not live:
+            break
+    return len(states) in live
+
+
+def _with_skips(live: set[int], states: Sequence[_State]) -> set[int]:
+    pending = list(live)
+    while pending:
+        index = pending.pop()
+        skips = states[index].skips if index < len(states) else 0
+        for target in {index + skips, index + min(skips, 1)} - live:
+            live.add(target)
+            pending.append(target)
+    return live
+
+
+@cache
+def compile_pattern(pattern: str) -> Sequence[_State]:
+    """Raises ValueError with the rest of a sentence that starts with the pattern."""
+    states = []
+    for part in re.finditer(_PART, pattern.removeprefix("!")):
+        if part["folders"]:  # `**/` also stands for no folder at all
+            states += [_State(lambda _: False, skips=3), _State(bool, True, 1), _State("/".__eq__)]
+        elif part["stars"]:
+            states.append(_State("/".__ne__ if part["stars"] == "*" else bool, True, 1))
+        elif part["count"] is None:
+            raise ValueError("has a '[' that is not closed")
+        else:
+            accepts = part["plain"].__eq__ if part["plain"] else _character_set(part["set"])
+            states.append(_State(accepts, repeats=part["count"] == "+", skips=int(part["count"] == "?")))
+    return states
+
+
+def _character_set(members: str) -> Callable[[str], object]:
+    ranges = [(low, high or low) for low, high in re.findall(r"(?s)(.)(?:-(.))?", members)]
+    if not ranges or any(low > high for low, high in ranges):
+        raise ValueError(f"has the set [{members}], which is empty or runs backwards")
+    return lambda character: any(low <= character <= high for low, high in ranges)

@@ -1,0 +1,63 @@
+"""Give a workflow's declared inputs their typed values."""
+
+import math
+from collections.abc import Mapping
+
+from bringup.errors import BringupError, one_of
+from bringup.expressions.evaluator import Scope
+from bringup.expressions.values import Value, find_key, parse_number, to_string
+from bringup.workflow.model import Call, Input
+from bringup.workflow.rendering import conformed, render
+from bringup.workflow.shapes import BOOLEAN, NUMBER, STRING
+
+INPUT_SHAPES = {"string": STRING, "boolean": BOOLEAN, "number": NUMBER}
+_UNSET: dict[str, Value] = {"boolean": False, "number": 0}
+
+
+def inputs_from_text(declared: Mapping[str, Input], given: Mapping[str, str], scope: Scope) -> dict[str, Value]:
+    """The inputs of a run that someone starts by hand."""
+    for name in given:
+        if not find_key(declared, name):
+            remedy = one_of(name, declared) or "it declares none for this event"
+            raise BringupError(f"the workflow has no input '{name}'", remedy)
+    values = {}
+    for name, declaration in declared.items():
+        key = find_key(given, name)
+        text = given[key] if key else to_string(render(declaration.default, scope))
+        if not text and declaration.options:
+            text = declaration.options[0]  # which GitHub's form preselects
+        if not text and declaration.required and declaration.type != "boolean":
+            raise BringupError(f"{declaration.at}: the input '{name}' is required", f"pass --input {name}=VALUE")
+        values[name] = _typed(declaration, text)
+    return values
+
+
+def _typed(declaration: Input, text: str) -> Value:
+    cause = f"{declaration.at}: the input '{declaration.name}' cannot be '{text}'"
+    if declaration.type == "choice" and text not in declaration.options:
+        raise BringupError(cause, one_of(text, declaration.options))
+    if declaration.type == "boolean":
+        if text.lower() not in ("true", "false", ""):
+            raise BringupError(cause, "it takes true or false")
+        return text.lower() == "true"
+    if declaration.type == "number" and text:
+        if math.isnan(number := parse_number(text)):
+            raise BringupError(cause, "it takes a number")
+        return number
+    return text
+
+
+def inputs_from_call(declared: Mapping[str, Input], call: Call, caller: Scope) -> dict[str, Value]:
+    """The inputs of a called workflow. Raises WorkflowError if one has the wrong type."""
+    given = {key.value: node for key, node in call.inputs.entries()}
+    values = {}
+    for name, declaration in declared.items():
+        key = find_key(given, name)
+        node = given[key] if key else declaration.default
+        if node is None:
+            values[name] = _UNSET.get(declaration.type, "")
+        else:
+            values[name] = conformed(
+                render(node, caller), INPUT_SHAPES[declaration.type], node.at, f"the input '{name}'"
+            )
+    return values

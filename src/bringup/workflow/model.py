@@ -1,0 +1,138 @@
+"""A workflow as it is written. A field that can hold expressions is a node, to be rendered when its time comes."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+from bringup.expressions.tree import Expression
+from bringup.workflow.nodes import Node, Scalar, Table, Template
+from bringup.workflow.source import Position, Source
+
+Result: TypeAlias = Literal["success", "failure", "cancelled", "skipped"]
+
+
+class Condition(NamedTuple):
+    at: Position
+    tree: Expression  # with the `success() &&` that GitHub implies
+    written: Template | None  # None where there is no `if`
+
+    def __str__(self) -> str:
+        return " ".join(self.written.text.split()) if self.written else "success()"
+
+
+class Reference(NamedTuple):
+    """The target of a `uses`."""
+
+    at: Position
+    text: str
+    kind: Literal["local", "own", "remote", "docker"]  # ./path, $/path, owner/name/path@ref, docker://image
+    path: str  # for docker, the image
+    repository: str = ""
+    ref: str = ""
+
+    @property
+    def name(self) -> str:
+        """Without the ref."""
+        return f"{self.repository}/{self.path}".rstrip("/") if self.kind == "remote" else self.text
+
+
+class Script(NamedTuple):
+    text: Scalar | Template
+    shell: Node | None
+    working_directory: Node | None
+
+
+class Use(NamedTuple):
+    action: Reference
+    inputs: Node | None
+
+
+class Wait(NamedTuple):
+    steps: tuple[str, ...] | None  # None waits for all
+
+
+class Cancel(NamedTuple):
+    step: str
+
+
+class Step(NamedTuple):
+    node: Table
+    id: str  # one that was not written starts with "__"
+    name: Node | None
+    condition: Condition
+    env: Node | None
+    timeout_minutes: Node | None
+    continue_on_error: Node | None
+    background: bool
+    body: Script | Use | Wait | Cancel
+
+
+class Call(NamedTuple):
+    workflow: Reference
+    inputs: Table
+    secrets: Table | None  # None inherits them all
+
+
+class Job(NamedTuple):
+    at: Position
+    node: Table
+    id: str
+    name: Node | None
+    needs: tuple[str, ...]
+    condition: Condition
+    strategy: Node | None
+    concurrency: Node | None
+    permissions: Node | None
+    call: Call | None  # a job that calls a workflow has none of the fields below
+    runs_on: Node | None
+    environment: Node | None
+    container: Node | None
+    services: Node | None
+    timeout_minutes: Node | None
+    cancel_timeout_minutes: Node | None
+    continue_on_error: Node | None
+    env: Node | None
+    run_defaults: Node | None
+    outputs: Table
+    steps: tuple[Step, ...]
+
+
+class Input(NamedTuple):
+    at: Position
+    name: str
+    type: str  # string, boolean, number, choice or environment
+    required: bool
+    default: Node | None
+    options: tuple[str, ...]
+
+
+class Filter(NamedTuple):
+    key: str  # such as "branches" or "paths-ignore"
+    patterns: tuple[Scalar, ...]
+
+
+class Trigger(NamedTuple):
+    at: Position
+    event: str
+    types: tuple[Scalar, ...] = ()
+    branches: Filter | None = None
+    tags: Filter | None = None
+    paths: Filter | None = None
+    inputs: Mapping[str, Input] = {}
+    secrets: Mapping[str, bool] = {}  # whether each is required
+    outputs: Mapping[str, Node | None] = {}
+    crons: tuple[Scalar, ...] = ()
+
+
+class Workflow(NamedTuple):
+    source: Source
+    node: Table
+    name: str
+    run_name: Node | None
+    triggers: Mapping[str, Trigger]
+    env: Node | None
+    run_defaults: Node | None
+    permissions: Node | None
+    concurrency: Node | None
+    jobs: Mapping[str, Job]
+    callees: Mapping[str, "Workflow"] = {}  # by the id of the job that calls each, once they are linked
+    origin: tuple[str, str] | None = None  # the repository and ref of one that was called from elsewhere

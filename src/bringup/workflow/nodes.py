@@ -1,0 +1,85 @@
+"""The tree of a YAML file. Validation turns the strings that hold `${{ }}` into templates."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from bringup.expressions.tree import Expression
+from bringup.expressions.values import Value
+from bringup.workflow.shapes import Shape
+from bringup.workflow.source import Position
+
+
+class Scalar(NamedTuple):
+    at: Position
+    value: Value
+    text: str  # as it is written: "3.10" where the value is 3.1
+
+
+class Embedded(NamedTuple):
+    tree: Expression
+    offset: int  # of its text in the template's
+
+
+class Template(NamedTuple):
+    at: Position
+    text: str
+    embedded: tuple[Embedded, ...]
+    tree: Expression  # of the whole: its one expression, or a format() of its text and expressions
+    shape: Shape  # what its value must be
+
+
+class Items(NamedTuple):
+    at: Position
+    items: tuple["Node", ...]
+
+
+class Table(NamedTuple):
+    at: Position
+    pairs: tuple[tuple["Node", "Node"], ...]
+
+    def entries(self) -> Iterator[tuple[Scalar, "Node"]]:
+        """The pairs whose keys are known without evaluating anything."""
+        return ((key, value) for key, value in self.pairs if isinstance(key, Scalar))
+
+    def get(self, name: str) -> "Node | None":
+        return next((value for key, value in self.entries() if key.value == name), None)
+
+    def constant(self, name: str) -> Value:
+        value = self.get(name)
+        return value.value if isinstance(value, Scalar) else None
+
+    def table(self, name: str) -> "Table":
+        return as_table(self.get(name), self.at)
+
+    def scalars(self, name: str) -> tuple[Scalar, ...]:
+        """The constants under a key that takes one value or a list of them."""
+        value = self.get(name)
+        return tuple(
+            item for item in (value.items if isinstance(value, Items) else [value]) if isinstance(item, Scalar)
+        )
+
+
+Node: TypeAlias = Scalar | Template | Items | Table
+
+
+def as_table(node: Node | None, near: Position) -> Table:
+    """The node if it is a table, and else an empty one."""
+    return node if isinstance(node, Table) else Table(node.at if node else near, ())
+
+
+def descendants(node: Node | None) -> Iterator[Node]:
+    """The node and all below it, keys too, in the order of the file."""
+    if node is None:
+        return
+    yield node
+    if isinstance(node, Items):
+        for item in node.items:
+            yield from descendants(item)
+    elif isinstance(node, Table):
+        for key, value in node.pairs:
+            yield key
+            yield from descendants(value)
+
+
+def templates(node: Node | None) -> Iterator[Template]:
+    return (found for found in descendants(node) if isinstance(found, Template))

@@ -1,0 +1,51 @@
+"""Read a workflow file."""
+
+from functools import lru_cache
+
+from bringup.workflow.jobs import check_concurrency, read_jobs
+from bringup.workflow.model import Workflow
+from bringup.workflow.nodes import Table, as_table
+from bringup.workflow.schema import WORKFLOW
+from bringup.workflow.shapes import Shape
+from bringup.workflow.source import Position, Problems, Source, WorkflowError
+from bringup.workflow.triggers import read_triggers
+from bringup.workflow.validation import Validator
+from bringup.workflow.yaml_reader import read_yaml
+
+
+@lru_cache(maxsize=64)
+def parse_workflow(source: Source) -> Workflow:
+    """Raises WorkflowError with all of its errors."""
+    problems = Problems()
+    workflow = read_workflow(source, problems)
+    problems.raise_errors()
+    return workflow
+
+
+def read_workflow(source: Source, problems: Problems) -> Workflow:
+    """As much of the workflow as is sound. Its faults are added to `problems`."""
+    root = read_document(source, WORKFLOW, "the workflow", problems)
+    check_concurrency(root.get("concurrency"), problems)
+    jobs = root.get("jobs")
+    if isinstance(jobs, Table) and not jobs.pairs and not any(problem.at >= jobs.at for problem in problems):
+        problems.error(jobs.at, "missing-key", "the workflow has no jobs")
+    return Workflow(
+        source=source,
+        node=root,
+        name=root.constant("name") or source.path,
+        run_name=root.get("run-name"),
+        triggers=read_triggers(root, problems),
+        env=root.get("env"),
+        run_defaults=root.table("defaults").get("run"),
+        permissions=root.get("permissions"),
+        concurrency=root.get("concurrency"),
+        jobs=read_jobs(root.table("jobs"), problems),
+    )
+
+
+def read_document(source: Source, shape: Shape, what: str, problems: Problems) -> Table:
+    try:
+        return as_table(Validator(problems).conform(read_yaml(source), shape, what), Position(source))
+    except WorkflowError as error:
+        problems += error.problems
+        return Table(Position(source), ())

@@ -1,0 +1,43 @@
+"""Read the targets of `uses`."""
+
+import re
+
+from bringup.workflow.model import Reference
+from bringup.workflow.nodes import Scalar
+from bringup.workflow.source import Problems
+
+_REMOTE = re.compile(r"(?P<repository>[^/@]+/[^/@]+)(?:/(?P<path>[^@]*))?@(?P<ref>[^@]+)")
+_WORKFLOW_PATH = r"\.github/workflows(-lab)?/[^/]+\.ya?ml"
+
+
+def read_action_reference(scalar: Scalar, problems: Problems) -> Reference | None:
+    reference = _read(scalar)
+    if reference is None:
+        remedy = "write owner/repository[/folder]@ref, ./folder or docker://image"
+        problems.error(scalar.at, "uses", f"'{scalar.value}' does not name an action", remedy)
+    return reference
+
+
+def read_workflow_reference(scalar: Scalar, problems: Problems) -> Reference | None:
+    reference = _read(scalar)
+    if reference and reference.kind != "docker" and re.fullmatch(_WORKFLOW_PATH, reference.path):
+        return reference
+    remedy = "write ./.github/workflows/file.yml or owner/repository/.github/workflows/file.yml@ref"
+    problems.error(scalar.at, "uses", f"'{scalar.value}' does not name a workflow", remedy)
+    return None
+
+
+def _read(scalar: Scalar) -> Reference | None:
+    text: str = scalar.value
+    path = text.replace("\\", "/")
+    if text.startswith("docker://"):
+        return Reference(scalar.at, text, "docker", image) if (image := text.removeprefix("docker://")) else None
+    if path.startswith("./"):
+        return Reference(scalar.at, text, "local", path[2:].strip("/"))
+    if ".." in path.rpartition("@")[0].split("/") + path.split("/"):
+        return None
+    if path.startswith("$/"):
+        return None if "@" in path else Reference(scalar.at, text, "own", path[2:].strip("/"))
+    if found := _REMOTE.fullmatch(path):
+        return Reference(scalar.at, text, "remote", (found["path"] or "").strip("/"), found["repository"], found["ref"])
+    return None

@@ -1,0 +1,67 @@
+"""The words in which the schemas say what a node may be."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Form(NamedTuple):
+    """One of the forms that a mapping may take."""
+
+    keys: Mapping[str, "Shape"]
+    required: tuple[str, ...] = ()
+    other_values: "Shape | None" = None  # if keys of the user's choice are allowed
+    ignored: "tuple[str, ...] | None" = ()  # the keys that GitHub accepts and ignores; None stands for all
+
+
+class Shape(NamedTuple):
+    scalars: tuple[str, ...] = ()  # of "null", "boolean", "number", "string" and "name", a string that is not empty
+    choices: tuple[str, ...] = ()
+    items: "Shape | None" = None
+    forms: tuple[Form, ...] = ()
+    anything: bool = False
+    available: frozenset[str] = frozenset()  # what expressions may use, here and below
+    is_condition: bool = False  # whether it is an expression even without ${{ }}
+
+    def __or__(self, other: "Shape") -> "Shape":
+        return Shape(
+            self.scalars + other.scalars,
+            self.choices + other.choices,
+            self.items or other.items,
+            self.forms + other.forms,
+        )
+
+    def using(self, names: str) -> "Shape":
+        """Allow expressions with these contexts and functions."""
+        return self._replace(available=frozenset(names.lower().split()))
+
+    def __str__(self) -> str:
+        words = {"null": "nothing", "boolean": "true or false", "number": "a number"}
+        kinds = [words.get(kind, "a string") for kind in self.scalars] + [f"'{choice}'" for choice in self.choices]
+        return " or ".join(kinds + ["a list"] * bool(self.items) + ["a mapping"] * bool(self.forms))
+
+
+NULL, BOOLEAN, NUMBER, STRING, NAME = (Shape((kind,)) for kind in ("null", "boolean", "number", "string", "name"))
+SCALAR = STRING | BOOLEAN | NUMBER
+ANYTHING = Shape(anything=True)
+CONDITION = STRING._replace(is_condition=True)
+
+
+def choice(*words: str) -> Shape:
+    return Shape(choices=words)
+
+
+def list_of(items: Shape) -> Shape:
+    return Shape(items=items)
+
+
+def mapping_of(values: Shape) -> Shape:
+    return record({}, other_values=values)
+
+
+def record(
+    keys: Mapping[str, Shape], *required: str, other_values: Shape | None = None, ignored: tuple[str, ...] | None = ()
+) -> Shape:
+    return Shape(forms=(Form(keys, required, other_values, ignored),))
+
+
+NAMES = NAME | list_of(NAME)
