@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bringup.errors import BringupError
 
-_TOKEN = re.compile(r"\\.|\*+|\[(?:[!^])?+\]?+(?:\\.|\[:[a-z]+:\]|[^\]])*+\]|.", re.DOTALL)
+TOKEN = re.compile(r"\\.|\*+|\[(?:[!^])?+\]?+(?:\\.|\[:[a-z]+:\]|[^\]])*+\]|.", re.DOTALL)
 _SET_ITEM = re.compile(r"\[:([a-z]+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
 _POSIX_SETS = {
     "alnum": r"[^\W_]",
@@ -89,22 +89,34 @@ def names_of(path: str) -> list[str]:
     return [name for name in path.split("/") if name]
 
 
+def escape(path: str) -> str:
+    """The pattern that matches just `path`."""
+    return re.sub(r"[\\*?\[]", r"\\\g<0>", path)
+
+
 def _segment(text: str) -> Segment:
     if text == "**":
         return None
-    tokens = _TOKEN.findall(text)
+    tokens = TOKEN.findall(text)
     literals = [_literal(token) for token in tokens]
     if all(literals):
         return "".join(literals)
     runs = [""]  # what stands between the stars
-    for token, literal in zip(tokens, literals, strict=True):
+    for token in tokens:
         if token.startswith("*"):
             runs.append("")
         else:
-            runs[-1] += re.escape(literal) if literal else "." if token == "?" else _character_set(token[1:-1])
+            runs[-1] += character_regex(token)
     # The first place where an inner run fits is as good as any, so atomic groups lose no match and bound the time.
     inner = "".join(f"(?>.*?{run})" for run in runs[1:-1])
     return re.compile(runs[0] + inner + (f".*{runs[-1]}" if len(runs) > 1 else ""), re.DOTALL)
+
+
+def character_regex(token: str) -> str:
+    """The regular expression for a token other than a star."""
+    if literal := _literal(token):
+        return re.escape(literal)
+    return "." if token == "?" else _character_set(token[1:-1])
 
 
 def _literal(token: str) -> str:

@@ -1,0 +1,132 @@
+"""The format of a cache entry: zstd frames, each after its length and with its own checksum.
+
+The first frame lists the members, in JSON. The others hold the files' contents end to end, cut into packs of one size.
+The list says what is in every pack, so any core can read and compress one, or expand and write it, by itself.
+"""
+
+import json
+import stat
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import BinaryIO, NamedTuple, TypeVar
+
+import zstandard
+
+from bringup.actions.archive.staging import check_member
+from bringup.host.stop import Stop
+from bringup.host.system import core_count
+from bringup.store.blobs import Damaged
+
+_PACK_BYTES = 2 << 20
+_MAX_FRAME_BYTES = 1 << 30  # the list of some ten million members
+_MAX_WORKERS = 16  # each has up to three packs in memory
+_LEVEL = -3  # the disk is near: on object files this is twice as fast as zstd's default, and 1.4 times the size
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+
+
+class Member(NamedTuple):
+    root: int  # which of the search paths it is under
+    path: str  # relative to that, and "" for the search path itself
+    mode: int  # with the bits for its type
+    mtime_ns: int
+    size: int = 0
+    target: str = ""  # of a symbolic link
+    twin: int = -1  # the earlier member that it is a hard link to
+
+    @property
+    def has_content(self) -> bool:
+        return stat.S_ISREG(self.mode) and self.twin < 0
+
+
+class Piece(NamedTuple):
+    member: int
+    offset: int
+    length: int
+
+
+def packs(members: Sequence[Member]) -> Iterator[list[Piece]]:
+    pack: list[Piece] = []
+    room = _PACK_BYTES
+    for number, member in enumerate(members):
+        offset = 0
+        while member.has_content:
+            length = min(member.size - offset, room)
+            pack.append(Piece(number, offset, length))
+            offset += length
+            room -= length
+            if not room:
+                yield pack
+                pack, room = [], _PACK_BYTES
+            if offset == member.size:
+                break
+    if pack:
+        yield pack
+
+
+class _Codecs(threading.local):
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=_LEVEL, write_checksum=True)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_codecs = _Codecs()
+
+
+def frame(content: bytes) -> tuple[bytes, bytes]:
+    compressed = _codecs.compressor.compress(content)
+    return len(compressed).to_bytes(4), compressed
+
+
+def read_frame(archive: BinaryIO) -> bytes:
+    length = int.from_bytes(archive.read(4))
+    if not 0 < length <= _MAX_FRAME_BYTES:
+        raise Damaged("its archive is cut short or corrupt")
+    return archive.read(length)
+
+
+def expand(compressed: bytes, size: int | None = None) -> bytes:
+    try:
+        stated = zstandard.frame_content_size(compressed)
+        if not 0 <= stated <= _MAX_FRAME_BYTES or size not in (None, stated):
+            raise Damaged("its archive is corrupt")
+        return _codecs.decompressor.decompress(compressed)
+    except zstandard.ZstdError as error:
+        raise Damaged("its archive is corrupt") from error
+
+
+def encode_members(members: Sequence[Member]) -> bytes:
+    return json.dumps(members, separators=(",", ":")).encode()
+
+
+def decode_members(text: bytes, root_count: int) -> list[Member]:
+    try:
+        members = [Member(*fields) for fields in json.loads(text)]
+    except (ValueError, TypeError) as error:
+        raise Damaged("its list of files is corrupt") from error
+    for number, member in enumerate(members):
+        well_typed = tuple(map(type, member)) == (int, str, int, int, int, str, int)
+        if not (well_typed and 0 <= member.root < root_count and member.size >= 0 and member.twin < number):
+            raise Damaged("its list of files is corrupt")
+        if member.twin >= 0 and not members[member.twin].has_content:
+            raise Damaged(f"{member.path!r} is a hard link to no file")
+        if member.path:
+            check_member(member.path)
+    return members
+
+
+def on_all_cores(work: Callable[[_Task], _Result], tasks: Iterable[_Task], stop: Stop) -> Iterator[_Result]:
+    """Like `map`, but only a few tasks ahead of whoever takes the results, which bounds the memory."""
+    workers = min(core_count(), _MAX_WORKERS)
+    pending: deque[Future[_Result]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for task in tasks:
+            stop.check()
+            pending.append(pool.submit(work, task))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

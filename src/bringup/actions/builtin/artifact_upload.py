@@ -1,0 +1,113 @@
+"""actions/upload-artifact and actions/upload-artifact/merge."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+
+from bringup.actions.archive.zips import Packing, Source, add_to_zip, save_zip
+from bringup.actions.builtin.artifact_download import fetch, leading_integer, matching, since
+from bringup.actions.glob_pattern import escape
+from bringup.actions.globbing import Glob, read_chunks
+from bringup.actions.invocation import Invocation
+from bringup.errors import BringupError, one_of
+from bringup.store.artifacts import Artifact, check_path, name_taken
+
+_IF_NO_FILES = ("warn", "error", "ignore")
+
+
+def upload(step: Invocation) -> None:
+    if not step.inputs["path"]:
+        raise BringupError("input required and not supplied: path")
+    if (if_no_files := step.inputs["if-no-files-found"]) not in _IF_NO_FILES:
+        raise BringupError(f"the input 'if-no-files-found' is '{if_no_files}'", one_of(if_no_files, _IF_NO_FILES))
+    packing, overwrite, zipped = _packing(step), step.flag("overwrite"), step.flag("archive")
+    if not (sources := _find_files(step, step.lines("path"))):
+        where = f"with the provided path: {step.inputs['path']}"
+        if if_no_files == "error":
+            raise BringupError(f"no files were found {where}", "check that an earlier step made them")
+        report = step.log.warning if if_no_files == "warn" else step.log.info
+        report(f"No files were found {where}. No artifacts will be uploaded.")
+        return
+    step.log.info(f"With the provided path, there will be {len(sources)} file{'s' * (len(sources) > 1)} uploaded")
+    artifacts = step.services.artifacts
+    if not since(step, 4):
+        add_to_zip(artifacts, step.inputs["name"], sources, packing)
+        step.log.info(f"Artifact {step.inputs['name']} has been successfully uploaded!")
+    elif zipped:
+        name = step.inputs["name"]
+        _announce(step, save_zip(artifacts, name, sources, packing, _to_replace(step, name, overwrite)))
+    elif len(sources) == 1:
+        name, days = os.path.basename(sources[0].name), packing.retention_days
+        older = _to_replace(step, name, overwrite)
+        _announce(step, artifacts.save(name, sources[0].read(), zipped=False, retention_days=days, replacing=older))
+    else:
+        raise BringupError(f"'archive' is false, and {len(sources)} files were found", "upload a single file")
+
+
+def merge(step: Invocation) -> None:
+    name, pattern = step.inputs["name"], step.inputs["pattern"]
+    packing, delete_merged = _packing(step), step.flag("delete-merged")
+    if not (parts := matching(pattern, step.services.artifacts.of_this_run())):
+        raise BringupError(f"no artifacts found matching pattern '{pattern}'")
+    _to_replace(step, name, overwrite=False)
+    with tempfile.TemporaryDirectory(prefix="merge-", dir=packing.spool) as folder:
+        fetch(step, parts, folder, together=not step.flag("separate-directories"))
+        as_the_job_sees_it = os.path.join(step.machine.folders.temp, os.path.basename(folder))
+        if not (sources := _find_files(step, [escape(as_the_job_sees_it)])):
+            raise BringupError("the artifacts hold only hidden files", "set 'include-hidden-files: true'")
+        _announce(step, save_zip(step.services.artifacts, name, sources, packing))
+    step.log.info(f"The {len(parts)} artifact(s) have been successfully merged!")
+    if delete_merged:
+        for part in parts:
+            step.services.artifacts.delete(part)
+        step.log.info(f"The {len(parts)} artifact(s) have been deleted")
+
+
+def _packing(step: Invocation) -> Packing:
+    days = leading_integer(step.inputs["retention-days"] or "0")
+    if days is None or days < 0:
+        raise BringupError(f"invalid retention-days: '{step.inputs['retention-days']}'", "write a number of days")
+    longest = leading_integer(step.env.get("GITHUB_RETENTION_DAYS", ""))
+    if longest and days > longest:
+        step.log.warning(f"Retention days cannot be greater than the maximum allowed. Using {longest} instead.")
+    level = leading_integer(step.inputs["compression-level"] or "6")
+    if level is None or not 0 <= level <= 9:
+        raise BringupError(f"invalid compression-level: '{step.inputs['compression-level']}'", "valid values are 0-9")
+    return Packing(step.machine.reach(step.machine.folders.temp), step.stop, days, level)
+
+
+def _find_files(step: Invocation, patterns: Sequence[str]) -> list[Source]:
+    """The files that match, named from the least common ancestor of the search paths."""
+    reach = step.machine.reach
+    glob = Glob(patterns, step.machine, home=step.env.get("HOME"), hidden=step.flag("include-hidden-files"))
+    if not (files := [path for path in glob.matches(step.stop) if not os.path.isdir(reach(path))]):
+        return []
+    root = os.path.commonpath(glob.search_paths)
+    if files == [root]:
+        root = os.path.dirname(root)
+    elif len(glob.search_paths) > 1:
+        step.log.info(f"The least common ancestor is {root}. This will be the root directory of the artifact")
+    sources = []
+    for path in files:
+        check_path(name := path.removeprefix(root).lstrip("/"))
+        sources.append(Source(name, os.path.getsize(reach(path)), partial(read_chunks, reach(path), step.stop)))
+    return sources
+
+
+def _to_replace(step: Invocation, name: str, overwrite: bool) -> Artifact | None:
+    older = step.services.artifacts.named(name)
+    if older and not overwrite:
+        raise name_taken(name)
+    return older
+
+
+def _announce(step: Invocation, artifact: Artifact) -> None:
+    step.log.info(
+        f"Artifact {artifact.name} has been successfully uploaded!"
+        f" Final size is {artifact.size} bytes. Artifact ID is {artifact.id}"
+    )
+    run_url = f"{step.github['server_url']}/{step.github['repository']}/actions/runs/{artifact.run}"
+    step.outputs["artifact-id"] = str(artifact.id)
+    step.outputs["artifact-digest"] = artifact.digest
+    step.outputs["artifact-url"] = f"{run_url}/artifacts/{artifact.id}"

@@ -1,0 +1,145 @@
+"""actions/cache, actions/cache/restore and actions/cache/save. Versions 3 to 5 behave alike."""
+
+import os
+import re
+from collections.abc import MutableMapping
+from hashlib import sha256
+
+from bringup.actions.globbing import Glob, is_below
+from bringup.actions.invocation import Builtin, Invocation
+from bringup.errors import BringupError
+from bringup.store.blobs import Damaged, Taken
+from bringup.store.cache import CacheEntry, check_keys
+
+_FORMAT = "tree-1"  # part of an entry's version, so that a new format never meets an old entry
+
+
+def _restore(step: Invocation, keys_found: MutableMapping[str, str]) -> None:
+    key = step.inputs["key"]
+    if not key or not step.inputs["path"]:
+        raise BringupError(f"input required and not supplied: {'path' if key else 'key'}")
+    keys_found["cache-primary-key"] = key
+    keys = [key, *step.lines("restore-keys")]
+    check_keys(keys)
+    entry = step.services.cache.find(keys, _version(step))
+    lookup_only = step.inputs["lookup-only"].lower() == "true"
+    if entry is None or not (lookup_only or _unpack(step, entry)):
+        if step.inputs["fail-on-cache-miss"].lower() == "true":
+            raise BringupError(f"failed to restore cache entry, and fail-on-cache-miss is set (input key: {key})")
+        step.log.info(f"Cache not found for input keys: {', '.join(keys)}")
+        return
+    keys_found["cache-matched-key"] = entry.key
+    step.outputs["cache-hit"] = "true" if entry.key.lower() == key.lower() else "false"
+    step.log.info(f"Cache {'found and can be restored' if lookup_only else 'restored'} from key: {entry.key}")
+
+
+def _unpack(step: Invocation, entry: CacheEntry) -> bool:
+    from bringup.actions.archive.tree_reader import unpack_tree
+
+    step.log.info(_size(entry))
+    try:
+        with step.services.cache.open(entry) as archive:
+            unpack_tree(archive, [step.machine.reach(root) for root in _glob(step).search_paths], step.stop)
+    except Damaged as error:
+        step.services.cache.drop(entry)
+        step.log.warning(f"Failed to restore: the entry {entry.key} is damaged, and has been dropped: {error}")
+    except (BringupError, OSError) as error:
+        step.log.warning(f"Failed to restore: {error}")
+    else:
+        return True
+    return False
+
+
+def _save_unless_hit(step: Invocation) -> None:
+    key = step.state.get("cache-primary-key") or step.inputs["key"]
+    if key and step.state.get("cache-matched-key", "").lower() == key.lower():
+        step.log.info(f"Cache hit occurred on the primary key {key}, not saving cache.")
+    else:
+        _save(step, key)
+
+
+def _save(step: Invocation, key: str) -> None:
+    """Whatever goes wrong is only a warning: a job is right without its cache."""
+    from bringup.actions.archive.tree_writer import pack_tree
+
+    if not key:
+        step.log.warning("Key is not specified.")
+        return
+    try:
+        check_keys([key])
+        glob = _glob(step)
+        if not (matches := list(glob.matches(step.stop))):
+            step.log.warning(
+                "Path Validation Error: Path(s) specified in the action for caching do(es) not exist,"
+                " hence no cache is being saved."
+            )
+            return
+        chunks = pack_tree(matches, glob.search_paths, step.machine.reach, step.stop)
+        entry = step.services.cache.save(key, _version(step), chunks)
+    except Taken:
+        step.log.info(f"Failed to save: Unable to reserve cache with key {key}, another job has created this cache.")
+    except (BringupError, OSError) as error:
+        step.log.warning(f"Failed to save: {error}")
+    else:
+        step.log.info(_size(entry))
+        step.log.info(f"Cache saved with key: {key}")
+
+
+def _glob(step: Invocation) -> Glob:
+    return Glob(step.lines("path"), step.machine, home=step.env.get("HOME"), descendants=False)
+
+
+def _version(step: Invocation) -> str:
+    """Stands for the paths as they are written, but for the folders that are in another place in every job."""
+    folders = step.machine.folders
+    places = {
+        os.path.dirname(folders.workspace): "<runner.workspace>",
+        step.env.get("HOME", ""): "<home>",
+        folders.tool_cache: "<runner.tool_cache>",
+        folders.actions: "<actions>",
+        folders.temp: "<runner.temp>",
+        folders.workspace: "<github.workspace>",
+    }
+    nearest_first = sorted((place for place in places if place.strip("/")), key=len, reverse=True)
+    lines = []
+    for line in step.lines("path"):
+        path = re.sub(r"^!\s*", "", line)
+        place = next((place for place in nearest_first if path == place or is_below(path, place)), "")
+        lines.append("!" * (path != line) + (places[place] + path.removeprefix(place) if place else path))
+    return sha256(os.fsencode("\n".join([_FORMAT, *lines]))).hexdigest()
+
+
+def _size(entry: CacheEntry) -> str:
+    return f"Cache Size: ~{round(entry.size / (1 << 20))} MB ({entry.size} B)"
+
+
+_SAVE_INPUTS = {"path": "", "key": "", "upload-chunk-size": "", "enablecrossosarchive": "false"}
+_RESTORE_INPUTS = {
+    "path": "",
+    "key": "",
+    "restore-keys": "",
+    "enablecrossosarchive": "false",
+    "fail-on-cache-miss": "false",
+    "lookup-only": "false",
+}
+
+CACHE = Builtin(
+    inputs={**_RESTORE_INPUTS, **_SAVE_INPUTS, "save-always": "false"},  # which does nothing on GitHub either
+    outputs=["cache-hit"],
+    main=lambda step: _restore(step, step.state),
+    post=_save_unless_hit,
+    post_if="success()",
+    required=["path", "key"],
+)
+RESTORE = Builtin(
+    inputs=_RESTORE_INPUTS,
+    outputs=["cache-hit", "cache-primary-key", "cache-matched-key"],
+    main=lambda step: _restore(step, step.outputs),
+    required=["path", "key"],
+)
+SAVE = Builtin(
+    inputs=_SAVE_INPUTS,
+    outputs=[],
+    main=lambda step: _save(step, step.inputs["key"]),
+    required=["path", "key"],
+)

@@ -1,0 +1,53 @@
+"""The cache and the artifacts as a job sees them: streams of bytes under names."""
+
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO, Protocol
+
+from bringup.store.artifacts import Artifact
+from bringup.store.cache import CacheEntry
+
+
+class Cache(Protocol):
+    """Entries never change. One is found only by who asks for its version, which stands for its paths and format."""
+
+    def find(self, keys: Sequence[str], version: str) -> CacheEntry | None:
+        """In the nearest scope, for the first key that matches: the entry with it, else the newest that starts so."""
+
+    def is_taken(self, key: str, version: str) -> bool:
+        """Whether `save` would raise Taken."""
+
+    def save(self, key: str, version: str, chunks: Iterable[bytes]) -> CacheEntry:
+        """Raises Taken. If anything is raised, by `chunks` too, there is no entry."""
+
+    def open(self, entry: CacheEntry) -> BinaryIO:
+        """Its bytes, seekable. Raises Damaged."""
+
+    def drop(self, entry: CacheEntry) -> None:
+        """Forget a damaged entry, so that its key can be saved again."""
+
+
+class Artifacts(Protocol):
+    def of_this_run(self) -> Sequence[Artifact]:
+        """Oldest first."""
+
+    def of_run(self, repository: str, run: int) -> Sequence[Artifact]:
+        """Raises BringupError if the repository has no such run."""
+
+    def named(self, name: str) -> Artifact | None:
+        """This run's artifact of that name. Raises BringupError if no artifact could have the name."""
+
+    def save(
+        self,
+        name: str,
+        chunks: Iterable[bytes],
+        *,
+        zipped: bool = True,
+        retention_days: int = 0,
+        replacing: Artifact | None = None,
+    ) -> Artifact:
+        """Raises Taken if another than `replacing` has the name. 0 days is the longest retention that is allowed."""
+
+    def open(self, artifact: Artifact) -> BinaryIO:
+        """Its bytes, seekable. Raises Damaged."""
+
+    def delete(self, artifact: Artifact) -> None: ...

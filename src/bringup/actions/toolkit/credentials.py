@@ -1,0 +1,37 @@
+"""One job's token, and the signatures that stand in for it in the URLs of blobs."""
+
+import hmac
+import json
+import os
+import time
+import uuid
+from base64 import urlsafe_b64encode
+
+_TOKEN_SECONDS = 30 * 24 * 60 * 60  # clients want an expiry; the token really ends with its server
+
+
+class Credentials:
+    def __init__(self) -> None:
+        self._secret = os.urandom(32)
+        self.run, self.job = str(uuid.uuid4()), str(uuid.uuid4())
+        claims = {
+            "scp": f"Actions.Results:{self.run}:{self.job}",
+            "ac": json.dumps([{"Scope": "", "Permission": 3}]),  # BuildKit reads from this that it may write caches
+            "nbf": int(time.time()),
+            "exp": int(time.time()) + _TOKEN_SECONDS,
+        }
+        signed = ".".join(_encode(json.dumps(part).encode()) for part in ({"typ": "JWT", "alg": "HS256"}, claims))
+        self.token = f"{signed}.{self.sign(signed)}"
+
+    def sign(self, text: str) -> str:
+        return _encode(hmac.digest(self._secret, text.encode(), "sha256"))
+
+    def accepts_header(self, authorization: str) -> bool:
+        return hmac.compare_digest(authorization.encode(), f"Bearer {self.token}".encode())
+
+    def accepts_signature(self, path: str, signature: str) -> bool:
+        return hmac.compare_digest(signature.encode(), self.sign(path).encode())
+
+
+def _encode(data: bytes) -> str:
+    return urlsafe_b64encode(data).rstrip(b"=").decode()

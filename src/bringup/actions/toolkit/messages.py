@@ -1,0 +1,110 @@
+"""Requests and responses, as the services see them."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from email.message import Message
+from http import HTTPStatus
+from io import BufferedIOBase
+from typing import Any, NamedTuple, TypeVar
+
+from bringup.errors import BringupError
+
+CHUNK_BYTES = 1 << 20
+MAX_JSON_BYTES = 1 << 20
+MAX_BLOB_BYTES = 5000 << 20  # of one request, as in Azure; an upload may take many
+
+_Value = TypeVar("_Value")
+
+
+class Refused(BringupError):
+    def __init__(self, status: HTTPStatus, cause: str) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+class Response(NamedTuple):
+    status: HTTPStatus = HTTPStatus.OK
+    headers: Mapping[str, str] = {}
+    length: int = 0
+    chunks: Iterable[bytes] = ()
+
+
+def json_response(value: object, status: HTTPStatus = HTTPStatus.OK) -> Response:
+    body = json.dumps(value).encode()
+    return Response(status, {"Content-Type": "application/json"}, len(body), [body])
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class Fields:
+    """A JSON object from a client. The clients spell a name as `restore_keys`, `restoreKeys` or `RestoreKeys`."""
+
+    def __init__(self, text: bytes) -> None:
+        try:
+            parsed = json.loads(text)
+            json.dumps(parsed, ensure_ascii=False).encode()  # half a surrogate pair could not be stored
+            self._values: dict[str, Any] = {name.replace("_", "").lower(): value for name, value in parsed.items()}
+        except (ValueError, AttributeError, RecursionError):
+            raise BringupError("the body is not a JSON object") from None
+
+    def get(self, name: str, default: _Value) -> _Value:
+        value = self._values.get(name.replace("_", ""))
+        if isinstance(default, int) and isinstance(value, str):  # protobuf writes 64-bit numbers as text
+            value = integer(value)
+        if value is None:
+            return default
+        if not isinstance(value, type(default)):
+            raise BringupError(f"the field '{name}' has the wrong type")
+        return value
+
+
+def integer(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,18}", text):
+        raise BringupError(f"{text[:40]!r} is not a number")
+    return int(text)
+
+
+class Request:
+    def __init__(self, path: str, query: Mapping[str, str], headers: Message, stream: BufferedIOBase) -> None:
+        self.path = path
+        self.query = query
+        self.headers = headers
+        self._stream = stream
+        self._chunked = "chunked" in headers.get("Transfer-Encoding", "").lower()
+        self.has_unread_body = self._chunked or headers.get("Content-Length", "0") != "0"
+
+    def fields(self) -> Fields:
+        return Fields(b"".join(self.body(MAX_JSON_BYTES)))
+
+    def first_byte(self) -> int:
+        """Where the body belongs in the whole, by its Content-Range."""
+        found = re.match(r"bytes (\d+)-", self.headers.get("Content-Range", "bytes 0-"))
+        return integer(found[1] if found else "")
+
+    def body(self, limit: int = MAX_BLOB_BYTES) -> Iterator[bytes]:
+        total = 0
+        for size in self._chunk_sizes() if self._chunked else [integer(self.headers.get("Content-Length", "0"))]:
+            if (total := total + size) > limit:
+                raise Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"the body is over the limit of {limit:,} bytes")
+            while size:
+                if not (chunk := self._stream.read(min(size, CHUNK_BYTES))):
+                    raise BringupError("the body is cut short")
+                size -= len(chunk)
+                yield chunk
+        self.has_unread_body = False
+
+    def _chunk_sizes(self) -> Iterator[int]:
+        while line := re.match(rb"([0-9a-fA-F]{1,15})[;\r]", self._stream.readline(100)):
+            if size := int(line[1], 16):
+                yield size
+            self._stream.readline(2)
+            if not size:
+                return
+        raise BringupError("the body's chunks are malformed")
+
+
+Routes = Mapping[str, Callable[[Request], Response]]  # by "METHOD /path", in which * stands for one name

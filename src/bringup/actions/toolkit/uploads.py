@@ -1,0 +1,110 @@
+"""Uploads under way. Their parts arrive in any order, and reach a store only when the client says that all are in."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from http import HTTPStatus
+from itertools import count
+from typing import Any
+
+from bringup.actions.toolkit.messages import Refused
+from bringup.errors import BringupError
+
+_MAX_OPEN_UPLOADS = 200
+
+
+class Upload:
+    def __init__(self, number: int, spool: str | None, retention_days: int, zipped: bool) -> None:
+        self.number = number
+        self.retention_days = retention_days
+        self.zipped = zipped
+        self.order: Sequence[Hashable] = ()  # the labels of the parts that make up the whole
+        self._parts: dict[Any, list[tuple[int, int]]] = {}  # the offsets and lengths in the file, by label
+        self._file = tempfile.TemporaryFile(dir=spool)  # noqa: SIM115
+        self._lock = threading.Lock()
+
+    @property
+    def labels(self) -> list[Any]:
+        return list(self._parts)
+
+    def put(self, label: Hashable, chunks: Iterable[bytes]) -> None:
+        extents = []
+        for chunk in chunks:
+            with self._lock:
+                if self._file.closed:
+                    raise BringupError("the upload has ended")
+                extents.append((self._file.seek(0, os.SEEK_END), self._file.write(chunk)))
+        self._parts[label] = extents
+
+    def size(self, labels: Iterable[Hashable]) -> int:
+        try:
+            return sum(length for label in labels for _, length in self._parts[label])
+        except KeyError as error:
+            raise BringupError(f"the part {error} was not uploaded") from None
+
+    def read(self, labels: Iterable[Hashable]) -> Iterator[bytes]:
+        for label in labels:
+            for offset, length in self._parts[label]:
+                with self._lock:
+                    self._file.seek(offset)
+                    chunk = self._file.read(length)
+                yield chunk
+
+    def check_size(self, stated: int) -> None:
+        if (size := self.size(self.order)) != stated:
+            raise BringupError(f"{size} bytes were uploaded, not {stated}")
+
+    def check_no_gaps(self, parts: Iterable[tuple[int, Hashable]]) -> None:
+        """`parts` are labels in order, each after the offset at which the client said that it belongs."""
+        expected = 0
+        for offset, label in parts:
+            if offset != expected:
+                raise BringupError(f"the upload has a gap or an overlap at byte {expected}")
+            expected += self.size([label])
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+
+
+class Uploads:
+    """An upload is known by its name, which starts with its kind, and by its number."""
+
+    def __init__(self, spool: str | None) -> None:
+        self.spool = spool
+        self._open: dict[tuple[str, ...], Upload] = {}
+        self._numbers = count(1)
+        self._lock = threading.Lock()
+
+    def begin(self, name: tuple[str, ...], *, retention_days: int = 0, zipped: bool = True) -> Upload:
+        """Start an upload, in place of one of that name that was given up."""
+        with self._lock:
+            if older := self._open.pop(name, None):
+                older.close()
+            if len(self._open) >= _MAX_OPEN_UPLOADS:
+                raise BringupError(f"{_MAX_OPEN_UPLOADS} uploads are unfinished", "finish some first")
+            upload = self._open[name] = Upload(next(self._numbers), self.spool, retention_days, zipped)
+        return upload
+
+    def numbered(self, path: str, kind: str | None = None) -> tuple[tuple[str, ...], Upload]:
+        """The upload whose number ends `path`, with its name."""
+        for name, upload in self._open.copy().items():
+            if path.endswith(f"/{upload.number}") and kind in (None, name[0]):
+                return name, upload
+        raise Refused(HTTPStatus.NOT_FOUND, "there is no such upload")
+
+    @contextmanager
+    def finishing(self, name: tuple[str, ...]) -> Iterator[Upload]:
+        with self._lock:
+            upload = self._open.pop(name, None)
+        if upload is None:
+            raise Refused(HTTPStatus.NOT_FOUND, "there is no such upload")
+        with closing(upload):
+            yield upload
+
+    def close(self) -> None:
+        with self._lock:
+            while self._open:
+                self._open.popitem()[1].close()

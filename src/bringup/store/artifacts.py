@@ -1,0 +1,141 @@
+"""The artifacts of runs."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, NamedTuple
+
+from bringup.errors import BringupError
+from bringup.store.blobs import Blobs, Taken
+from bringup.store.database import Database
+
+DAY_SECONDS = 24 * 60 * 60
+_NAME_BYTES = 255  # a name becomes the name of a folder
+_NOT_IN_PATHS = '":<>|*?\r\n\0'  # GitHub refuses what NTFS cannot hold
+
+
+class Artifact(NamedTuple):
+    id: int
+    run: int
+    name: str
+    zipped: bool  # else it is one file, as it was
+    digest: str  # SHA-256, in hexadecimal
+    size: int
+    created: float
+    expires: float
+
+
+class ArtifactStore:
+    """Artifacts as one run sees them. None is kept for longer than `retention_days`."""
+
+    def __init__(self, database: Database, *, run: int, retention_days: int) -> None:
+        self._database = database
+        self._blobs = Blobs(database, "artifacts")
+        self._run = run
+        self._retention_days = retention_days
+
+    def of_this_run(self) -> list[Artifact]:
+        return list_artifacts(self._database, self._run)
+
+    def of_run(self, repository: str, run: int) -> list[Artifact]:
+        if not self._database.query(
+            "SELECT 1 FROM runs WHERE id = ? AND repository = ? COLLATE NOCASE", run, repository
+        ):
+            raise BringupError(f"{repository} has no run {run}", "'bringup runs' lists the runs that are kept")
+        return list_artifacts(self._database, run)
+
+    def named(self, name: str) -> Artifact | None:
+        check_name(name)
+        found = _select(self._database, "run = ? AND name = ? AND expires > ?", self._run, name, time.time())
+        return found[0] if found else None
+
+    def save(
+        self,
+        name: str,
+        chunks: Iterable[bytes],
+        *,
+        zipped: bool = True,
+        retention_days: int = 0,
+        replacing: Artifact | None = None,
+    ) -> Artifact:
+        from hashlib import sha256
+
+        def hashed() -> Iterator[bytes]:
+            for chunk in chunks:
+                digest.update(chunk)
+                yield chunk
+
+        digest = sha256()
+        days = min(retention_days or self._retention_days, self._retention_days)
+        self._check_holder(name, replacing)
+        with self._blobs.writing(hashed()) as (blob, size), self._database.transaction() as rows:
+            self._check_holder(name, replacing)
+            older = rows.execute("SELECT blob FROM artifacts WHERE run = ? AND name = ?", (self._run, name)).fetchall()
+            values = (self._run, name, zipped, digest.hexdigest(), size, now := time.time(), now + days * DAY_SECONDS)
+            added = rows.execute(
+                "REPLACE INTO artifacts (run, name, zipped, digest, size, created, expires, blob)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (*values, blob),
+            )
+        for (blob,) in older:
+            self._blobs.discard(blob)
+        return Artifact(added.lastrowid or 0, *values)
+
+    def open(self, artifact: Artifact) -> BinaryIO:
+        return open_artifact(self._database, artifact)
+
+    def delete(self, artifact: Artifact) -> None:
+        self._blobs.remove([artifact.id])
+
+    def _check_holder(self, name: str, expected: Artifact | None) -> None:
+        if self.named(name) not in (None, expected):
+            raise name_taken(name)
+
+
+def name_taken(name: str) -> Taken:
+    cause = f"an artifact with the name '{name}' already exists on the workflow run"
+    return Taken(cause, "give each upload its own name, or set 'overwrite: true'")
+
+
+def check_name(name: str) -> None:
+    if name in ("", ".", "..") or len(name.encode(errors="replace")) > _NAME_BYTES:
+        remedy = f"use a name that a folder could have, of 1 to {_NAME_BYTES} bytes"
+        raise BringupError(f"the artifact name {name[:_NAME_BYTES]!r} is not valid", remedy)
+    _check_characters("the artifact name", name, _NOT_IN_PATHS + "\\/")
+
+
+def check_path(path: str) -> None:
+    _check_characters("the path of the artifact's file", path, _NOT_IN_PATHS)
+
+
+def _check_characters(what: str, text: str, forbidden: str) -> None:
+    for character in text:
+        # A surrogate stands for a byte that is not UTF-8.
+        if character in forbidden or "\ud800" <= character <= "\udfff":
+            remedy = "rename it, as not every file system can hold that character"
+            raise BringupError(f"{what} {text!r} is not valid: it contains {character!r}", remedy)
+
+
+def list_artifacts(database: Database, run: int) -> list[Artifact]:
+    """Those that have not expired, oldest first."""
+    return _select(database, "run = ? AND expires > ?", run, time.time())
+
+
+def open_artifact(database: Database, artifact: Artifact) -> BinaryIO:
+    return Blobs(database, "artifacts").open(artifact.id)
+
+
+def collect_garbage(database: Database, *, dry_run: bool) -> list[tuple[str, int]]:
+    """Remove expired artifacts, and the files of killed uploads and deleted runs. Returns each with its size."""
+    blobs = Blobs(database, "artifacts")
+    expired = _select(database, "expires <= ?", time.time())
+    if not dry_run:
+        blobs.remove(artifact.id for artifact in expired)
+    removed = [(f"artifact {artifact.name} of run {artifact.run}", artifact.size) for artifact in expired]
+    return removed + blobs.sweep(dry_run=dry_run)
+
+
+def _select(database: Database, condition: str, *parameters: object) -> list[Artifact]:
+    rows = database.query(
+        f"SELECT {', '.join(Artifact._fields)} FROM artifacts WHERE {condition} ORDER BY id", *parameters
+    )
+    return [Artifact(*row)._replace(zipped=bool(row["zipped"])) for row in rows]

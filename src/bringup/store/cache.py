@@ -1,0 +1,134 @@
+"""Cache entries: found by key as GitHub finds them, and evicted when they are the least recently used."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO, NamedTuple
+
+from bringup.errors import BringupError
+from bringup.store.blobs import Blobs, Taken
+from bringup.store.database import Database
+
+_MAX_KEYS = 10
+_MAX_KEY_LENGTH = 512
+
+
+class CacheEntry(NamedTuple):
+    id: int
+    repository: str
+    scope: str
+    key: str
+    version: str
+    size: int
+    created: float
+    used: float
+
+
+_SELECT = f"SELECT {', '.join(CacheEntry._fields)} FROM caches"
+_KEY_STARTS_WITH = "instr(folded_key, ?) = 1"  # LIKE would read % and _ in a key as wildcards
+
+
+class CacheStore:
+    """The cache as one run sees it. It writes to the first of `scopes`, and reads them in order."""
+
+    def __init__(self, database: Database, *, repository: str, scopes: Sequence[str], quota_bytes: int) -> None:
+        self._database = database
+        self._blobs = Blobs(database, "caches")
+        self._repository = repository
+        self._scopes = list(dict.fromkeys(scopes))
+        self._quota_bytes = quota_bytes
+
+    def find(self, keys: Sequence[str], version: str) -> CacheEntry | None:
+        for scope in self._scopes:
+            for key in keys:
+                if entry := self._best_match(scope, key, version):
+                    self._database.query("UPDATE caches SET used = ? WHERE id = ?", time.time(), entry.id)
+                    return entry
+        return None
+
+    def is_taken(self, key: str, version: str) -> bool:
+        entry = self._best_match(self._scopes[0], key, version)
+        return entry is not None and entry.key.lower() == key.lower()
+
+    def save(self, key: str, version: str, chunks: Iterable[bytes]) -> CacheEntry:
+        self._check_free(key, version)
+        with self._blobs.writing(self._within_quota(chunks)) as (blob, size), self._database.transaction() as rows:
+            self._check_free(key, version)
+            values = (self._repository, self._scopes[0], key, version, size, now := time.time(), now)
+            added = rows.execute(
+                "INSERT INTO caches (repository, scope, key, version, size, created, used, folded_key, blob)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*values, key.lower(), blob),
+            )
+        remove_entries(self._database, _evictable(self._database, self._quota_bytes))
+        return CacheEntry(added.lastrowid or 0, *values)
+
+    def open(self, entry: CacheEntry) -> BinaryIO:
+        return self._blobs.open(entry.id)
+
+    def drop(self, entry: CacheEntry) -> None:
+        self._blobs.remove([entry.id])
+
+    def _best_match(self, scope: str, key: str, version: str) -> CacheEntry | None:
+        """The entry with that very key, else the newest whose key starts with it."""
+        rows = self._database.query(
+            f"{_SELECT} WHERE repository = ? AND scope = ? AND version = ? AND {_KEY_STARTS_WITH}"
+            " ORDER BY folded_key = ? DESC, id DESC LIMIT 1",
+            *(self._repository, scope, version, key.lower(), key.lower()),
+        )
+        return CacheEntry(*rows[0]) if rows else None
+
+    def _check_free(self, key: str, version: str) -> None:
+        if self.is_taken(key, version):
+            raise Taken(f"the cache already has an entry with the key {key}")
+
+    def _within_quota(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        size = 0
+        for chunk in chunks:
+            if (size := size + len(chunk)) > self._quota_bytes:
+                cause = f"the entry is larger than the whole cache's quota of {self._quota_bytes:,} bytes"
+                raise BringupError(cause, "cache less, or raise the quota")
+            yield chunk
+
+
+def check_keys(keys: Sequence[str]) -> None:
+    """GitHub's limits on a key and its restore keys."""
+    if len(keys) > _MAX_KEYS:
+        raise BringupError(f"there are {len(keys)} keys", f"use at most {_MAX_KEYS}, the restore keys included")
+    for key in keys:
+        if not 0 < len(key) <= _MAX_KEY_LENGTH:
+            raise BringupError(f"the key '{key[:80]}' has {len(key)} characters", f"use 1 to {_MAX_KEY_LENGTH}")
+        if "," in key:
+            raise BringupError(f"the key '{key}' cannot contain commas")
+
+
+def list_entries(database: Database, *, repository: str | None = None, prefix: str = "") -> list[CacheEntry]:
+    """The entries of all scopes, the most recently used first."""
+    sql = f"{_SELECT} WHERE repository = coalesce(?, repository) AND {_KEY_STARTS_WITH} ORDER BY used DESC, id DESC"
+    return [CacheEntry(*row) for row in database.query(sql, repository, prefix.lower())]
+
+
+def remove_entries(database: Database, entries: Sequence[CacheEntry]) -> None:
+    if entries:
+        Blobs(database, "caches").remove(entry.id for entry in entries)
+
+
+def collect_garbage(
+    database: Database, *, unused_seconds: float, quota_bytes: int, dry_run: bool
+) -> list[tuple[str, int]]:
+    """Remove entries that are long unused or over the quota, and stray files. Returns what they were, with sizes."""
+    entries = _evictable(database, quota_bytes, unused_seconds)
+    if not dry_run:
+        remove_entries(database, entries)
+    removed = [(f"cache {entry.key} of {entry.repository} at {entry.scope}", entry.size) for entry in entries]
+    return removed + Blobs(database, "caches").sweep(dry_run=dry_run)
+
+
+def _evictable(database: Database, quota_bytes: int, unused_seconds: float = math.inf) -> list[CacheEntry]:
+    entries = list_entries(database)
+    oldest_use = time.time() - unused_seconds
+    size = 0
+    for kept, entry in enumerate(entries):
+        if (size := size + entry.size) > quota_bytes or entry.used < oldest_use:
+            return entries[kept:]
+    return []
