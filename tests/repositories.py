@@ -45,3 +45,13 @@ def isolate_git(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path))
     return hub
+
+
+def fingerprint(folder):
+    """Differs if any file in `folder` was touched."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path): (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
+
+
+def configure(key, value):
+    git(os.sep, "config", "--global", key, value)

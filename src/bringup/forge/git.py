@@ -5,7 +5,7 @@ import select
 import selectors
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -148,6 +148,11 @@ class Running(NamedTuple):
             with suppress(ProcessLookupError, subprocess.TimeoutExpired):
                 os.killpg(self.process.pid, number)
                 self.process.wait(_CLEAN_UP_SECONDS)
+
+
+def lines(items: Iterable[str], end: str = "\n") -> str:
+    """Input for a command's --stdin."""
+    return "".join(item + end for item in items)
 
 
 def _send(descriptor: int, data: memoryview) -> memoryview:

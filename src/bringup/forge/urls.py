@@ -18,9 +18,14 @@ class Address(NamedTuple):
         return f"{self.server_url}/{self.name}"
 
 
+def is_repository_name(text: str) -> bool:
+    parts = text.split("/")
+    return len(parts) == 2 and all(re.fullmatch(r"[\w.-]+", part, re.ASCII) and part.strip(".") for part in parts)
+
+
 def parse_url(url: str) -> Address | None:
     """Where on the web the repository at `url` is, with no credentials; None for a folder or an unknown form."""
-    match = re.fullmatch(_URL if "://" in url else _SCP, url)
+    match = _match(url)
     if not match:
         return None
     *prefix, name = match["path"].strip("/").removesuffix(".git").split("/")
@@ -34,3 +39,21 @@ def parse_url(url: str) -> Address | None:
     else:
         server_url = f"https://{host}"
     return Address(server_url, f"{prefix[-1]}/{name}")
+
+
+def identity(url: str) -> str:
+    """The same for all the ways to write the address of one repository, and free of credentials."""
+    match = _match(url)
+    if not match:
+        return url
+    return f"{match['host']}{match.groupdict().get('port') or ''}/{match['path'].strip('/')}".removesuffix(
+        ".git"
+    ).lower()
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(https?://)[^/\s]*@", r"\1", text)
+
+
+def _match(url: str) -> re.Match[str] | None:
+    return re.fullmatch(_URL if "://" in url else _SCP, url)

@@ -1,0 +1,41 @@
+"""actions/checkout."""
+
+import os
+
+from bringup.actions.builtin.checkout.credentials import Keys, take_back
+from bringup.actions.builtin.checkout.forks import refuse_unsafe_checkout
+from bringup.actions.builtin.checkout.populate import populate
+from bringup.actions.builtin.checkout.settings import INPUTS, is_true, read_settings
+from bringup.actions.builtin.checkout.submodules import check_out_submodules
+from bringup.actions.builtin.checkout.target import find_target
+from bringup.actions.builtin.checkout.workspace import Workspace
+from bringup.actions.invocation import Builtin, Invocation
+from bringup.forge.remote import Remote
+
+
+def check_out(step: Invocation) -> None:
+    settings = read_settings(step)
+    refuse_unsafe_checkout(step, settings)
+    step.log.info(f"Syncing repository: {settings.name}")
+    persist = is_true(step, "persist-credentials")
+    try:
+        keys = Keys(step, settings)
+        remote = Remote(settings.url, keys.credentials, step.log.info)
+        target = find_target(step, settings, remote)
+        workspaces = [Workspace(step, settings.path, os.path.join(settings.path, ".git"))]
+        populate(workspaces[0], settings, target, remote)
+        if settings.submodules:
+            workspaces += check_out_submodules(workspaces[0], settings, target, remote)
+        for workspace in workspaces if persist else ():
+            keys.persist(workspace)
+    finally:
+        if not persist:
+            take_back(step)
+
+    commit = target.snapshot.head
+    step.log.info(f"Checked out {' at '.join(filter(None, (target.ref, commit or 'no commit')))}")
+    if step.major is None or step.major >= 4:
+        step.outputs.update(ref=settings.ref or target.ref, commit=commit)
+
+
+CHECKOUT = Builtin(INPUTS, outputs=("ref", "commit"), main=check_out, post=take_back)

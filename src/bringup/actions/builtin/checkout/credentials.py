@@ -1,0 +1,99 @@
+"""The token and the SSH key: lent to the job's own git commands, and taken back in the post step."""
+
+import json
+import os
+import re
+import shlex
+from contextlib import suppress
+
+from bringup.actions.builtin.checkout.settings import Settings, host_of, is_true
+from bringup.actions.builtin.checkout.workspace import Workspace, config_section
+from bringup.actions.invocation import Invocation
+from bringup.forge.git import Git
+from bringup.forge.remote import Credentials
+
+_GITHUB_HOST_KEY = "github.com ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl"
+_TOKEN_FILE = r"git-credentials-[0-9a-f-]+\.config$"
+_LENT = r"^(http\..*\.extraheader|core\.sshcommand|includeif\.gitdir:.*\.path)$"
+
+
+class Keys:
+    """The credentials of one checkout."""
+
+    def __init__(self, step: Invocation, settings: Settings) -> None:
+        self._step, self._settings = step, settings
+        self._files: list[str] = []
+        self._repositories: list[str] = []
+        self._job_ssh_command = self._token_file = ""
+        self.credentials = Credentials(settings.server_url, step.inputs["token"] or step.github.get("token") or "")
+        if self.credentials.token:
+            step.log.mask(self.credentials.basic)
+        if step.inputs["ssh-key"]:
+            self._set_up_ssh()
+
+    def persist(self, workspace: Workspace) -> None:
+        server_url, header = f"{self._settings.server_url}/", self.credentials.header
+        if self._job_ssh_command or self.credentials.token:
+            self._repositories.append(workspace.git_path)
+            self._save_state()
+        if self._job_ssh_command:
+            workspace.configure("core", sshCommand=self._job_ssh_command)
+        elif workspace.path != self._settings.path:
+            workspace.configure("url", server_url, insteadOf=f"git@{host_of(server_url)}:")
+
+        if self.credentials.token and not self._settings.from_v6:
+            workspace.configure("http", server_url, extraheader=header)
+        elif self.credentials.token:
+            text = config_section("http", server_url, extraheader=header)
+            self._token_file = self._token_file or self._write("git-credentials-{}.config", text)
+            pattern = re.sub(r"[*?\[\\]", r"\\\g<0>", workspace.git_path)
+            for folder in pattern, f"{pattern}/worktrees/*":
+                workspace.configure("includeIf", f"gitdir:{folder}", path=self._token_file)
+
+    def _set_up_ssh(self) -> None:
+        step, user_hosts = self._step, ""
+        with suppress(FileNotFoundError), open(os.path.expanduser("~/.ssh/known_hosts"), errors="replace") as file:
+            user_hosts = file.read()
+        key = self._write("{}", step.inputs["ssh-key"] + "\n")
+        hosts = self._write("{}_known_hosts", f"{user_hosts}\n{step.inputs['ssh-known-hosts']}\n{_GITHUB_HOST_KEY}\n")
+        strict = ["-o", "StrictHostKeyChecking=yes", "-o", "CheckHostIP=no"]
+        options = strict if is_true(step, "ssh-strict", if_empty=True) else []
+
+        def command(key: str, hosts: str) -> str:
+            return shlex.join(["ssh", "-i", key, *options, "-o", f'UserKnownHostsFile="{hosts}"'])
+
+        self._job_ssh_command = command(key, hosts)
+        self.credentials = self.credentials._replace(ssh_command=command(*map(step.machine.reach, (key, hosts))))
+
+    def _write(self, template: str, text: str) -> str:
+        """Put a secret into a new file of the job's temporary folder, and give its path as the job sees it."""
+        path = os.path.join(self._step.machine.folders.temp, template.format(os.urandom(16).hex()))
+        self._files.append(path)
+        self._save_state()
+        descriptor = os.open(self._step.machine.reach(path), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        with open(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+        return path
+
+    def _save_state(self) -> None:
+        self._step.state["credentials"] = json.dumps([self._files, self._repositories])
+
+
+def take_back(step: Invocation) -> None:
+    """Remove all that this checkout lent."""
+    files, repositories = json.loads(step.state.pop("credentials", "[[], []]"))
+    for path in files:
+        with suppress(FileNotFoundError):
+            os.unlink(step.machine.reach(path))
+    for git_path in repositories:
+        remove_credentials(step, git_path)
+
+
+def remove_credentials(step: Invocation, git_path: str) -> None:
+    """Remove from a repository's settings what any checkout lent to it."""
+    config = os.path.join(step.machine.reach(git_path), "config")
+    git = Git(os.sep, step.stop).using(GIT_DIR=os.devnull)
+    keys = git.ask("config", "--file", config, "--name-only", "--get-regexp", _LENT)
+    for key in set(filter(None, keys.split("\n"))):
+        only = {"includeif": [_TOKEN_FILE], "http": ["^AUTHORIZATION: basic "]}.get(key.partition(".")[0], [])
+        git.ask("config", "--file", config, "--unset-all", key, *only)

@@ -1,0 +1,64 @@
+"""The refs and objects that the original's `git fetch` would bring."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bringup.actions.builtin.checkout.settings import Settings
+from bringup.actions.builtin.checkout.target import Target
+from bringup.actions.invocation import Invocation
+from bringup.forge.objects import walk_history
+from bringup.forge.origin import HEADS, TAGS, Listing, Ref
+from bringup.forge.packs import Pack, ready_pack
+
+ORIGIN = "refs/remotes/origin/"
+
+
+class Download(NamedTuple):
+    pack: Pack | None = None  # None before the first commit
+    refs: Mapping[str, str] = {}  # ids, by their names in the checkout
+    complete: tuple[str, ...] = ()  # the prefixes under which there are no other refs
+
+
+def download(step: Invocation, settings: Settings, target: Target) -> Download:
+    commit, origin, shelf = target.snapshot.head, target.origin, step.services.sources.shelf
+    if not commit:
+        return Download()
+    complete: tuple[str, ...] = ()
+    refs, followed = dict(target.refs), dict[str, Ref]()
+    if not settings.depth or settings.fetch_tags:
+        listing = origin.listing()
+        if listing.note and not target.note:
+            step.log.info(listing.note)
+        others = {name: ref for name, ref in listing.refs.items() if name not in refs}
+        if not settings.depth or settings.from_v6:
+            complete = (TAGS,) if settings.depth else (HEADS, TAGS)
+            refs |= {name: ref for name, ref in others.items() if name.startswith(complete)}
+        else:  # before v6, only the tags that point into the fetched history come
+            objects = origin.objects([commit], settings.depth)
+            git = objects.borrow(shelf.scratch(step.stop), step.stop)
+            commits = walk_history(git, objects, [commit], settings.depth).commits
+            followed = {name: ref for name, ref in others.items() if name.startswith(TAGS) and ref.commit in commits}
+
+    tips = {commit, *(ref.id for ref in refs.values())}
+    annotations = {ref.id for ref in followed.values() if ref.id != ref.commit}
+    pack = ready_pack(shelf, origin, tips, settings.depth, annotations, step.stop)
+    origin.remember(Listing(refs | followed, target.ref if target.is_default else ""))
+    ids = {local_name(name): ref.id for name, ref in (followed | refs).items()}
+    return Download(pack, _without_clashes(ids, local_name(target.ref)), tuple(map(local_name, complete)))
+
+
+def local_name(ref: str) -> str:
+    for remote, local in (HEADS, ORIGIN), ("refs/pull/", "refs/remotes/pull/"):
+        if ref.startswith(remote):
+            return local + ref.removeprefix(remote)
+    return ref
+
+
+def folders_of(ref: str) -> list[str]:
+    return [ref[:end] for end, character in enumerate(ref) if character == "/"]
+
+
+def _without_clashes(refs: dict[str, str], favoured: str) -> dict[str, str]:
+    """Git cannot hold both `a` and `a/b`, but a local branch and one of origin's may be so named."""
+    refs = {name: id for name, id in refs.items() if name not in folders_of(favoured)}
+    return {name: id for name, id in refs.items() if refs.keys().isdisjoint(folders_of(name))}

@@ -1,0 +1,86 @@
+"""Submodules, laid out as `git submodule update --init` does, from the user's own or from mirrors."""
+
+import os
+from collections.abc import Iterator
+
+from bringup.actions.builtin.checkout.populate import populate
+from bringup.actions.builtin.checkout.settings import Settings, host_of
+from bringup.actions.builtin.checkout.target import Target
+from bringup.actions.builtin.checkout.workspace import Workspace
+from bringup.actions.invocation import Invocation
+from bringup.errors import BringupError
+from bringup.forge.clone import Clone
+from bringup.forge.git import Git
+from bringup.forge.remote import Remote
+from bringup.forge.snapshot import GITLINK, Snapshot, read_index
+from bringup.forge.urls import parse_url
+
+
+def check_out_submodules(parent: Workspace, settings: Settings, target: Target, remote: Remote) -> Iterator[Workspace]:
+    """Check out each submodule of `parent`, and yield it."""
+    step, git = parent.step, parent.git
+    commits = {path: entry.id for path, entry in read_index(git).items() if entry.mode == GITLINK}
+    if not commits:
+        return
+    git("submodule", "--quiet", "sync")
+    git("submodule", "--quiet", "init")  # git resolves the relative URLs, and passes over names that could escape
+    config = _submodule_settings(git, "--local")
+    for (name, key), path in _submodule_settings(git, "--blob=:.gitmodules").items():
+        url = config.get((name, "url"))
+        if key != "path" or path not in commits or not url or config.get((name, "update")) == "none":
+            continue
+        workspace = Workspace(step, os.path.join(parent.path, path), os.path.join(parent.git_path, "modules", name))
+        _check_place(workspace, parent, name)
+        own_remote = remote._replace(url=_fetch_url(url, settings, step))
+        own_target = _find_target(step, target, path, commits[path], own_remote)
+        step.log.info(f"Submodule '{path}' ({own_remote}) at {own_target.snapshot.head}")
+        own_settings = settings._replace(
+            name=path, url=url, fetch_tags=False, clean=False, sparse=(), filter="", ref="", commit=commits[path]
+        )
+        populate(workspace, own_settings, own_target, own_remote)
+        if settings.nested_submodules:
+            yield from check_out_submodules(workspace, own_settings, own_target, own_remote)
+        yield workspace
+
+
+def _submodule_settings(git: Git, source: str) -> dict[tuple[str, str], str]:
+    settings = {}
+    for entry in git("config", source, "--list", "-z").split("\0"):
+        key, _, value = entry.partition("\n")
+        if key.startswith("submodule."):
+            name, _, variable = key.removeprefix("submodule.").rpartition(".")
+            settings[name, variable] = value
+    return settings
+
+
+def _check_place(workspace: Workspace, parent: Workspace, name: str) -> None:
+    """Refuse what git refuses: a submodule behind a link, or one whose repository would be in another's."""
+    relative = os.path.relpath(workspace.path, parent.path)
+    steps = name.split("/")
+    holders = (parent.git_file("modules", *steps[:count], "HEAD") for count in range(1, len(steps)))
+    if (
+        {"", ".", ".."}.intersection(steps)
+        or any(map(os.path.isfile, holders))
+        or os.path.realpath(workspace.folder) != os.path.join(os.path.realpath(parent.folder), relative)
+    ):
+        cause = f"the submodule '{name}' at '{relative}' would be written outside its own folder"
+        raise BringupError(cause, "give it a plain name and path in .gitmodules")
+
+
+def _fetch_url(url: str, settings: Settings, step: Invocation) -> str:
+    over_ssh = f"git@{host_of(settings.server_url)}:"
+    if url.startswith(over_ssh) and not step.inputs["ssh-key"]:
+        return f"{settings.server_url}/{url.removeprefix(over_ssh)}"
+    return url
+
+
+def _find_target(step: Invocation, parent: Target, path: str, commit: str, remote: Remote) -> Target:
+    sources = step.services.sources
+    address = parse_url(remote.url)
+    if address and (work := sources.replacement(address.name, step.stop)):
+        return Target(work.clone, work.snapshot, note=work.note)
+    if isinstance(parent.origin, Clone) and os.path.exists(os.path.join(parent.origin.root, path, ".git")):
+        clone = Clone(sources.shelf, os.path.join(parent.origin.root, path), step.stop)
+        if clone.has(commit):
+            return Target(clone, parent.snapshot.submodules.get(path, Snapshot(commit)))
+    return Target(sources.mirror(remote, step.stop), Snapshot(commit))

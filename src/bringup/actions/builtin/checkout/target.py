@@ -1,0 +1,94 @@
+"""Deciding what to check out and where it comes from."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bringup.actions.builtin.checkout.settings import Settings
+from bringup.actions.invocation import Invocation
+from bringup.errors import BringupError
+from bringup.forge.clone import Clone
+from bringup.forge.origin import HEADS, TAGS, Origin, Ref, is_ref_name
+from bringup.forge.remote import Remote
+from bringup.forge.snapshot import Snapshot
+from bringup.forge.sources import Work, missing_ref
+
+
+class Target(NamedTuple):
+    origin: Origin
+    snapshot: Snapshot  # the commit, with any uncommitted work on top
+    ref: str = ""  # the full name that it goes by; "" for a bare commit
+    refs: Mapping[str, Ref] = {}  # what is fetched for its sake, by the names on the server
+    note: str = ""
+    is_default: bool = False  # whether the ref was found by asking for the default branch
+
+
+def find_target(step: Invocation, settings: Settings, remote: Remote) -> Target:
+    sources = step.services.sources
+    own_ref = _own_ref(step, settings) if settings.is_own else None
+    if work := sources.replacement(settings.name, step.stop):
+        return _from_work(work, _stand_in_ref(work, settings) if own_ref is None else own_ref, settings)
+    if own_ref is not None:
+        return _from_work(sources.own_work(step.stop), own_ref, settings)
+    if settings.is_own:
+        clone = Clone(sources.shelf, sources.repository.root, step.stop)
+        if settings.commit and clone.has(settings.commit):
+            return Target(clone, Snapshot(settings.commit))
+        if settings.ref and (target := _look_up(clone, settings.ref)):
+            return target
+        if sources.repository.name.startswith("local/"):
+            cause = f"{clone.root} has no '{settings.ref or settings.commit}', and no remote to fetch it from"
+            raise BringupError(cause, "name a branch, a tag, or a commit by its full id")
+
+    mirror = sources.mirror(remote, step.stop)
+    if settings.commit:
+        return Target(mirror, Snapshot(settings.commit))
+    if not settings.ref:
+        listing = mirror.listing("HEAD")
+        if listing.head not in listing.refs:
+            raise BringupError(f"{settings.name} has no default branch", "give the input 'ref'")
+        tip = listing.refs[listing.head]
+        return Target(mirror, Snapshot(tip.commit), listing.head, {listing.head: tip}, listing.note, is_default=True)
+    if target := _look_up(mirror, settings.ref):
+        return target
+    raise missing_ref(settings.name, settings.ref, mirror.listing(*_candidates(settings.ref)))
+
+
+def _own_ref(step: Invocation, settings: Settings) -> str | None:
+    """If the inputs mean the commit that the run is for, the ref that they call it by ("" for none)."""
+    if settings.commit:
+        return "" if settings.commit == step.github["sha"] else None
+    for name in filter(None, (step.github["ref"], step.github.get("head_ref"))):
+        ref: str = name if name.startswith("refs/") else HEADS + name
+        if not settings.ref or ref in _candidates(settings.ref):
+            if not is_ref_name(ref):
+                raise BringupError(f"'{ref}' is not a valid ref", "give --ref a name that git accepts")
+            return ref
+    return None
+
+
+def _stand_in_ref(work: Work, settings: Settings) -> str:
+    """A replacement answers to any ref: as a tag if it has a tag of that name, else as a branch."""
+    if not settings.ref:
+        return "" if settings.commit else work.ref
+    known = _look_up(work.clone, settings.ref)
+    return known.ref if known else _candidates(settings.ref)[0]
+
+
+def _from_work(work: Work, ref: str, settings: Settings) -> Target:
+    commit = work.snapshot.head
+    tip = Ref(commit, commit)
+    if ref.startswith(TAGS) and (settings.from_v6 or settings.ref):  # before v6, the event's tag loses its annotation
+        tag = work.clone.listing(ref).refs.get(ref)
+        tip = tag if tag and tag.commit == commit else tip
+    return Target(work.clone, work.snapshot, ref, {ref: tip} if ref and commit else {}, work.note)
+
+
+def _look_up(origin: Origin, ref: str) -> Target | None:
+    listing = origin.listing(*_candidates(ref))
+    found = {name: listing.refs[name] for name in _candidates(ref) if name in listing.refs}
+    name = next(iter(found), "")
+    return Target(origin, Snapshot(found[name].commit), name, found, listing.note) if name else None
+
+
+def _candidates(ref: str) -> tuple[str, ...]:
+    return (ref,) if ref.startswith("refs/") else (HEADS + ref, TAGS + ref)

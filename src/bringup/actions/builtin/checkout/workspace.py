@@ -1,0 +1,95 @@
+"""A repository in the job's workspace: making it, or making an earlier one fit for another checkout."""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from bringup.actions.invocation import Invocation
+from bringup.forge.git import Git, GitError
+from bringup.forge.objects import quote, write_text
+from bringup.forge.origin import HEADS
+from bringup.host.files import remove_tree
+
+_UNFINISHED = "index.lock", "shallow.lock", "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD"
+
+
+class Workspace(NamedTuple):
+    """Its paths are those that the job sees."""
+
+    step: Invocation
+    path: str
+    git_path: str  # its .git, or for a submodule a folder inside that of its parent
+
+    @property
+    def folder(self) -> str:
+        return self.step.machine.reach(self.path)
+
+    def git_file(self, *names: str) -> str:
+        return os.path.join(self.step.machine.reach(self.git_path), *names)
+
+    @property
+    def git(self) -> Git:
+        """Told where the repository is, so that it cannot mistake one further up for a broken one."""
+        settings = "core.fsync=none", "core.fsmonitor=false", f"core.hooksPath={os.devnull}", "submodule.recurse=false"
+        places = {"GIT_DIR": self.git_file(), "GIT_WORK_TREE": self.folder}
+        return Git(self.folder, self.step.stop).using(*settings, **places, GIT_LFS_SKIP_SMUDGE="1")
+
+    def configure(self, section: str, subsection: str = "", /, **values: str) -> None:
+        """Add settings with no process, and so with no secret in a command line."""
+        write_text(self.git_file("config"), config_section(section, subsection, **values), "a")
+
+    def create(self, url: str, object_format: str) -> None:
+        """Make it an empty repository, whatever was there."""
+        if not os.path.isdir(self.folder):
+            remove_tree(self.folder)
+            os.makedirs(self.folder)
+        if names := os.listdir(self.folder):
+            self.step.log.info(f"Deleting the contents of '{self.path}'")
+        for name in names:  # the folder itself may be where a background process works
+            remove_tree(os.path.join(self.folder, name))
+
+        Git(self.folder, self.step.stop)("init", "--quiet", "--template=", f"--object-format={object_format}")
+        if self.git_path != os.path.join(self.path, ".git"):
+            remove_tree(self.git_file())
+            os.makedirs(os.path.dirname(self.git_file()), exist_ok=True)
+            os.rename(os.path.join(self.folder, ".git"), self.git_file())
+            write_text(os.path.join(self.folder, ".git"), f"gitdir: {os.path.relpath(self.git_path, self.path)}\n")
+            self.configure("core", worktree=os.path.relpath(self.path, self.git_path))
+        for name in "hooks", "info":
+            os.mkdir(self.git_file(name))
+        write_text(self.git_file("info", "exclude"), "")
+        self.configure("remote", "origin", url=url, fetch="+refs/heads/*:refs/remotes/origin/*")
+        self.configure("gc", auto="0")
+
+    def reuse(self, url: str, *, clean: bool) -> bool:
+        """Whether a checkout of `url` was there, and is now ready for the next."""
+        if not os.path.exists(os.path.join(self.folder, ".git")) or not os.path.isdir(self.git_file()):
+            return False
+        git = self.git
+        if git.ask("config", "--local", "--get-all", "remote.origin.url") != url:
+            return False
+        for name in _UNFINISHED:
+            with suppress(FileNotFoundError):
+                os.unlink(self.git_file(name))
+        try:
+            head = git.ask("rev-parse", "--verify", "--quiet", "HEAD")
+            if head:
+                git("update-ref", "--no-deref", "HEAD", head)
+            if branches := git("for-each-ref", "--format=%(refname:lstrip=2)", HEADS).split("\n")[:-1]:
+                git("branch", "--delete", "--force", "--", *branches)
+            if clean:
+                self.step.log.info(f"Cleaning '{self.path}'")
+                git("clean", "-ffdxq")  # tracked files are reset when the new ones are written
+        except GitError as error:
+            self.step.log.warning(f"The repository is made anew, because it could not be cleaned: {error.reason}")
+            return False
+        return True
+
+
+def config_section(section: str, subsection: str = "", /, **values: str) -> str:
+    heading = f"[{section} {quote(subsection)}]" if subsection else f"[{section}]"
+    return heading + "".join(f"\n\t{key} = {_config_value(value)}" for key, value in values.items()) + "\n"
+
+
+def _config_value(value: str) -> str:
+    return quote(value) if value != value.strip() or any(mark in value for mark in '"\\#;\n') else value
