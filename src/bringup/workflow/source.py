@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, NamedTuple, NoReturn
 
 from bringup.errors import BringupError
@@ -34,20 +35,24 @@ class Position(NamedTuple):
 
     def within(self, value: str, offset: int) -> "Position":
         """Where `value[offset]` is written, given that the scalar which holds `value` starts here."""
-        lines = self.source.text.split("\n")
+        lines = _lines(self.source.text)
         line, column = self.line - 1, self.column - 1
         if line < len(lines) and lines[line][column : column + 1] in ("|", ">"):
             line, column = line + 1, 0
         # Quoting, folding and indentation only add characters and change white space, so the rest line up in order.
-        found = self
-        for character in "".join(value[: offset + 1].split()):
+        characters = "".join(value[: offset + 1].split())
+        for character in characters:
             while line < len(lines) and (column := lines[line].find(character, column)) < 0:
                 line, column = line + 1, 0
             if line >= len(lines):
                 return self
             column += 1
-            found = Position(self.source, line + 1, column)
-        return found
+        return Position(self.source, line + 1, column) if characters else self
+
+
+@lru_cache(maxsize=4)
+def _lines(text: str) -> list[str]:
+    return text.split("\n")
 
 
 class Problem(NamedTuple):

@@ -1,0 +1,1 @@
+"""Find what GitHub rejects, and what it accepts but is surely a mistake."""

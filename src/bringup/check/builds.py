@@ -1,0 +1,78 @@
+"""Recognise the commands that build something, and the steps whose work goes into a cache."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bringup.check.reads import paths_in
+from bringup.check.scripts import Command, script_of
+from bringup.check.subject import Unit, action_name, given
+from bringup.workflow.model import Step
+from bringup.workflow.nodes import Node, Scalar, Template
+
+MAX_CACHES = 20  # in one job; each is compared with every step
+
+_COMPILES = re.compile(
+    r"(g?make|ninja|scons|msbuild|xcodebuild|gradlew?|mvnw?|[\w.-]*(build|compile)[\w-]*\.(sh|py|ps1|bat))( |$)"
+    r"|(cmake --build|meson compile|cargo install)\b"
+    r"|(bazel|bazelisk|buck2?|cargo|go|dotnet|swift|stack|cabal|zig|docker|yarn|pnpm|(npm|yarn|pnpm) run) build\b"
+    r"|(ba)?sh \S*build|python3? (\S*build|setup\.py|-m build)"
+)
+_INSTALLS = re.compile(r"(npm|yarn|pnpm|pip3?|python3? -m pip|bundle|conan|vcpkg|spack|poetry) (ci|install|wheel)\b")
+_BUILDS_NOTHING = re.compile(r"(\w*clean|check|test|lint|uninstall|--version|--stop)\b")
+
+
+class Cache(NamedTuple):
+    saver: Step
+    position: int
+    on_miss: list[int]  # the steps before the save that run only when the cache is not found
+    fillers: list[int]  # those, and the steps before the save that name a cached folder
+
+
+def compiles(command: Command) -> bool:
+    return _is(_COMPILES, command)
+
+
+def builds(command: Command) -> bool:
+    return _is(_COMPILES, command) or _is(_INSTALLS, command)
+
+
+def _is(kind: re.Pattern[str], command: Command) -> bool:
+    arguments = command.words[1:]
+    return bool(kind.match(" ".join([command.program, *arguments[:3]])[:200])) and not any(
+        map(_BUILDS_NOTHING.match, arguments)
+    )
+
+
+def caches(unit: Unit) -> Iterator[Cache]:
+    """actions/cache saves when the job ends, and actions/cache/save at once."""
+    names = [action_name(step) for step in unit.steps]
+    savers = [position for position, name in enumerate(names) if name in ("actions/cache", "actions/cache/save")]
+    conditions = [paths_in(step.condition.written) for step in unit.steps] if savers else []
+    for position in savers[:MAX_CACHES]:
+        saver = unit.steps[position]
+        path = _text(given(saver, "path"))
+        hits = {
+            ("steps", step.id.lower(), "outputs", "cache-hit")
+            for step, name in zip(unit.steps, names, strict=True)
+            if step is saver or (name == "actions/cache/restore" and _text(given(step, "path")) == path)
+        }
+        before = range(position + 1, len(names)) if names[position] == "actions/cache" else range(position)
+        on_miss = {index for index in before if conditions[index] & hits}
+        folders = _folders(path)
+        fillers = [index for index in before if index in on_miss or _names_any(unit.steps[index], folders)]
+        yield Cache(saver, position, sorted(on_miss), fillers)
+
+
+def _folders(path: str) -> set[str]:
+    """A compiler's or package manager's own cache is sound after a failed build, so those are left out."""
+    return {line.strip("/* ").rpartition("/")[2] for line in path.splitlines() if "cache" not in line.lower()} - {""}
+
+
+def _names_any(step: Step, folders: set[str]) -> bool:
+    text = f"{script_of(step)} {_text(step.node.get('working-directory'))}"
+    return not folders.isdisjoint(re.findall(r"[\w.-]+", text))
+
+
+def _text(node: Node | None) -> str:
+    return node.text if isinstance(node, Scalar | Template) else ""

@@ -1,0 +1,114 @@
+"""Check one file with every rule."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from itertools import islice
+
+from bringup.check.rules import (
+    action_inputs,
+    comparisons,
+    conditions,
+    injection,
+    lost_digits,
+    references,
+    secrets,
+    shared_cache,
+    swallowed_failure,
+    unreachable,
+)
+from bringup.check.silencing import silenced_codes
+from bringup.check.subject import FindAction, Subject, Unit, warning
+from bringup.workflow.action import Composite, parse_action
+from bringup.workflow.calls import Loader, link
+from bringup.workflow.model import Input, Job, Step, Workflow
+from bringup.workflow.nodes import Node, Table
+from bringup.workflow.parser import read_workflow
+from bringup.workflow.source import Position, Problem, Problems, Source, WorkflowError, in_order
+
+MAX_WARNINGS = 100  # of one rule in one file
+
+RULES = (
+    action_inputs,
+    comparisons,
+    conditions,
+    injection,
+    lost_digits,
+    references,
+    secrets,
+    shared_cache,
+    swallowed_failure,
+    unreachable,
+)
+
+
+def check_workflow(source: Source, load: Loader, find_action: FindAction) -> list[Problem]:
+    """All the problems of a workflow, and the errors of the workflows that it calls."""
+    problems = Problems()
+    workflow = read_workflow(source, problems)
+    faulty = _faulty_parts(workflow, problems)
+    workflow = link(workflow, load, problems, callees_required=False)
+    units = {"": _unit(None, (), _all_but("jobs", workflow.node), intact="on" not in faulty)}
+    for job in workflow.jobs.values():
+        units[job.id.lower()] = _unit(job, job.steps, _all_but("steps", job.node), f"jobs.{job.id}" not in faulty)
+    known = units[""].intact and bool(workflow.triggers)
+    events = workflow.triggers.keys() if known and "workflow_call" not in workflow.triggers else None
+    subject = Subject(workflow, units, events, _inputs(workflow) if known else None, cache(find_action))
+    return _with_warnings(source, subject, problems)
+
+
+def check_action(source: Source, find_action: FindAction) -> list[Problem]:
+    try:
+        action = parse_action(source)
+    except WorkflowError as error:
+        return error.problems
+    steps = action.runs.steps if isinstance(action.runs, Composite) else ()
+    values = [*action.outputs.values(), *(declared.default for declared in action.inputs.values())]
+    inputs = {name.lower(): Input(Position(source), name, "string", False, None, ()) for name in action.inputs}
+    unit = _unit(None, steps, filter(None, values), intact=True)
+    return _with_warnings(source, Subject(None, {"": unit}, None, inputs, cache(find_action)), [])
+
+
+def _with_warnings(source: Source, subject: Subject, problems: list[Problem]) -> list[Problem]:
+    silenced = silenced_codes(source.text)
+
+    def is_wanted(problem: Problem) -> bool:
+        if problem.severity == "error":
+            return True
+        return problem.at.source == source and problem.code not in silenced.get(problem.at.line, ())
+
+    found = list(filter(is_wanted, problems))
+    for rule in RULES:
+        warnings = list(islice(filter(is_wanted, rule.check(subject)), MAX_WARNINGS + 1))
+        if len(warnings) > MAX_WARNINGS:
+            cause = f"there are more than {MAX_WARNINGS} warnings of the kind '{warnings[-1].code}'"
+            warnings[-1] = warning(warnings[-1].at, "limit", cause, "mend those above to see the rest")
+        found += warnings
+    return in_order(found)
+
+
+def _unit(job: Job | None, steps: tuple[Step, ...], outside_steps: Iterable[Node], intact: bool) -> Unit:
+    ids = {step.id.lower(): position for position, step in enumerate(steps)}
+    return Unit(job, steps, ids, tuple(outside_steps), intact)
+
+
+def _all_but(name: str, table: Table) -> Iterator[Node]:
+    return (value for key, value in table.entries() if key.value != name)
+
+
+def _faulty_parts(workflow: Workflow, problems: Problems) -> set[str]:
+    """The top-level keys and the jobs, as "jobs.ID", under which there is an error."""
+    starts = [(key.at, key.value) for key, _ in workflow.node.entries()]
+    starts = sorted(starts + [(job.at, f"jobs.{job.id}") for job in workflow.jobs.values()])
+    errors = [problem.at for problem in problems if problem.severity == "error"]
+    return {starts[bisect_right(starts, at, key=lambda start: start[0]) - 1][1] for at in errors if starts}
+
+
+def _inputs(workflow: Workflow) -> Mapping[str, Input]:
+    """By lower-case name. One that two triggers declare with different types can hold anything."""
+    inputs: dict[str, Input] = {}
+    for declared in (declared for trigger in workflow.triggers.values() for declared in trigger.inputs.values()):
+        earlier = inputs.setdefault(declared.name.lower(), declared)
+        if earlier.type != declared.type:
+            inputs[declared.name.lower()] = declared._replace(type="", options=())
+    return inputs

@@ -1,0 +1,1 @@
+"""One file per rule. Each has a function `check`, which gets a Subject and yields warnings."""

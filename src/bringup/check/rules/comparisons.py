@@ -1,0 +1,57 @@
+"""A comparison with a constant that the other side can never have."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from bringup.check.domains import spelt, why_never, why_no_ref
+from bringup.check.reads import ANY, Read, as_read, locate, parts
+from bringup.check.subject import Site, Subject, warning
+from bringup.expressions.json_text import from_json
+from bringup.expressions.tree import Call, Expression, Literal, Operation
+from bringup.expressions.values import ExpressionError, Value, is_primitive, to_string
+from bringup.workflow.source import Problem
+
+CODE = "constant-comparison"
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    for site in subject.sites():
+        yield from check_site(subject, site)
+
+
+def check_site(subject: Subject, site: Site) -> Iterator[Problem]:
+    template = site.template
+    tests = [(piece, node, *test) for piece, node in parts(template) for test in equalities(node)]
+    # Some write `x == true || x == 'true'`, to be right whatever the type is.
+    booleans = {(read.path, to_string(value), type(value)) for _, _, read, value in tests}
+    for piece, node, read, value in tests:
+        if {(read.path, to_string(value), str), (read.path, to_string(value), bool)} <= booleans:
+            continue
+        if reason := why_never(subject, site.unit, read, value):
+            if isinstance(node, Operation):
+                verdict = "never holds" if node.operator == "==" else "always holds"
+                cause = f"{read} {node.operator} {spelt(value)} {verdict}"
+            else:
+                cause = f"{read} is never {spelt(value)}"
+            yield warning(locate(template, piece, read), CODE, f"{cause}: {reason}")
+    for piece, node in parts(template):
+        match node:
+            case Call("startswith", (whole, Literal(str(start)))) if ref := as_read(whole):
+                if ref.path == ("github", "ref") and (reason := why_no_ref(start, whole=False)):
+                    yield warning(
+                        locate(template, piece, ref), CODE, f"{ref} never starts with {spelt(start)}: {reason}"
+                    )
+
+
+def equalities(node: Expression) -> Iterator[tuple[Read, Value]]:
+    """What this one node compares with a constant, and that constant."""
+    match node:
+        case Operation("==" | "!=", (other, Literal(value)) | (Literal(value), other)) if read := as_read(other):
+            yield read, value
+        case Call("contains", (other, Literal(value))) if (read := as_read(other)) and read.path[1:2] == (ANY,):
+            if read.path[0] != "matrix":
+                yield read, value
+        case Call("contains", (Call("fromjson", (Literal(str(text)),)), other)) if read := as_read(other):
+            with suppress(ExpressionError):
+                if isinstance(values := from_json(text), list):
+                    yield from ((read, value) for value in values if is_primitive(value))

@@ -1,0 +1,62 @@
+"""A condition that is always true by its form alone."""
+
+import re
+from collections.abc import Iterator
+
+from bringup.check.domains import spelt
+from bringup.check.reads import as_read
+from bringup.check.subject import Subject, warning
+from bringup.expressions.tree import Call, Expression, Literal, Operation
+from bringup.expressions.values import equal
+from bringup.workflow.nodes import Template
+from bringup.workflow.source import Problem
+
+CODE = "constant-condition"
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    for template in (site.template for site in subject.sites() if site.template.shape.is_condition):
+        piece = template.embedded[0]
+        if _has_text_outside(template):
+            cause = "this condition is always true: with text outside its ${{ }}, it is a string that is not empty"
+            yield warning(template.at, CODE, cause, "put all of it inside one ${{ }}, or write none")
+        elif piece.offset and template.text.endswith("\n"):
+            cause = (
+                "the block adds a line end after ${{ }}, so the condition is always true wherever that is not trimmed"
+            )
+            yield warning(template.at, CODE, cause, "start the block with |- or >-, or remove the ${{ }}")
+        else:
+            for choice in _choices(piece.tree):
+                if fault := _why_always(choice):
+                    yield warning(template.at.within(template.text, piece.offset + choice.offset), CODE, *fault)
+
+
+def _has_text_outside(template: Template) -> bool:
+    match template.tree:
+        case Call("format", (Literal(pattern), *_)) if template.tree is not template.embedded[0].tree:
+            return bool(re.sub(r"\{[0-9]+\}", "", pattern))
+    return False
+
+
+def _choices(node: Expression) -> Iterator[Operation]:
+    """The chains of `||` whose truth counts, as against those that pick a value."""
+    if isinstance(node, Operation) and node.operator in ("!", "&&", "||"):
+        if node.operator == "||":
+            yield node
+        for operand in node.operands:
+            yield from _choices(operand)
+
+
+def _why_always(choice: Operation) -> tuple[str, str] | None:
+    unequal: dict[tuple[str, ...], Literal] = {}
+    for operand in choice.operands:
+        match operand:
+            case Literal(str(word)) if word:
+                cause = f"this || is always true, since the string {spelt(word)} stands alone in it"
+                return cause, "repeat the comparison for each value"
+            case Operation("!=", (other, Literal() as constant)) if (read := as_read(other)) and "*" not in read.path:
+                first = unequal.setdefault(read.path, constant).value
+                if isinstance(first, str) and isinstance(constant.value, str) and not equal(first, constant.value):
+                    cause = f"this || is always true: {read} cannot be both {spelt(first)} and {spelt(constant.value)}"
+                    return cause, "did you mean &&?"
+    return None

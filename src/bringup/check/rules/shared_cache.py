@@ -1,0 +1,67 @@
+"""Several legs that each make the same long build, and race to save it under one key."""
+
+from collections.abc import Iterator
+
+from bringup.check.builds import Cache, caches, compiles
+from bringup.check.legs import Leg, described, legs_of
+from bringup.check.reach import MAX_WORK, Reach
+from bringup.check.reads import ANY, names_in, paths_in
+from bringup.check.scripts import commands, script_of
+from bringup.check.subject import Subject, Unit, entry, given, listed, title, warning
+from bringup.expressions.tree import Call, walk
+from bringup.workflow.nodes import Node, Table, templates
+from bringup.workflow.source import Problem
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    budget = MAX_WORK
+    for unit in subject.units.values():
+        reach = None
+        for cache in caches(unit) if unit.matrix and budget > 0 else ():
+            build = next((at for at in cache.on_miss if any(map(compiles, commands(script_of(unit.steps[at]))))), None)
+            if build is not None:
+                reach = reach or Reach(unit, legs_of(unit), budget)
+                yield from _check_cache(reach, cache, build)
+        budget = reach.budget if reach else budget
+
+
+def _check_cache(reach: Reach, cache: Cache, build: int) -> Iterator[Problem]:
+    unit, key = reach.unit, given(cache.saver, "key")
+    deciding = _deciding_nodes(unit, cache)
+    in_key = names_in("matrix", *deciding)
+    if not key or not unit.job or ANY in in_key or "job-index" in names_in("strategy", *deciding):
+        return
+    alike: dict[str, list[int]] = {}
+    for index, leg in enumerate(reach.legs):
+        if index not in reach.skipped[cache.position] and index not in reach.skipped[build]:
+            alike.setdefault(_part(leg, in_key), []).append(index)
+    rivals = max(alike.values(), key=len, default=[])
+    if len(rivals) < 2 or reach.budget <= 0:
+        return
+    step = unit.steps[build]
+    cause = f"{described(rivals, reach.legs)} have the same key here, so each runs {title(step)} and only one can save"
+    used = sorted(names_in("matrix", step.node.get("run"), step.env))
+    if differing := [name for name in used if len({_part(reach.legs[leg], {name}) for leg in rivals}) > 1]:
+        names = listed([f"matrix.{name}" for name in differing])
+        yield warning(key.at, "shared-cache-key", cause, f"their builds differ, so add {names} to the key")
+    elif not (isinstance(unit.job.strategy, Table) and unit.job.strategy.constant("max-parallel") == 1):
+        yield warning(key.at, "shared-cache-key", cause, "build it once, in a job that this one needs")
+
+
+def _deciding_nodes(unit: Unit, cache: Cache) -> list[Node | None]:
+    """All through which a value of the matrix can change the key or the path."""
+    nodes = [given(cache.saver, "key"), given(cache.saver, "path")]
+    if not unit.job:
+        return nodes
+    for name in sorted(names_in("env", *nodes))[:20]:
+        nodes += [entry(cache.saver.env, name), entry(unit.job.env, name)]
+    contexts = {path[0] for path in paths_in(*nodes)}
+    trees = (part for node in nodes for template in templates(node) for part in walk(template.tree))
+    if contexts & {"env", "steps"} or any(isinstance(part, Call) and part.function == "hashfiles" for part in trees):
+        nodes += [unit.job.env, *(step.node for step in unit.steps[: cache.position] if step is not cache.saver)]
+    return [*nodes, unit.job.runs_on, unit.job.container]
+
+
+def _part(leg: Leg, keys: set[str]) -> str:
+    """A text that is the same for the legs that agree on these keys."""
+    return repr(sorted((key.lower(), repr(value)) for key, value in leg.items() if key.lower() in keys))

@@ -1,0 +1,93 @@
+"""A step that no leg reaches, and legs that skip a step only because the steps that it tests never run there."""
+
+from collections.abc import Iterator
+
+from bringup.check.legs import described, legs_of
+from bringup.check.reach import MAX_WORK, SUCCEEDED, Reach, is_switched_off
+from bringup.check.reads import paths_in
+from bringup.check.rules import comparisons, references
+from bringup.check.subject import Site, Subject, listed, title, warning
+from bringup.workflow.source import Problem
+
+
+def check(subject: Subject) -> Iterator[Problem]:
+    budget = MAX_WORK
+    # A step that an alias repeats may be there for another job.
+    first_units = {site.template.at: site.unit for site in subject.sites()}
+    for unit in subject.units.values():
+        if not (legs := legs_of(unit) if unit.steps and budget > 0 else []):
+            continue
+        reach = Reach(unit, legs, budget)
+        explained: set[int] = set()
+        for position, step in enumerate(unit.steps):
+            written = step.condition.written
+            if not written or position in explained or first_units[written.at] is not unit:
+                continue
+            if len(reach.skipped[position]) == len(legs):
+                followers = _followers(reach, position, reach.skipped[position])
+                if not _has_other_cause(subject, Site(written, unit, position)):
+                    yield _on_no_leg(reach, position, followers)
+                explained.update(followers)
+            elif stranded := _stranded(reach, position):
+                followers = _followers(reach, position, stranded)
+                yield _on_some_legs(reach, position, stranded, followers)
+                explained.update(followers)
+        budget = reach.budget
+
+
+def _has_other_cause(subject: Subject, site: Site) -> bool:
+    """It is switched off on purpose, or another rule names the fault in its condition."""
+    return is_switched_off(site.template.tree) or any(
+        problem for rule in (comparisons, references) for problem in rule.check_site(subject, site)
+    )
+
+
+def _stranded(reach: Reach, position: int) -> set[int]:
+    """The legs that skip the step because it waits for the success of steps that never run on them.
+
+    A step that simply follows one other step to the same legs is meant to. A gap shows where the condition offers
+    several steps and none runs, or where other legs run the step without those that it tests.
+    """
+    paths = paths_in(reach.unit.steps[position].condition.written)
+    outcomes = {path[1] for path in paths if path[0] == "steps" and path[2:] in (("outcome",), ("conclusion",))}
+    if not outcomes:
+        return set()
+    absent = [outcomes.intersection(reach.absent(position, leg)) for leg in range(len(reach.legs))]
+    dispensable = {frozenset(names) for leg, names in enumerate(absent) if leg not in reach.skipped[position]}
+    stranded = set()
+    for leg in reach.skipped[position] if reach.budget > 0 else ():
+        enough = [name for name in absent[leg] if reach.can_run(position, leg, {name: SUCCEEDED})]
+        if len(enough) > 1 or (enough and absent[leg] in dispensable and "matrix" in {path[0] for path in paths}):
+            stranded.add(leg)
+    return stranded if reach.budget > 0 else set()
+
+
+def _followers(reach: Reach, root: int, legs: set[int]) -> list[int]:
+    """The later steps that test the root, or one of its followers, and are skipped on the same legs."""
+    chain = {root}
+    for position in range(root + 1, len(reach.skipped)):
+        if not chain.isdisjoint(reach.tested[position].values()) and legs <= reach.skipped[position]:
+            chain.add(position)
+    return sorted(chain - {root})
+
+
+def _on_no_leg(reach: Reach, position: int, followers: list[int]) -> Problem:
+    step = reach.unit.steps[position]
+    cause = f"{title(step)} never runs: its condition is false on every leg{_consequence(reach, followers)}"
+    return warning(step.condition.at, "unreachable-step", cause, "add the leg that it is for, or remove it")
+
+
+def _on_some_legs(reach: Reach, position: int, legs: set[int], followers: list[int]) -> Problem:
+    step = reach.unit.steps[position]
+    absent = sorted({reach.tested[position][name] for leg in legs for name in reach.absent(position, leg)})
+    tested = listed([f"'{reach.unit.steps[earlier].id}'" for earlier in absent])
+    cause = (
+        f"{title(step)} is always skipped on {described(legs, reach.legs)}: it tests the outcome of {tested},"
+        f" which never run{'s' * (len(absent) == 1)} there{_consequence(reach, followers)}"
+    )
+    return warning(step.condition.at, "skipped-legs", cause, "test for != 'failure' instead, or exclude those legs")
+
+
+def _consequence(reach: Reach, followers: list[int]) -> str:
+    names = listed([title(reach.unit.steps[position]) for position in followers[:200]])
+    return f", so {names} {'is' if len(followers) == 1 else 'are'} skipped too" if followers else ""
