@@ -4,12 +4,10 @@ import os
 from collections.abc import Collection
 
 from bringup.forge.git import Git
-from bringup.forge.objects import Objects, read_shallow
-from bringup.forge.origin import HEADS, Listing, Ref, shelf_name
+from bringup.forge.objects import Objects, list_packs, read_shallow
+from bringup.forge.origin import HEADS, TRACKING, Listing, Ref, shelf_name
 from bringup.forge.shelf import MIRRORS, Shelf
 from bringup.host.stop import Stop
-
-_TRACKING = "refs/remotes/origin/"
 
 
 class Clone:
@@ -22,8 +20,7 @@ class Clone:
         self.key = shelf_name(self._folder.removesuffix("/.git"))
 
         objects = os.path.join(self._folder, "objects")
-        packs = os.path.join(objects, "pack")
-        partial = os.path.isdir(packs) and any(name.endswith(".promisor") for name in os.listdir(packs))
+        partial = any(name.endswith(".promisor") for name in list_packs(objects))
         self._objects = Objects((objects,), read_shallow(self._folder), object_format, partial)
         self.extent = repr((sorted(self._objects.shallow), partial))
 
@@ -37,19 +34,22 @@ class Clone:
 
     def listing(self, *wanted: str) -> Listing:
         """The refs that the server would have if every local branch were pushed, except those that are only behind."""
-        refs, head = dict[str, Ref](), ""
+        refs = dict[str, Ref]()
         fields = "--format=%(refname) %(objectname) %(*objectname) %(symref)"
         for line in self._git("for-each-ref", fields).split("\n")[:-1]:
             name, object_id, peeled, target = line.split(" ")
-            if name == f"{_TRACKING}HEAD":
-                head = target.replace(_TRACKING, HEADS, 1)
-            elif name.startswith(_TRACKING):  # these sort after the local branches
-                branch = name.replace(_TRACKING, HEADS, 1)
+            if target:
+                continue
+            if name.startswith(TRACKING):  # these sort after the local branches
+                branch = name.replace(TRACKING, HEADS, 1)
                 if branch not in refs or self._is_behind(refs[branch].id, object_id):
                     refs[branch] = Ref(object_id, object_id)
             else:
                 refs[name] = Ref(object_id, peeled or object_id)
-        return Listing(refs, head)
+        return Listing(refs)
+
+    def default_branch(self) -> str:
+        return self._git.ask("symbolic-ref", "--quiet", f"{TRACKING}HEAD").replace(TRACKING, HEADS, 1)
 
     def objects(self, tips: Collection[str], depth: int) -> Objects:
         return self._objects

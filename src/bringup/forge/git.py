@@ -38,6 +38,8 @@ _UNATTENDED = {
     "LANGUAGE": "en",  # some of git's messages are matched
     "SSH_ASKPASS_REQUIRE": "never",
 }
+# Without it, glibc returns zlib's buffers to the kernel after every object, which doubles the time of packing.
+_TUNING = {"MALLOC_TOP_PAD_": str(4 << 20)}
 _CLEAN_UP_SECONDS = 1
 
 
@@ -86,7 +88,7 @@ class Git(NamedTuple):
 
     def _environment(self) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
-        env = {**inherited, **_UNATTENDED, **self.env}
+        env = {**_TUNING, **inherited, **_UNATTENDED, **self.env}
         if self.settings:
             quoted = " ".join("'" + setting.replace("'", r"'\''") + "'" for setting in self.settings)
             env["GIT_CONFIG_PARAMETERS"] = f"{env.get('GIT_CONFIG_PARAMETERS', '')} {quoted}".lstrip()

@@ -7,6 +7,7 @@ and the state is replaced at a stroke. So reading needs no lock, and a killed fe
 import json
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 from bringup.errors import BringupError
@@ -51,6 +52,12 @@ class Mirror:
 
     def listing(self, *wanted: str) -> Listing:
         return self._network.answers.get((self.key, wanted), self._stop, lambda: self._list_or_recall(wanted))
+
+    def default_branch(self) -> str:
+        if not self._read().known.head:
+            with suppress(BringupError):
+                self.remember(Listing({}, self.listing("HEAD").head))
+        return self._read().known.head
 
     def objects(self, tips: Collection[str], depth: int) -> Objects:
         if not self._holds(state := self._read(), tips, depth):

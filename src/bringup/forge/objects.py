@@ -61,6 +61,12 @@ def object_format(object_id: str) -> str:
     return "sha256" if len(object_id) == 64 else "sha1"
 
 
+def list_packs(objects_folder: str) -> list[str]:
+    """The names of the packs, and of the files that go with them."""
+    packs = os.path.join(objects_folder, "pack")
+    return os.listdir(packs) if os.path.isdir(packs) else []
+
+
 def read_shallow(git_folder: str) -> frozenset[str]:
     try:
         with open(os.path.join(git_folder, "shallow"), encoding="ascii") as file:

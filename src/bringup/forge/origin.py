@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from bringup.forge.objects import Objects
 
-HEADS, TAGS = "refs/heads/", "refs/tags/"
+HEADS, TAGS, TRACKING = "refs/heads/", "refs/tags/", "refs/remotes/origin/"
 
 
 class Ref(NamedTuple):
@@ -17,13 +17,16 @@ class Ref(NamedTuple):
 
 class Listing(NamedTuple):
     refs: Mapping[str, Ref]  # by the full names that the server has
-    head: str = ""  # the full name of the default branch
+    head: str = ""  # the full name of the default branch, if a server was asked for "HEAD"
     note: str = ""  # for the log, when the answer may be out of date
 
 
 class Origin(Protocol):
     def listing(self, *wanted: str) -> Listing:
-        """All branches and tags, and those of the `wanted` refs that exist; "HEAD" asks for the default branch."""
+        """All branches and tags, and those of the `wanted` refs that exist."""
+
+    def default_branch(self) -> str:
+        """Its full name when it was last seen, or "" if that cannot be learnt."""
 
     def objects(self, tips: Collection[str], depth: int) -> Objects:
         """A store with `depth` commits of history behind each tip (0: all of it), or with as many as there are."""

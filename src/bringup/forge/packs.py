@@ -6,14 +6,13 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from bringup.forge.git import lines
-from bringup.forge.objects import walk_history, write_text
+from bringup.forge.objects import list_packs, walk_history, write_text
 from bringup.forge.origin import Origin, digest
 from bringup.forge.shelf import PACKS, Shelf
 from bringup.host.stop import Stop
 
 KEPT_PER_REPOSITORY = 8
-# Stored deltas are reused but none are sought, and what must be compressed anew is compressed lightly.
-_PACK_OBJECTS = "pack-objects --quiet --revs --delta-base-offset --window=0 --compression=1"
+_PACK_OBJECTS = "pack-objects --quiet --revs --delta-base-offset --window=0"  # reuse deltas, but seek no new ones
 _SETTINGS = "core.fsync=none", "pack.packSizeLimit=0", "pack.useBitmaps=false", "pack.writeReverseIndex=false"
 
 
@@ -42,9 +41,11 @@ def ready_pack(
         history = walk_history(git, objects, tips, depth)
 
         os.mkdir(packs := os.path.join(folder, "pack"))
-        missing = ["--missing=allow-any"] if objects.partial else []
+        # Packed objects are copied as they are. A store that git has never packed is small, and not worth compressing.
+        options = [f"--compression={1 if list_packs(objects.folders[0]) else 0}"]
+        options += ["--missing=allow-any"] if objects.partial else []
         wanted = lines([*(f"--shallow {commit}" for commit in history.shallow), *tips, *tags])
-        git.using(*_SETTINGS)(*_PACK_OBJECTS.split(), *missing, os.path.join(packs, "pack"), stdin=wanted)
+        git.using(*_SETTINGS)(*_PACK_OBJECTS.split(), *options, os.path.join(packs, "pack"), stdin=wanted)
         sizes = {file: os.path.getsize(os.path.join(packs, file)) for file in os.listdir(packs)}
         facts = [sizes, sorted(history.shallow), history.is_cut_short, objects.partial]
         write_text(os.path.join(folder, "pack.json"), json.dumps(facts))

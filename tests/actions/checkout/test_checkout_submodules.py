@@ -49,6 +49,17 @@ def test_they_are_laid_out_as_git_does_and_reset_by_a_second_checkout(new_job):
     job.git("submodule", "update", "--init", "--recursive", "--no-fetch")
 
 
+@pytest.mark.parametrize("depth", [0, 1])
+def test_the_job_can_move_one_to_its_newest_commit(new_job, hub, depth):
+    commit(hub / "octo/lib", {"lib.c": "newer"})
+    job = new_job()
+    job.checkout(submodules=True, fetch_depth=depth)
+    assert job.read("third/lib/lib.c") == "lib"
+    job.git("submodule", "update", "--remote")
+    assert job.read("third/lib/lib.c") == "newer"
+    assert git(job.workspace / "third/lib", "rev-parse", "--abbrev-ref", "main@{upstream}") == "origin/main"
+
+
 def test_the_users_own_come_with_their_work_and_no_network(new_job, project, hub):
     git(project, "config", "remote.origin.url", "https://github.com/octo/project")
     configure(f"url.file://{hub}/other.insteadOf", "git@github.com:other")

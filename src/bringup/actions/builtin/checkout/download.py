@@ -7,10 +7,8 @@ from bringup.actions.builtin.checkout.settings import Settings
 from bringup.actions.builtin.checkout.target import Target
 from bringup.actions.invocation import Invocation
 from bringup.forge.objects import walk_history
-from bringup.forge.origin import HEADS, TAGS, Listing, Ref
+from bringup.forge.origin import HEADS, TAGS, TRACKING, Listing, Ref
 from bringup.forge.packs import Pack, ready_pack
-
-ORIGIN = "refs/remotes/origin/"
 
 
 class Download(NamedTuple):
@@ -48,7 +46,7 @@ def download(step: Invocation, settings: Settings, target: Target) -> Download:
 
 
 def local_name(ref: str) -> str:
-    for remote, local in (HEADS, ORIGIN), ("refs/pull/", "refs/remotes/pull/"):
+    for remote, local in (HEADS, TRACKING), ("refs/pull/", "refs/remotes/pull/"):
         if ref.startswith(remote):
             return local + ref.removeprefix(remote)
     return ref

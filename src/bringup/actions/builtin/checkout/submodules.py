@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 
+from bringup.actions.builtin.checkout.download import local_name
 from bringup.actions.builtin.checkout.populate import populate
 from bringup.actions.builtin.checkout.settings import Settings, host_of
 from bringup.actions.builtin.checkout.target import Target
@@ -11,6 +12,7 @@ from bringup.actions.invocation import Invocation
 from bringup.errors import BringupError
 from bringup.forge.clone import Clone
 from bringup.forge.git import Git
+from bringup.forge.origin import HEADS
 from bringup.forge.remote import Remote
 from bringup.forge.snapshot import GITLINK, Snapshot, read_index
 from bringup.forge.urls import parse_url
@@ -38,6 +40,7 @@ def check_out_submodules(parent: Workspace, settings: Settings, target: Target, 
             name=path, url=url, fetch_tags=False, clean=False, sparse=(), filter="", ref="", commit=commits[path]
         )
         populate(workspace, own_settings, own_target, own_remote)
+        _add_default_branch(workspace, own_target)
         if settings.nested_submodules:
             yield from check_out_submodules(workspace, own_settings, own_target, own_remote)
         yield workspace
@@ -65,6 +68,15 @@ def _check_place(workspace: Workspace, parent: Workspace, name: str) -> None:
     ):
         cause = f"the submodule '{name}' at '{relative}' would be written outside its own folder"
         raise BringupError(cause, "give it a plain name and path in .gitmodules")
+
+
+def _add_default_branch(workspace: Workspace, target: Target) -> None:
+    """A clone has one, and `git submodule update --remote` needs it. Unless it was fetched, it is put at the commit."""
+    if target.snapshot.head and (branch := target.origin.default_branch()):
+        git, tracking = workspace.git, local_name(branch)
+        git.ask("update-ref", tracking, target.snapshot.head, "")
+        git.ask("symbolic-ref", local_name(f"{HEADS}HEAD"), tracking)
+        git.ask("branch", "--track", "--", branch.removeprefix(HEADS), tracking)
 
 
 def _fetch_url(url: str, settings: Settings, step: Invocation) -> str:
