@@ -105,7 +105,7 @@ def hash_files(patterns: Sequence[str], machine: Machine, stop: Stop) -> str:
     if follow_links and patterns[0].lower() != _FOLLOW_LINKS:
         raise BringupError(f"hashFiles has no option '{patterns[0]}'", f"its one option is '{_FOLLOW_LINKS}'")
     call = f"hashFiles('{', '.join(patterns)}')"
-    limit = Stop(_HASH_SECONDS, parent=stop)
+    limit = Stop(_HASH_SECONDS, stop)
     digests = []
     try:
         for path in Glob(patterns[follow_links:], machine, follow_links=follow_links).matches(limit):

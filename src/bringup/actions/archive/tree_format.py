@@ -19,10 +19,10 @@ from bringup.host.stop import Stop
 from bringup.host.system import core_count
 from bringup.store.blobs import Damaged
 
-_PACK_BYTES = 2 << 20
+_PACK_BYTES = 1 << 20
 _MAX_FRAME_BYTES = 1 << 30  # the list of some ten million members
 _MAX_WORKERS = 16  # each has up to three packs in memory
-_LEVEL = -3  # the disk is near: on object files this is twice as fast as zstd's default, and 1.4 times the size
+_LEVEL = -5  # the disk is near: object files shrink to about a half, where the much slower default reaches a third
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")

@@ -21,9 +21,15 @@ def _restore(step: Invocation, keys_found: MutableMapping[str, str]) -> None:
     keys_found["cache-primary-key"] = key
     keys = [key, *step.lines("restore-keys")]
     check_keys(keys)
-    entry = step.services.cache.find(keys, _version(step))
     lookup_only = step.inputs["lookup-only"].lower() == "true"
-    if entry is None or not (lookup_only or _unpack(step, entry)):
+    try:
+        entry = step.services.cache.find(keys, _version(step))
+        if entry and not lookup_only:
+            _unpack(step, entry)
+    except (BringupError, OSError) as error:
+        step.log.warning(f"Failed to restore: {error}")
+        entry = None
+    if entry is None:
         if step.inputs["fail-on-cache-miss"].lower() == "true":
             raise BringupError(f"failed to restore cache entry, and fail-on-cache-miss is set (input key: {key})")
         step.log.info(f"Cache not found for input keys: {', '.join(keys)}")
@@ -33,7 +39,7 @@ def _restore(step: Invocation, keys_found: MutableMapping[str, str]) -> None:
     step.log.info(f"Cache {'found and can be restored' if lookup_only else 'restored'} from key: {entry.key}")
 
 
-def _unpack(step: Invocation, entry: CacheEntry) -> bool:
+def _unpack(step: Invocation, entry: CacheEntry) -> None:
     from bringup.actions.archive.tree_reader import unpack_tree
 
     step.log.info(_size(entry))
@@ -42,12 +48,7 @@ def _unpack(step: Invocation, entry: CacheEntry) -> bool:
             unpack_tree(archive, [step.machine.reach(root) for root in _glob(step).search_paths], step.stop)
     except Damaged as error:
         step.services.cache.drop(entry)
-        step.log.warning(f"Failed to restore: the entry {entry.key} is damaged, and has been dropped: {error}")
-    except (BringupError, OSError) as error:
-        step.log.warning(f"Failed to restore: {error}")
-    else:
-        return True
-    return False
+        raise BringupError(f"the entry {entry.key} is damaged, and has been dropped: {error}") from error
 
 
 def _save_unless_hit(step: Invocation) -> None:
