@@ -158,6 +158,13 @@ def test_a_bad_download(job, inputs, message):
         download(job, 8, **inputs)
 
 
+def test_a_download_does_not_replace_a_file_with_its_target(job):
+    upload(job, "x", "f")
+    with pytest.raises(BringupError, match="is not a folder"):
+        job.uses("download-artifact@v4", path="x/f")
+    assert read_files(job.workspace) == {"x/f": "f"}
+
+
 def test_a_download_from_another_run(job, database, tmp_path):
     upload(job, "x", "f")
     assert download(Job(database, tmp_path / "later"), name="x", run_id=job.run_id) == {"f": "f"}

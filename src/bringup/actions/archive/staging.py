@@ -22,6 +22,8 @@ class Staging:
         """With `enter`, a target that is a folder, or a link to one, is filled. Otherwise it may be replaced."""
         self._base = target if enter else os.path.dirname(target)
         while not os.path.isdir(self._base):
+            if os.path.lexists(self._base):
+                raise BringupError(f"{self._base} is not a folder", "remove it first, or choose another path")
             self._base = os.path.dirname(self._base)
         self._scratch = tempfile.mkdtemp(prefix=".bringup-", dir=self._base)
         self.path = os.path.normpath(os.path.join(self._scratch, os.path.relpath(target, self._base)))
