@@ -3,7 +3,7 @@
 import os
 import re
 from binascii import b2a_base64
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from bringup.errors import BringupError
@@ -13,6 +13,7 @@ from bringup.forge.urls import parse_url, without_credentials
 from bringup.host.stop import Stop
 
 _ATTEMPTS = 3
+_NETWORK_VARIABLES = r"(?i)(https?|all|no)_proxy|GIT_SSL_\w+|SSL_CERT_(FILE|DIR)|SSH_AUTH_SOCK"
 _INTERRUPTED = r"early EOF|RPC failed|Connection reset|unexpected disconnect|returned error: 50\d"
 _REFUSED = (
     r"could not read (Username|Password)|Authentication failed|returned error: 40[134]|Permission denied"
@@ -39,6 +40,7 @@ class Remote(NamedTuple):
     url: str
     credentials: Credentials = Credentials()
     say: Callable[[str], None] = lambda _: None  # tells the log of what may take long
+    env: Mapping[str, str] = {}  # a step's; only its proxy, certificates and SSH agent count
 
     def __str__(self) -> str:
         return without_credentials(self.url)
@@ -60,7 +62,8 @@ class Remote(NamedTuple):
 
     def run(self, git: Git, *arguments: str, stdin: str = "") -> str:
         """Run a command that reaches the server: with the token, and if that is refused, as the user."""
-        git = git.using("protocol.version=2", "http.lowSpeedLimit=1", "http.lowSpeedTime=300")
+        env = {name: value for name, value in self.env.items() if re.fullmatch(_NETWORK_VARIABLES, name)}
+        git = git.using("protocol.version=2", "http.lowSpeedLimit=1", "http.lowSpeedTime=300", **env)
         if not parse_url(self.url):
             git = git.using(GIT_PROTOCOL_FROM_USER="0")  # git's own rule for a submodule that names a folder
         if self.credentials.ssh_command:

@@ -30,12 +30,12 @@ class Job:
             reach=lambda path: str(folder / Path(path).relative_to(root)),
         )
 
-    def checkout(self, major=4, **inputs):
+    def checkout(self, major=4, env=None, **inputs):
         say = self.lines.append
         log = SimpleNamespace(info=say, debug=say, warning=say, mask=self.masked.append)
         given = {**CHECKOUT.inputs, **{name.replace("_", "-"): str(value) for name, value in inputs.items()}}
         services = SimpleNamespace(sources=self.sources)
-        step = Invocation(major, given, self.github, {}, {}, {}, log, Stop(60), self.machine, services)
+        step = Invocation(major, given, self.github, env or {}, {}, {}, log, Stop(60), self.machine, services)
         CHECKOUT.main(step)
         return step
 

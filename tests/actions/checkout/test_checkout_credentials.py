@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import threading
 from base64 import b64encode
@@ -62,6 +63,15 @@ def test_it_need_not_be_lent(new_job, private):
     job.checkout(6, token="sesame", persist_credentials=False, **private)
     assert job.read("plans") == "secret"
     assert not holds(job.workspace.parent, BASIC)
+
+
+def test_the_steps_proxy_settings_count(new_job, private, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(BringupError, match="check the network and the proxy"):
+            new_job().checkout(token="sesame", env={"no_proxy": "none.invalid"}, **private)
+        new_job().checkout(token="sesame", **private)
 
 
 def test_a_refused_token_gives_way_to_the_users_own_credentials(new_job, private, tmp_path):

@@ -20,7 +20,7 @@ def check_out(step: Invocation) -> None:
     persist = is_true(step, "persist-credentials")
     try:
         keys = Keys(step, settings)
-        remote = Remote(settings.url, keys.credentials, step.log.info)
+        remote = Remote(settings.url, keys.credentials, step.log.info, step.env)
         target = find_target(step, settings, remote)
         workspaces = [Workspace(step, settings.path, os.path.join(settings.path, ".git"))]
         populate(workspaces[0], settings, target, remote)
