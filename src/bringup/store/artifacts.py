@@ -27,7 +27,7 @@ class Artifact(NamedTuple):
 class ArtifactStore:
     """Artifacts as one run sees them. None is kept for longer than `retention_days`."""
 
-    def __init__(self, database: Database, *, run: int, retention_days: int) -> None:
+    def __init__(self, database: Database, *, run: int, retention_days: float) -> None:
         self._database = database
         self._blobs = Blobs(database, "artifacts")
         self._run = run
