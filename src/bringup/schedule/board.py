@@ -1,0 +1,23 @@
+"""What all parts of one run's schedule share."""
+
+from collections.abc import Callable, Iterable
+
+from bringup.expressions.values import Value
+from bringup.schedule.messages import Admitted, Command, Displaced, Finished
+from bringup.schedule.selection import MatrixFilter
+from bringup.workflow.model import Result
+
+
+class Board:
+    def __init__(self, github: Value, variables: Value, matrix_filter: MatrixFilter) -> None:
+        self.contexts = {"github": github, "vars": variables}
+        self.matrix_filter = matrix_filter
+        self.commands: list[Command] = []
+        self.legs: dict[str, Callable[[Finished], None]] = {}
+        self.claims: dict[str, Callable[[Admitted | Displaced], None]] = {}
+
+
+def worst(results: Iterable[Result | None]) -> Result:
+    found = set(results)
+    order: tuple[Result, ...] = ("failure", "cancelled", "success")
+    return next((result for result in order if result in found), "skipped")

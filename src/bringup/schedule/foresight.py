@@ -1,0 +1,39 @@
+"""Play a run through in which every job succeeds, to see its legs without running any."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bringup.expressions.values import UNKNOWN
+from bringup.schedule.messages import Admitted, Announce, Claim, Finished, Leg, Settle, Start
+from bringup.schedule.scheduler import Scheduler
+from bringup.workflow.model import Result
+from bringup.workflow.parser import parse_workflow
+from bringup.workflow.source import Source
+
+
+class Foreseen(NamedTuple):
+    leg: Leg
+    result: Result = "success"
+    reason: str | None = None  # why it would not run
+
+
+def foresee(scheduler: Scheduler, why_not_here: Callable[[Leg], str | None]) -> list[Foreseen]:
+    legs: dict[str, Foreseen] = {}
+    commands = deque(scheduler.start())
+    while commands:
+        match commands.popleft():
+            case Announce(leg):
+                legs[leg.key] = Foreseen(leg)
+            case Settle(key, result, reason):
+                legs[key] = Foreseen(legs[key].leg, result, reason)
+            case Claim(key):
+                commands += scheduler.hear(Admitted(key))
+            case Start(leg) if obstacle := why_not_here(leg):
+                legs[leg.key] = Foreseen(leg, "skipped", obstacle)
+                commands += scheduler.hear(Finished(leg.key, "skipped", {}))
+            case Start(leg, (*_, frame)):
+                job = parse_workflow(Source(frame.path, frame.text)).jobs[frame.job]
+                outputs = {name.value: UNKNOWN for name, _ in job.outputs.entries()}
+                commands += scheduler.hear(Finished(leg.key, "success", outputs))
+    return list(legs.values())

@@ -1,0 +1,110 @@
+"""What the scheduler is told, and what it asks for."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from bringup.expressions.values import Value
+from bringup.workflow.model import Result
+
+
+class Leg(NamedTuple):
+    """One job with one set of matrix values."""
+
+    key: str  # unique in its run: "lint", "build[2]", "release[1]/upload"
+    job: str  # its id, after those of the jobs that called its workflow: "release/upload"
+    name: str
+    needs: tuple[str, ...]
+    matrix: Mapping[str, Value] | None = None
+    runs_on: tuple[str, ...] = ()
+    may_fail: bool = False
+    caveat: str | None = None  # in a plan, what only a real run can tell
+
+
+class Frame(NamedTuple):
+    """A job in the text of its workflow, with the contexts that the scheduler settled for it."""
+
+    path: str
+    text: str
+    job: str
+    contexts: Mapping[str, Value]  # inputs, needs, strategy and matrix
+    origin: Sequence[str] | None  # the repository and ref of a workflow that was called from elsewhere
+
+
+# Facts
+
+
+class Finished(NamedTuple):
+    key: str
+    result: Result
+    outputs: Mapping[str, Value]
+
+
+class Admitted(NamedTuple):
+    """A claim now holds its concurrency group."""
+
+    key: str
+
+
+class Displaced(NamedTuple):
+    """A newer claim on the same group cancels this one."""
+
+    key: str
+    reason: str
+
+
+class CancelRequested(NamedTuple):
+    reason: str
+    force: bool = False  # also what `always()` would keep running
+
+
+Fact: TypeAlias = Finished | Admitted | Displaced | CancelRequested
+
+# Commands
+
+
+class Announce(NamedTuple):
+    leg: Leg
+
+
+class Start(NamedTuple):
+    """Answered with Finished."""
+
+    leg: Leg
+    frames: tuple[Frame, ...]  # those of the jobs that called its workflow, then its own
+
+
+class Cancel(NamedTuple):
+    """Asks a started leg to end."""
+
+    key: str
+    reason: str
+    force: bool
+
+
+class Settle(NamedTuple):
+    """An announced leg ends without being started."""
+
+    key: str
+    result: Result
+    reason: str
+
+
+class Claim(NamedTuple):
+    """Answered with Admitted, Displaced, or both."""
+
+    key: str
+    group: str
+    cancel_in_progress: bool
+    queue: bool  # whether it waits beside other waiters, or takes their place
+
+
+class Release(NamedTuple):
+    key: str
+
+
+class Conclude(NamedTuple):
+    result: Result
+    reason: str | None
+
+
+Command: TypeAlias = Announce | Start | Cancel | Settle | Claim | Release | Conclude

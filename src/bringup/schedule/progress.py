@@ -1,0 +1,246 @@
+"""How far a workflow, each of its jobs, and each of their legs have got.
+
+Each `advance` does all that the facts so far allow, and may be called at any time. A leg that calls a workflow holds
+another WorkflowProgress, so the three nest.
+"""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from bringup.expressions.evaluator import Scope
+from bringup.expressions.values import UNKNOWN, Undecided, Value, look_up
+from bringup.schedule.board import Board, worst
+from bringup.schedule.gate import Gate
+from bringup.schedule.legs import stand_in, strategy_of
+from bringup.schedule.messages import Announce, Cancel, Finished, Frame, Leg, Settle, Start
+from bringup.workflow.inputs import inputs_from_call
+from bringup.workflow.model import Call, Job, Result, Workflow
+from bringup.workflow.rendering import holds, render
+from bringup.workflow.source import WorkflowError
+
+
+class WorkflowProgress:
+    def __init__(self, board: Board, workflow: Workflow, inputs: Value, caller: "LegProgress | None" = None) -> None:
+        """Raises WorkflowError if its concurrency group cannot be evaluated."""
+        self.board = board
+        self.workflow = workflow
+        self.inputs = inputs
+        self.caller = caller
+        self.result: Result | None = None
+        self.cancelled_for: str | None = None
+        self.forced = False
+        self.jobs = {name: JobProgress(self, job) for name, job in workflow.jobs.items()}
+        key, held = (f"{caller.leg.key}/", caller.gate.held) if caller else ("/", frozenset[str]())
+        self.gate: Gate = Gate(board, key, held, self.cancel)
+        self.gate.claim(workflow.concurrency, self._scope())
+
+    def advance(self) -> None:
+        if self.result or not (self.gate.is_open or self.cancelled_for):
+            return
+        open_jobs = None
+        while open_jobs != (open_jobs := [job for job in self.jobs.values() if not job.result]):
+            for job in open_jobs:
+                job.advance()
+        if not open_jobs:
+            self.result = "cancelled" if self.cancelled_for else worst(job.result for job in self.jobs.values())
+            self.gate.release()
+
+    def cancel(self, reason: str, force: bool = False) -> None:
+        self.cancelled_for = self.cancelled_for or reason
+        self.forced |= force or not self.gate.is_open  # one that never began has nothing to clean up
+        for job in self.jobs.values():
+            job.reconsider(reason, force)
+
+    def outputs(self) -> dict[str, Value]:
+        declared = self.workflow.triggers["workflow_call"].outputs
+        scope = self._scope(jobs={name: job.context() for name, job in self.jobs.items()})
+        try:
+            return {name: render(node, scope, "") for name, node in declared.items()}
+        except Undecided:
+            return dict.fromkeys(declared, UNKNOWN)
+
+    def _scope(self, **more: Value) -> Scope:
+        return Scope({**self.board.contexts, "inputs": self.inputs, **more})
+
+
+class JobProgress:
+    def __init__(self, parent: WorkflowProgress, job: Job) -> None:
+        self.parent = parent
+        self.job = job
+        self.result: Result | None = None
+        self.outputs: Value = {}
+        self._legs: list[LegProgress] = []
+        self._fail_fast, self._max_parallel = True, 1
+        # success() and failure() look at every ancestor, and not only at the jobs that this one needs.
+        self._ancestry: dict[str, Result | None] = {}
+
+    def context(self) -> Value:
+        return {"result": self.result, "outputs": self.outputs}
+
+    def advance(self) -> None:
+        if not self._legs:
+            needed = [self.parent.jobs[name] for name in self.job.needs]
+            if not all(job.result for job in needed):
+                return
+            for job in needed:
+                self._ancestry |= {**job._ancestry, job.job.id: job.result}
+            self._expand()
+        while self._advance_a_leg():
+            pass
+        if self._legs and all(leg.result for leg in self._legs):
+            self.result = worst(leg.result for leg in self._legs)
+
+    def reconsider(self, reason: str, force: bool) -> None:
+        """A cancelled workflow keeps the jobs whose conditions still hold."""
+        try:
+            keep = not force and bool(self._legs) and self._condition_holds()
+        except (WorkflowError, Undecided):
+            keep = False
+        for leg in () if keep else self._legs:
+            leg.cancel(reason, force)
+
+    def _advance_a_leg(self) -> bool:
+        """Returns whether one began or ended, which may let another begin."""
+        if self._fail_fast and (failed := next((leg for leg in self._legs if leg.result == "failure"), None)):
+            for leg in self._legs:
+                leg.cancel(f"'{failed.leg.name}' failed, and fail-fast is on")
+        active = [leg for leg in self._legs if leg.stage in ("claiming", "running")]
+        for leg in active:
+            leg.advance()
+            if leg.result:
+                return True
+        waiting = next((leg for leg in self._legs if leg.stage == "waiting"), None)
+        if waiting and len(active) < self._max_parallel:
+            waiting.begin()
+            return True
+        return False
+
+    def _expand(self) -> None:
+        board, caller = self.parent.board, self.parent.caller.leg if self.parent.caller else None
+        base = stand_in(self.job, caller)
+        try:
+            try:
+                runs = not self.parent.forced and self._condition_holds()
+            except Undecided:
+                runs, base = True, base._replace(caveat=f"it runs if {self.job.condition}")
+            if not runs:
+                cancelled = self.parent.cancelled_for
+                return self._settle(base, "cancelled" if cancelled else "skipped", cancelled or self._why_skipped())
+            contexts = self._contexts()
+            strategy = strategy_of(self.job, base, caller, {**board.contexts, **contexts}, board.matrix_filter)
+        except WorkflowError as error:
+            return self._settle(base, "failure", str(error))
+        if not strategy.legs:
+            return self._settle(base, "skipped", "none of its legs passes --matrix")
+        self._fail_fast, self._max_parallel = strategy.fail_fast, strategy.max_parallel
+        self._legs = [LegProgress(self, leg, {**contexts, **own}) for leg, own in strategy.legs]
+        if not self.job.call:
+            board.commands += [Announce(leg.leg) for leg in self._legs]
+        return None
+
+    def _settle(self, leg: Leg, result: Result, reason: str) -> None:
+        self.result = result
+        self.parent.board.commands += [Announce(leg), Settle(leg.key, result, reason)]
+
+    def _contexts(self) -> dict[str, Value]:
+        return {
+            "inputs": self.parent.inputs,
+            "needs": {name: self.parent.jobs[name].context() for name in self.job.needs},
+        }
+
+    def _condition_holds(self) -> bool:
+        cancelled = self.parent.cancelled_for is not None
+
+        def results(names: tuple[str, ...]) -> set[Result | None]:
+            return {look_up(self._ancestry, name) for name in names or self._ancestry}
+
+        functions: dict[str, Value] = {
+            "always": lambda: True,
+            "cancelled": lambda: cancelled,
+            "success": lambda *names: not cancelled and results(names) <= {"success"},
+            "failure": lambda *names: not cancelled and "failure" in results(names),
+        }
+        return holds(self.job.condition, Scope({**self.parent.board.contexts, **self._contexts()}, functions))
+
+    def _why_skipped(self) -> str:
+        words = {"failure": "failed", "cancelled": "was cancelled", "skipped": "was skipped"}
+        for name, result in self._ancestry.items():
+            if result in words and self.job.condition.implies_success:
+                return f"it depends on '{name}', which {words[result]}"
+        return f"its condition is false: {self.job.condition}"
+
+
+class LegProgress:
+    def __init__(self, parent: JobProgress, leg: Leg, contexts: Mapping[str, Value]) -> None:
+        above = parent.parent
+        self.leg = leg
+        self.stage: Literal["waiting", "claiming", "running", "ended"] = "waiting"
+        self.result: Result | None = None  # as other jobs see it, so success if it failed and may fail
+        self.gate = Gate(above.board, leg.key, above.gate.held, self.cancel)
+        own_frame = Frame(*above.workflow.source, parent.job.id, contexts, above.workflow.origin)
+        self._frames: tuple[Frame, ...] = (*(above.caller._frames if above.caller else ()), own_frame)
+        self._parent = parent
+        self._board = above.board
+        self._scope = Scope({**above.board.contexts, **contexts})
+        self._callee: WorkflowProgress | None = None
+        self._asked_to_end = False
+
+    def begin(self) -> None:
+        self.stage = "claiming"
+        try:
+            self.gate.claim(self._parent.job.concurrency, self._scope)
+        except WorkflowError as error:
+            self._settle("failure", str(error))
+
+    def advance(self) -> None:
+        try:
+            if self.stage == "claiming" and self.gate.is_open:
+                self.stage = "running"
+                self._start(self._parent.job.call)
+            if self._callee:
+                self._callee.advance()
+                if self._callee.result:
+                    self._end(self._callee.result, self._callee.outputs())
+        except WorkflowError as error:
+            self._settle("failure", str(error))
+
+    def cancel(self, reason: str, force: bool = False) -> None:
+        if self.result or (self._asked_to_end and not force):
+            return
+        self._asked_to_end = True
+        if self._callee:
+            self._callee.cancel(reason, force)
+        elif self.stage == "running":
+            self._board.commands.append(Cancel(self.leg.key, reason, force))
+        else:
+            self._settle("cancelled", reason)
+
+    def _start(self, call: Call | None) -> None:
+        if call is None:
+            self._board.legs[self.leg.key] = self._hear
+            self._board.commands.append(Start(self.leg, self._frames))
+        elif callee := self._parent.parent.workflow.callees.get(self._parent.job.id):
+            inputs = inputs_from_call(callee.triggers["workflow_call"].inputs, call, self._scope)
+            self._callee = WorkflowProgress(self._board, callee, inputs, self)
+        else:  # only a plan goes on without a callee
+            caveat = f"it calls {call.workflow.text}, which is not at hand"
+            self._board.commands.append(Announce(self.leg._replace(caveat=caveat)))
+            self._parent.outputs = UNKNOWN
+            self._end("success", {})
+
+    def _hear(self, fact: Finished) -> None:
+        self._end(fact.result, fact.outputs)
+
+    def _settle(self, result: Result, reason: str) -> None:
+        if self._parent.job.call:
+            self._board.commands.append(Announce(self.leg))
+        self._board.commands.append(Settle(self.leg.key, result, reason))
+        self._end(result, {})
+
+    def _end(self, result: Result, outputs: Mapping[str, Value]) -> None:
+        self.stage = "ended"
+        self.result = "success" if result == "failure" and self.leg.may_fail else result
+        for name, value in outputs.items():
+            if value != "":  # so that each leg of a matrix can set an output of its own
+                self._parent.outputs[name] = value
+        self.gate.release()

@@ -1,0 +1,38 @@
+"""The state machine of one run. The same facts always give the same commands, so a run can be replayed."""
+
+from bringup.expressions.values import Value
+from bringup.schedule.board import Board
+from bringup.schedule.messages import CancelRequested, Command, Conclude, Fact, Finished
+from bringup.schedule.progress import WorkflowProgress
+from bringup.schedule.selection import MatrixFilter
+from bringup.workflow.model import Workflow
+
+
+class Scheduler:
+    def __init__(
+        self, workflow: Workflow, github: Value, inputs: Value, variables: Value, wanted: MatrixFilter
+    ) -> None:
+        """`workflow` is linked to its callees. Raises WorkflowError if its concurrency group cannot be evaluated."""
+        self._board = Board(github, variables, wanted)
+        self._root = WorkflowProgress(self._board, workflow, inputs)
+
+    def start(self) -> list[Command]:
+        return self._advance()
+
+    def hear(self, fact: Fact) -> list[Command]:
+        if self._root.result:
+            return []
+        if isinstance(fact, Finished):
+            self._board.legs.pop(fact.key)(fact)
+        elif isinstance(fact, CancelRequested):
+            self._root.cancel(fact.reason, fact.force)
+        elif claimant := self._board.claims.get(fact.key):  # news of a claim can cross with its release
+            claimant(fact)
+        return self._advance()
+
+    def _advance(self) -> list[Command]:
+        self._root.advance()
+        commands, self._board.commands = self._board.commands, []
+        if self._root.result:
+            commands.append(Conclude(self._root.result, self._root.cancelled_for))
+        return commands
