@@ -11,6 +11,13 @@ def remove_tree(path: str) -> None:
         _run("rm", "-rf", "--", path)
 
 
+def copy_tree(source: str, target: str) -> None:
+    """Copy what is in one folder into another, with modes and links."""
+    os.makedirs(target, exist_ok=True)
+    if _run("cp", "-RPp", "--", f"{source}/.", target) != 0:
+        raise OSError(f"cannot copy {source} to {target}; is the disk full?")
+
+
 def _run(*command: str) -> int:
     standard_path = {"PATH": f"{os.environ.get('PATH', '')}:{os.defpath}"}
     return subprocess.call(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=standard_path)

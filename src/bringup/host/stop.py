@@ -11,11 +11,11 @@ class Stopped(Exception):
 
 
 class Stop:
-    """Comes when it is requested, when its time is up, or when its parent's comes."""
+    """Comes when it is requested, when its time is up, or when one of its parents comes."""
 
-    def __init__(self, seconds: float = math.inf, parent: "Stop | None" = None) -> None:
+    def __init__(self, seconds: float = math.inf, *parents: "Stop") -> None:
         self._deadline = time.monotonic() + seconds
-        self._parent = parent
+        self._parents = parents
         self._requested = False
         self._forced = False
 
@@ -29,12 +29,12 @@ class Stop:
 
     @property
     def due(self) -> bool:
-        return self._requested or self.timed_out or (self._parent is not None and self._parent.due)
+        return self._requested or self.timed_out or any(parent.due for parent in self._parents)
 
     @property
     def forced(self) -> bool:
         """Whether processes are to be killed at once, with no time to clean up."""
-        return self._forced or (self._parent is not None and self._parent.forced)
+        return self._forced or any(parent.forced for parent in self._parents)
 
     def check(self) -> None:
         if self.due:

@@ -41,5 +41,8 @@ class Machine(Protocol):
     def reach(self, path: str) -> str:
         """The path by which bringup itself opens what the job knows as the absolute `path`."""
 
+    def settle_tools(self, *, keep: bool) -> None:
+        """Called between steps: the tools installed since the last call are whole, or are not to be trusted."""
+
     def close(self) -> None:
         """End every process that the job started, and remove its files."""

@@ -1,0 +1,92 @@
+"""RUNNER_TOOL_CACHE, kept between jobs in a way that no job sees a half-installed tool.
+
+The toolkit takes `tool/version/arch` as installed once `arch.complete` exists, and some actions write that marker
+before the files. Nor can a tool be moved once it is whole, since many record their own path. So each job leases one of
+several lasting caches for itself. A tool is published when the step that installed it succeeds, and is then linked into
+the other caches as they are leased.
+"""
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from bringup.host.files import remove_tree
+from bringup.host.locks import try_lock
+from bringup.store.home import Home
+
+_MARKER = ".complete"
+_APPROVAL = ".approved"
+
+
+class ToolCache:
+    def __init__(self, home: Home) -> None:
+        self._published = home.folder("tools", "published")
+        leases = ((slot, try_lock(os.path.join(home.path, "tools", f"{slot}.lock"))) for slot in itertools.count())
+        slot, self._lock = next((slot, lock) for slot, lock in leases if lock)
+        self.path = home.folder("tools", str(slot))
+        self.settle(keep=False)  # what a killed job left
+        self._link_published()
+
+    def settle(self, *, keep: bool) -> None:
+        for tool in _entries(self.path, _MARKER):
+            folder = os.path.join(self.path, tool)
+            if os.path.islink(folder) or _is_approved(folder):
+                continue
+            publication = os.path.join(self._published, tool)
+            if keep:
+                _touch(folder + _APPROVAL)
+                if not _is_approved(os.path.realpath(publication)):
+                    remove_tree(publication)
+                _link(folder, publication)
+            else:
+                os.unlink(folder + _MARKER)
+                remove_tree(folder)
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def _link_published(self) -> None:
+        for tool in _entries(self.path, _MARKER):
+            if not os.path.exists(folder := os.path.join(self.path, tool)):  # what it linked to was withdrawn
+                os.unlink(folder + _MARKER)
+        for tool in _entries(self._published, ""):
+            original, folder = os.path.realpath(os.path.join(self._published, tool)), os.path.join(self.path, tool)
+            if not os.path.exists(folder + _MARKER) and _is_approved(original):
+                remove_tree(folder)
+                _link(original, folder)
+                _touch(folder + _MARKER)
+
+
+def _is_approved(folder: str) -> bool:
+    """A marker newer than the approval means that the tool is being installed again."""
+    try:
+        return os.stat(folder + _APPROVAL).st_mtime_ns >= os.stat(folder + _MARKER).st_mtime_ns
+    except OSError:
+        return False
+
+
+def _entries(root: str, suffix: str) -> Iterator[str]:
+    """Each `tool/version/arch` under `root` for which that path with `suffix` exists."""
+    for tool in _names(root):
+        for version in _names(f"{root}/{tool}"):
+            names = _names(f"{root}/{tool}/{version}")
+            yield from (f"{tool}/{version}/{name.removesuffix(suffix)}" for name in names if name.endswith(suffix))
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _link(target: str, path: str) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with suppress(FileExistsError):
+        os.symlink(target, path)
+
+
+def _touch(path: str) -> None:
+    with open(path, "w"):
+        os.utime(path)
