@@ -15,6 +15,10 @@ class Services(Protocol):
     def secrets(self) -> Mapping[str, str]: ...
 
     @property
+    def substitutions(self) -> Mapping[str, str]:
+        """What to use in place of an action, by its lower-case name with or without its ref."""
+
+    @property
     def sources(self) -> "Sources": ...
 
     @property

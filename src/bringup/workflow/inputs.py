@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from bringup.errors import BringupError, one_of
 from bringup.expressions.evaluator import Scope
-from bringup.expressions.values import Value, find_key, parse_number, to_string
+from bringup.expressions.values import UNKNOWN, Undecided, Value, find_key, parse_number, to_string
 from bringup.workflow.model import Call, Input
 from bringup.workflow.rendering import conformed, render
 from bringup.workflow.shapes import BOOLEAN, NUMBER, STRING
@@ -16,10 +16,6 @@ _UNSET: dict[str, Value] = {"boolean": False, "number": 0}
 
 def inputs_from_text(declared: Mapping[str, Input], given: Mapping[str, str], scope: Scope) -> dict[str, Value]:
     """The inputs of a run that someone starts by hand."""
-    for name in given:
-        if not find_key(declared, name):
-            remedy = one_of(name, declared) or "it declares none for this event"
-            raise BringupError(f"the workflow has no input '{name}'", remedy)
     values = {}
     for name, declaration in declared.items():
         key = find_key(given, name)
@@ -56,8 +52,11 @@ def inputs_from_call(declared: Mapping[str, Input], call: Call, caller: Scope) -
         node = given[key] if key else declaration.default
         if node is None:
             values[name] = _UNSET.get(declaration.type, "")
-        else:
+            continue
+        try:
             values[name] = conformed(
                 render(node, caller), INPUT_SHAPES[declaration.type], node.at, f"the input '{name}'"
             )
+        except Undecided:
+            values[name] = UNKNOWN
     return values

@@ -15,6 +15,10 @@ class Condition(NamedTuple):
     tree: Expression  # with the `success() &&` that GitHub implies
     written: Template | None  # None where there is no `if`
 
+    @property
+    def implies_success(self) -> bool:
+        return self.written is None or self.tree is not self.written.tree
+
     def __str__(self) -> str:
         return " ".join(self.written.text.split()) if self.written else "success()"
 
@@ -28,6 +32,11 @@ class Reference(NamedTuple):
     path: str  # for docker, the image
     repository: str = ""
     ref: str = ""
+
+    @property
+    def path_in_workspace(self) -> bool:
+        """Unlike one that the user's configuration gave by its absolute path."""
+        return self.kind == "local" and not self.path.startswith("/")
 
     @property
     def name(self) -> str:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from bringup.errors import did_you_mean
 from bringup.expressions.functions import STATUS_FUNCTIONS
-from bringup.expressions.tree import Call, Operation, walk
+from bringup.expressions.tree import Call, Expression, Operation, walk
 from bringup.workflow.model import Cancel, Condition, Script, Step, Use, Wait
 from bringup.workflow.nodes import Items, Node, Scalar, Table, Template, descendants
 from bringup.workflow.references import read_action_reference
@@ -24,14 +25,26 @@ def read_condition(node: Node | None, near: Position, implied: str = "success") 
     """Unless a condition asks about the status itself, it holds only while all has gone well."""
     if not isinstance(node, Template):
         return Condition(near, Call(implied, (), 0), None)
-    if any(isinstance(part, Call) and part.function in STATUS_FUNCTIONS for part in walk(node.tree)):
+    if _asks_for_status(node.tree):
         return Condition(node.at, node.tree, node)
     return Condition(node.at, Operation("&&", (Call("success", (), 0), node.tree), 0), node)
+
+
+@lru_cache(maxsize=256)
+def _asks_for_status(tree: Expression) -> bool:
+    return any(isinstance(part, Call) and part.function in STATUS_FUNCTIONS for part in walk(tree))
 
 
 def read_steps(node: Node | None, problems: Problems) -> tuple[Step, ...]:
     builder = _StepBuilder(problems)
     return tuple(step for table in _tables(node) for step in builder.steps_of(table))
+
+
+def final_wait(near: Position) -> Step:
+    """The step that GitHub adds to a job which leaves background steps running."""
+    return Step(
+        Table(near, ()), "__wait_all", None, read_condition(None, near, "always"), None, None, None, False, Wait(None)
+    )
 
 
 def _tables(node: Node | None) -> list[Table]:

@@ -1,0 +1,76 @@
+"""Find out what a step's `uses` stands for."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bringup.actions.builtin import find_builtin
+from bringup.actions.invocation import Builtin
+from bringup.errors import BringupError, did_you_mean
+from bringup.workflow.action import FILE_NAMES, Action, Docker, parse_action
+from bringup.workflow.model import Reference
+from bringup.workflow.nodes import Scalar
+from bringup.workflow.references import read_action_reference
+from bringup.workflow.source import MAX_FILE_BYTES, Position, Problems, Source, decode
+from bringup.workflow.steps import read_condition
+
+SKIP = "skip"
+
+
+class Target(NamedTuple):
+    """A reference after the user's substitutions."""
+
+    reference: Reference  # a local one may have an absolute path, if it is the user's replacement
+    builtin: Builtin | None = None
+    skipped: bool = False
+    note: str = ""  # says that it was replaced
+
+
+def resolve(reference: Reference, substitutions: Mapping[str, str]) -> Target:
+    replacement = substitutions.get(reference.text.lower()) or substitutions.get(reference.name.lower())
+    if not replacement:
+        return Target(reference, find_builtin(reference.name) if reference.kind == "remote" else None)
+    if replacement == SKIP:
+        return Target(reference, skipped=True, note=f"{reference.text} is skipped, as config.toml says")
+    note = f"{reference.text} is replaced by {replacement}, as config.toml says"
+    return Target(read_replacement(replacement, reference.at), note=note)
+
+
+def read_replacement(text: str, at: Position) -> Reference:
+    if os.path.isabs(text):
+        return Reference(at, text, "local", text)
+    if reference := read_action_reference(Scalar(at, text, text), Problems()):
+        return reference
+    remedy = f'write "{SKIP}", owner/repository@ref, a folder in the workspace as ./folder, or an absolute path'
+    raise BringupError(f"'{text}' cannot replace an action", remedy)
+
+
+def read_action(folder: str, reference: Reference) -> Action:
+    """The action in a folder of this machine. Raises BringupError."""
+    shown = reference.path if reference.kind == "local" else reference.text
+    for name in FILE_NAMES:
+        if os.path.isfile(path := os.path.join(folder, name)):
+            return parse_action(read_source(path, os.path.join(shown, name)))
+    if any(os.path.isfile(os.path.join(folder, name)) for name in ("Dockerfile", "dockerfile")):
+        return docker_action("Dockerfile", reference)
+    parent, name = os.path.split(folder)
+    remedy = did_you_mean(name, os.listdir(parent)) if os.path.isdir(parent) and not os.path.isdir(folder) else ""
+    if reference.kind == "local":
+        remedy = remedy or "check the path, and that actions/checkout runs before this step"
+    raise BringupError(f"{reference.at}: '{reference.text}' has no action.yml", remedy or "check its folder and ref")
+
+
+def docker_action(image: str, reference: Reference) -> Action:
+    always = read_condition(None, reference.at, implied="always")
+    return Action({}, {}, Docker(image), always, always)
+
+
+def read_source(path: str, shown: str) -> Source:
+    try:
+        with open(path, "rb") as file:
+            return decode(shown, file.read(MAX_FILE_BYTES + 1))
+    except OSError as error:
+        folder, name = os.path.split(path)
+        missing = isinstance(error, FileNotFoundError) and os.path.isdir(folder or ".")
+        remedy = did_you_mean(name, os.listdir(folder or ".")) if missing else ""
+        raise BringupError(f"cannot read {shown}: {(error.strerror or '').lower()}", remedy) from None

@@ -1,0 +1,60 @@
+"""Steps that run beside the others, and the `wait` and `cancel` steps that end them."""
+
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bringup.host.stop import Stop
+from bringup.job.state import Block, Execution
+from bringup.job.steps import Work, admit, carry_out, settle
+from bringup.workflow.model import Result, Step
+
+MAX_AT_ONCE = 10
+
+
+class _Task(NamedTuple):
+    execution: Execution
+    thread: threading.Thread
+    cancellation: Stop
+
+
+class Background:
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._slots = threading.Semaphore(MAX_AT_ONCE)
+        self._unsettled: dict[str, _Task] = {}
+        self._conclusions: dict[str, Result | None] = {}
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._unsettled
+
+    @property
+    def failed(self) -> bool:
+        """A failed background step fails its job, even if the step that waited for it may fail."""
+        return "failure" in self._conclusions.values()
+
+    def start(self, step: Step, work: Work) -> None:
+        execution = admit(step, self._block)
+
+        def in_a_slot() -> None:
+            with self._slots:
+                carry_out(execution, work)
+
+        task = self._unsettled[step.id] = _Task(execution, threading.Thread(target=in_a_slot), execution.limit)
+        task.thread.start()
+
+    def wait(self, ids: Sequence[str] | None) -> Result | None:
+        ids = list(self._unsettled) if ids is None else ids
+        for task in filter(None, [self._unsettled.pop(step, None) for step in ids]):
+            task.thread.join()  # each one watches the job's cancellation itself
+            settle(task.execution, counts=False)
+            self._conclusions[task.execution.step.id] = task.execution.conclusion or "failure"
+        if "failure" in (self._conclusions.get(step) for step in ids):
+            return "failure"
+        return None
+
+    def cancel(self, step: str) -> None:
+        if step in self._unsettled:
+            self._unsettled[step].cancellation.request()
+            self.wait([step])

@@ -1,0 +1,89 @@
+"""GITHUB_ENV, GITHUB_OUTPUT, GITHUB_PATH, GITHUB_STATE and GITHUB_STEP_SUMMARY."""
+
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from bringup.errors import BringupError
+from bringup.job.files import read_file, write_file
+from bringup.job.state import Execution
+
+MAX_FILE_MIB = 16
+MAX_SUMMARY_MIB = 1
+
+_serials = itertools.count(1)
+
+
+@contextmanager
+def command_files(execution: Execution) -> Iterator[None]:
+    """Give the step fresh files, and take in what it wrote to them, however it ends."""
+    machine, serial = execution.job.machine, next(_serials)
+    for kind in _READERS:
+        execution.github[kind] = os.path.join(machine.folders.temp, "_runner_file_commands", f"{kind}_{serial}")
+        write_file(machine, execution.github[kind])
+    try:
+        yield
+    finally:
+        for kind, take_in in _READERS.items():
+            what, is_summary = f"GITHUB_{kind.upper()}", kind == "step_summary"
+            try:
+                if text := read_file(
+                    machine, execution.github[kind], what, MAX_SUMMARY_MIB if is_summary else MAX_FILE_MIB
+                ):
+                    take_in(execution, text)
+            except (BringupError, OSError) as error:
+                execution.log.error(f"cannot take in {what}: {error}")
+                execution.effects.command_failed |= not is_summary
+
+
+def set_env(execution: Execution, name: str, value: str) -> None:
+    if name.upper() == "NODE_OPTIONS":
+        execution.log.error("a step cannot set NODE_OPTIONS for later steps; put it in their 'env'")
+    else:
+        execution.effects.env[name] = value
+
+
+def _take_env(execution: Execution, text: str) -> None:
+    for name, value in assignments(text):
+        set_env(execution, name, value)
+
+
+def _take_summary(execution: Execution, text: str) -> None:
+    execution.effects.summary += execution.job.masker.hide_text(text)
+
+
+def assignments(text: str) -> Iterator[tuple[str, str]]:
+    """Lines of `name=value`, and blocks from `name<<END` to `END`."""
+    lines = enumerate(text.split("\n"), 1)
+    for number, line in lines:
+        if not line:
+            continue
+        found = re.match(r"(?s)(.*?)(=|<<)(.*)", line)
+        if not found or not found[1] or found.group(2, 3) == ("<<", ""):
+            remedy = "write name=value, or name<<END for a value of several lines"
+            raise BringupError(f"its line {number} is '{line}'", remedy)
+        name, operator, rest = found.groups()
+        if operator == "=":
+            yield name, rest
+            continue
+        block: list[str] = []
+        for _, inner in lines:
+            if inner == rest:
+                break
+            block.append(inner)
+        else:
+            raise BringupError(
+                f"the value of '{name}' from line {number} never ends", f"put '{rest}' on a line of its own"
+            )
+        yield name, "\n".join(block)
+
+
+_READERS: dict[str, Callable[[Execution, str], None]] = {
+    "path": lambda execution, text: execution.effects.path.extend(filter(None, re.split(r"[\r\n]", text))),
+    "env": _take_env,
+    "output": lambda execution, text: execution.effects.outputs.update(assignments(text)),
+    "state": lambda execution, text: execution.state.update(assignments(text)),
+    "step_summary": _take_summary,
+}

@@ -1,0 +1,76 @@
+"""The contexts of a job, and the variables that mirror them."""
+
+import json
+import os
+from collections.abc import Mapping
+
+from bringup.expressions.evaluator import Scope
+from bringup.expressions.values import Value, find_key, look_up, to_string
+from bringup.host import system
+from bringup.isolation.protocol import Machine
+from bringup.job.files import write_file
+from bringup.job.spec import JobSpec
+from bringup.schedule.messages import Frame
+from bringup.workflow.model import Job, Workflow
+from bringup.workflow.parser import parse_workflow
+from bringup.workflow.rendering import render
+from bringup.workflow.source import Source
+
+_MIRRORED = frozenset(
+    """action action_path action_ref action_repository actor actor_id api_url base_ref env event_name event_path
+    graphql_url head_ref job output path ref ref_name ref_protected ref_type repository repository_id repository_owner
+    repository_owner_id retention_days run_attempt run_id run_number server_url sha state step_summary triggering_actor
+    workflow workflow_ref workflow_sha workspace""".split()  # noqa: SIM905
+)
+
+
+def definition(frame: Frame) -> tuple[Workflow, Job]:
+    workflow = parse_workflow(Source(frame.path, frame.text))
+    return workflow, workflow.jobs[frame.job]
+
+
+def job_contexts(spec: JobSpec, machine: Machine, secrets: Mapping[str, str]) -> dict[str, Value]:
+    """All but `env`, `steps` and `job`, which change from step to step."""
+    folders, frame = machine.folders, spec.frames[-1]
+    token = look_up(secrets, "GITHUB_TOKEN") or ""
+    event_path = os.path.join(folders.temp, "_github_workflow", "event.json")
+    write_file(machine, event_path, json.dumps(spec.github["event"], indent=2))
+    github = {**spec.github, "token": token, "job": frame.job, "workspace": folders.workspace, "event_path": event_path}
+    runner = {
+        "os": system.OS,
+        "arch": system.architecture(),
+        "name": system.host_name(),
+        "environment": "self-hosted",
+        "temp": folders.temp,
+        "tool_cache": folders.tool_cache,
+        "workspace": os.path.dirname(folders.workspace),
+    }
+    switches = ("ACTIONS_STEP_DEBUG", "ACTIONS_RUNNER_DEBUG")
+    if any(
+        to_string(look_up(place, name)).lower() == "true" for place in (secrets, spec.variables) for name in switches
+    ):
+        runner["debug"] = "1"
+    shared = {"github": github, "vars": spec.variables}
+    return {**shared, **frame.contexts, "runner": runner, "secrets": _passed_down(spec, secrets, shared, token)}
+
+
+def _passed_down(spec: JobSpec, secrets: Mapping[str, str], shared: Mapping[str, Value], token: str) -> Value:
+    """Each call on the way to the job passes on only the secrets that it names. The token always passes."""
+    for frame in spec.frames[:-1]:
+        call = definition(frame)[1].call
+        if call and call.secrets:
+            secrets = render(call.secrets, Scope({**shared, **frame.contexts, "secrets": _with_token(secrets, token)}))
+    return _with_token(secrets, token)
+
+
+def _with_token(secrets: Mapping[str, str], token: str) -> dict[str, str]:
+    return {**secrets, find_key(secrets, "github_token") or "github_token": token}
+
+
+def default_variables(github: Mapping[str, Value], runner: Mapping[str, str]) -> dict[str, str]:
+    """These win over `env`."""
+    return {
+        **{f"GITHUB_{name.upper()}": to_string(value) for name, value in github.items() if name in _MIRRORED},
+        **{f"RUNNER_{name.upper()}": value for name, value in runner.items()},
+        "GITHUB_ACTIONS": "true",
+    }

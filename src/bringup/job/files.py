@@ -1,0 +1,37 @@
+"""Read and write the small files that pass between bringup and a job's processes."""
+
+import os
+
+from bringup.errors import BringupError
+from bringup.isolation.protocol import Machine
+from bringup.job.masking import encode
+
+
+def write_file(machine: Machine, path: str, text: str = "") -> None:
+    reached = machine.reach(path)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    try:
+        descriptor = os.open(reached, flags, 0o644)
+    except FileNotFoundError:  # also after a step has emptied RUNNER_TEMP
+        os.makedirs(os.path.dirname(reached), exist_ok=True)
+        descriptor = os.open(reached, flags, 0o644)
+    with open(descriptor, "wb", buffering=0 if not text else -1) as file:
+        file.write(encode(text))
+
+
+def read_file(machine: Machine, path: str, what: str, max_mib: int) -> str:
+    """Its text, or "" if it is gone."""
+    reached = machine.reach(path)
+    try:
+        size = os.stat(reached).st_size
+    except FileNotFoundError:
+        return ""
+    if size > max_mib * 2**20:
+        raise BringupError(f"{what} is larger than {max_mib} MiB", "pass large data in a file or an artifact")
+    if not size:
+        return ""
+    with open(reached, "rb") as file:
+        data = file.read(size)
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):  # as Windows PowerShell writes
+        return data.decode("utf-16", "replace")
+    return data.decode("utf-8-sig", "surrogateescape")

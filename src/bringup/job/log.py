@@ -1,0 +1,60 @@
+"""The log of one step. Nothing leaves a job except through here, masked."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from bringup.job.masking import Masker, encode
+from bringup.store.events import Annotation, Event, Output, Style
+
+MAX_ANNOTATIONS = 10  # of each level in a step, as on GitHub; the rest are still in the log
+_MAX_MESSAGE = 4096
+
+
+class StepLog:
+    def __init__(self, step: int, masker: Masker, emit: Callable[[Event], None], *, debugging: bool) -> None:
+        self.step = step
+        self._masker = masker
+        self._emit = emit
+        self._debugging = debugging
+        self._annotations: Counter[str] = Counter()
+
+    def write(self, data: bytes, style: Style = Style.TEXT) -> None:
+        self._emit(Output(self.step, style, self._masker.hide(data)))
+
+    def say(self, style: Style, text: str) -> None:
+        self.write(encode(text) + b"\n", style)
+
+    def info(self, text: str) -> None:
+        self.say(Style.TEXT, text)
+
+    def note(self, text: str) -> None:
+        self.say(Style.NOTE, text)
+
+    def debug(self, text: str) -> None:
+        if self._debugging:
+            self.say(Style.DEBUG, text)
+
+    def notice(self, text: str) -> None:
+        self.report(Annotation(self.step, "notice", text))
+
+    def warning(self, text: str) -> None:
+        self.report(Annotation(self.step, "warning", text))
+
+    def error(self, text: str) -> None:
+        self.report(Annotation(self.step, "error", text))
+
+    def report(self, annotation: Annotation) -> None:
+        self.say(Style[annotation.level.upper()], str(annotation))
+        self.annotate(annotation)
+
+    def annotate(self, annotation: Annotation) -> None:
+        self._annotations[annotation.level] += 1
+        if self._annotations[annotation.level] <= MAX_ANNOTATIONS:
+            message, title, file = (
+                text and self._masker.hide_text(text)[:_MAX_MESSAGE]
+                for text in (annotation.message, annotation.title, annotation.file)
+            )
+            self._emit(annotation._replace(step=self.step, message=message or "", title=title, file=file))
+
+    def mask(self, secret: str) -> None:
+        self._masker.add(secret)

@@ -1,0 +1,94 @@
+"""Hide secrets in text, in every form that GitHub's runner hides them in."""
+
+import binascii
+import json
+import re
+import threading
+from collections.abc import Iterator
+
+MASK = b"***"
+
+_XML_ESCAPES = str.maketrans({"<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;", "&": "&amp;"})
+
+
+class Masker:
+    def __init__(self) -> None:
+        self._forms: frozenset[bytes] = frozenset()
+        self._telltales: tuple[bytes, ...] = ()  # the forms that hold no other form; text without these is clean
+        self._lock = threading.Lock()
+
+    def add(self, secret: str) -> None:
+        """Each line is hidden by itself too, since logs are masked a line at a time."""
+        values = {secret.strip(), *(line.strip() for line in re.split(r"[\r\n]", secret))} - {""}
+        forms = {encode(form) for value in values for form in _forms(value) if form}
+        with self._lock:
+            telltales = list(self._telltales)
+            for form in sorted(forms - self._forms, key=len):
+                if not any(telltale in form for telltale in telltales):
+                    telltales.append(form)
+            self._forms |= forms
+            self._telltales = tuple(telltales)
+
+    def hide(self, data: bytes) -> bytes:
+        pieces, shown_from = [], 0
+        for start, end in self._spans(data):
+            pieces += [data[shown_from:start], MASK]
+            shown_from = end
+        return b"".join([*pieces, data[shown_from:]]) if pieces else data
+
+    def hide_text(self, text: str) -> str:
+        return self.hide(encode(text)).decode(errors="replace")
+
+    def holds_secret(self, text: str) -> bool:
+        return bool(self._spans(encode(text)))
+
+    def safe_cut(self, data: bytes) -> int:
+        """How much of an unfinished line can be shown, with no secret cut in two or yet to be completed."""
+        cut = max(0, len(data) - max(map(len, self._forms), default=0))
+        return next((start or end for start, end in self._spans(data) if start < cut < end), cut)
+
+    def _spans(self, data: bytes) -> list[tuple[int, int]]:
+        """Secrets that touch or overlap become one span."""
+        present = [telltale for telltale in self._telltales if telltale in data]
+        found = []
+        for form in self._forms if present else ():
+            start = data.find(form) if any(telltale in form for telltale in present) else -1
+            while start >= 0:
+                found.append((start, start + len(form)))
+                start = data.find(form, start + 1)
+        spans: list[tuple[int, int]] = []
+        for start, end in sorted(found):
+            if spans and start <= spans[-1][1]:
+                spans[-1] = spans[-1][0], max(end, spans[-1][1])
+            else:
+                spans.append((start, end))
+        return spans
+
+
+def encode(text: str) -> bytes:
+    """Text from arguments and the environment can stand for bytes that are not UTF-8."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="replace")
+
+
+def _forms(value: str) -> Iterator[str]:
+    data = encode(value)
+    yield value
+    yield value.replace('"', '\\"')
+    yield value.replace("'", "''")
+    yield json.dumps(value, ensure_ascii=False)[1:-1]
+    yield json.dumps(value)[1:-1]
+    yield value.translate(_XML_ESCAPES)
+    yield re.sub(rb"[^A-Za-z0-9._~-]", lambda byte: b"%%%02X" % byte[0][0], data).decode()
+    if len(value) > 8 and value[0] == value[-1] == '"':
+        yield value[1:-1]
+    if "&" in value:  # PowerShell breaks its error messages there
+        before = value[: value.index("&+") + 2] if "&+" in value else value[: value.rindex("&") + 1]
+        yield from (part for part in (before, value[len(before) + ("&+" in value) :]) if len(part) >= 6)
+    for shift in range(min(3, len(data))):  # inside longer text, base64 may reach it at any of three offsets
+        whole = binascii.b2a_base64(data[shift:], newline=False).decode()
+        yield whole
+        if len(settled := whole[: len(data[shift:]) // 3 * 4]) >= 8:  # its last bits depend on what follows
+            yield settled

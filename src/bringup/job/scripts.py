@@ -1,0 +1,71 @@
+"""`run` steps, and the shells that they run in."""
+
+import itertools
+import os
+import re
+from collections.abc import Mapping
+
+from bringup.errors import BringupError, did_you_mean
+from bringup.isolation.protocol import Machine
+from bringup.job.command_files import command_files
+from bringup.job.files import write_file
+from bringup.job.process import run_process
+from bringup.job.state import Execution
+from bringup.workflow.model import Script
+from bringup.workflow.rendering import render
+
+_POWERSHELL = "-command \". '{0}'\""
+_ARGUMENTS = {
+    "bash": "--noprofile --norc -e -o pipefail {0}",
+    "sh": "-e {0}",
+    "python": "{0}",
+    "pwsh": _POWERSHELL,
+    "powershell": _POWERSHELL,
+}
+_EXTENSIONS = {"bash": ".sh", "sh": ".sh", "python": ".py", "pwsh": ".ps1", "powershell": ".ps1"}
+_POWERSHELL_FRAME = """$ErrorActionPreference = 'stop'
+{}
+if ((Test-Path -LiteralPath variable:\\LASTEXITCODE)) {{ exit $LASTEXITCODE }}"""
+
+_serials = itertools.count(1)
+
+
+def run_script(execution: Execution, script: Script) -> None:
+    machine, defaults = execution.job.machine, execution.block.run_defaults
+    with command_files(execution):
+        scope, env = execution.scope(), execution.process_env()
+        text = render(script.text, scope)
+        shell = render(script.shell, scope) or defaults.get("shell")
+        folder = render(script.working_directory, scope) or defaults.get("working-directory", ".")
+        program, arguments = _shell(shell or f"{'bash' if which(machine, 'bash', env) else 'sh'} -e {{0}}")
+        extension = _EXTENSIONS.get(program.lower(), "")
+        path = os.path.join(machine.folders.temp, f"step-{next(_serials)}{extension}")
+        write_file(machine, path, _POWERSHELL_FRAME.format(text) if extension == ".ps1" else text)
+        command = [program, *(word.replace("{0}", path) for word in arguments)]
+        execution.log.debug(f"{' '.join(command)}\n{text}")
+        run_process(execution, command, env, os.path.join(machine.folders.workspace, folder).removesuffix("/."))
+
+
+def which(machine: Machine, program: str, env: Mapping[str, str]) -> str | None:
+    candidates = (os.path.join(folder, program) for folder in os.get_exec_path(env) if os.path.isabs(folder))
+    return next((path for path in candidates if os.access(machine.reach(path), os.X_OK)), None)
+
+
+def _shell(shell: str) -> tuple[str, list[str]]:
+    program, _, arguments = shell.strip().partition(" ")
+    if not arguments and program.lower() in _ARGUMENTS:
+        program, arguments = program.lower(), _ARGUMENTS[program.lower()]
+    if "{0}" not in arguments:
+        remedy = did_you_mean(shell, _ARGUMENTS) or f"write '{shell} {{0}}', where {{0}} stands for the script's file"
+        raise BringupError(f"the shell '{shell}' is not a built-in one, and has no {{0}}", remedy)
+    return program, split_arguments(arguments.replace("{{", "{").replace("}}", "}"))
+
+
+def split_arguments(text: str) -> list[str]:
+    """As .NET splits them for the runner: only double quotes group words, and a backslash escapes only those."""
+
+    def unquoted(found: re.Match[str]) -> str:
+        return found[1][: len(found[1]) // 2] + '"' * (len(found[1]) % 2)
+
+    words = re.findall(r'(?:\\.|"(?:\\.|[^"])*"?|[^\s"])+', text)
+    return [re.sub(r'(\\*)"', unquoted, word) for word in words]

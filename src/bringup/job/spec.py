@@ -1,0 +1,37 @@
+"""A job as a value, and the channel by which it is cancelled."""
+
+import json
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bringup.expressions.values import Value
+from bringup.host.stop import Stop
+from bringup.schedule.messages import Frame
+
+
+class JobSpec(NamedTuple):
+    """All of it is JSON. It carries its workflow as text, which every version of bringup reads, and holds no secret."""
+
+    key: str
+    frames: tuple[Frame, ...]
+    github: Mapping[str, Value]
+    variables: Mapping[str, str]
+    env: Mapping[str, str]  # wins over the workflow's and the job's
+
+    def encode(self) -> str:
+        return json.dumps({**self._asdict(), "frames": [frame._asdict() for frame in self.frames]})
+
+    @classmethod
+    def decode(cls, text: str) -> "JobSpec":
+        fields = json.loads(text)
+        return cls(**{**fields, "frames": tuple(Frame(**frame) for frame in fields["frames"])})
+
+
+class Control:
+    def __init__(self) -> None:
+        self.stop = Stop()
+        self.reason: str | None = None
+
+    def cancel(self, reason: str, *, force: bool = False) -> None:
+        self.reason = self.reason or reason
+        self.stop.request(force=force)

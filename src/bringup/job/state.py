@@ -1,0 +1,169 @@
+"""What the steps of a job share, at three levels: the job, a block of steps, and one execution of a step."""
+
+import itertools
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from bringup.actions.services import Services
+from bringup.expressions.evaluator import Scope
+from bringup.expressions.values import ExactKeys, Value
+from bringup.host.stop import Stop
+from bringup.isolation.protocol import Machine
+from bringup.job.contexts import default_variables
+from bringup.job.log import StepLog
+from bringup.job.masking import Masker
+from bringup.store.events import Event
+from bringup.workflow.model import Reference, Result, Step
+
+if TYPE_CHECKING:
+    from bringup.actions.toolkit.server import ToolkitServer
+    from bringup.job.matchers import Matcher
+
+Stage = Literal["pre", "main", "post"]
+StepPath = tuple[str, ...]  # the ids of the composite steps around a step, then its own
+
+
+class Grace(Stop):
+    """Comes some time after another Stop has, or at once if that is forced."""
+
+    def __init__(self, seconds: float, after: Stop) -> None:
+        super().__init__(math.inf, after)
+        self._seconds = seconds
+        self._after = after
+        self._ends = math.inf
+
+    @property
+    def due(self) -> bool:
+        if self._ends == math.inf and self._after.due:
+            self._ends = time.monotonic() + self._seconds
+        return self.forced or time.monotonic() >= self._ends
+
+
+class JobState:
+    def __init__(
+        self,
+        machine: Machine,
+        services: Services,
+        emit: Callable[[Event], None],
+        cancellation: Stop,
+        origin: Sequence[str] | None,
+    ) -> None:
+        self.origin = origin  # the repository and ref of a workflow that was called from elsewhere
+        self.machine = machine
+        self.services = services
+        self.emit = emit
+        self.cancellation = cancellation
+        self.abort: Stop = cancellation  # ends even the steps that cancellation leaves running
+        self.cleanup = ExitStack()
+        self.masker = Masker()
+        self.matchers: tuple[Matcher, ...] = ()
+        self.contexts: Mapping[str, Value] = {}
+        self.env: dict[str, str] = {}
+        self.path: list[str] = []  # the latest first
+        self.conclusions: list[Result] = []
+        self.fetching = threading.Lock()  # background steps may need the same thing at once
+        self.action_folders: set[str] = set()
+        self.action_states: dict[StepPath, dict[str, str]] = {}
+        self.post_steps: dict[StepPath, Callable[[], None]] = {}
+        self.toolkit: ToolkitServer | None = None
+        self._step_numbers = itertools.count()
+
+    @property
+    def status(self) -> Result:
+        return "cancelled" if self.cancellation.due else _status(self.conclusions)
+
+    def new_log(self) -> StepLog:
+        """The first one, number 0, is the job's own."""
+        debugging = "debug" in self.contexts.get("runner", ())
+        return StepLog(next(self._step_numbers), self.masker, self.emit, debugging=debugging)
+
+
+class Block(NamedTuple):
+    """The steps of a job, or those of a composite action."""
+
+    job: JobState
+    contexts: Mapping[str, Value]  # with its own `steps`, and in a composite its own `inputs` and action path
+    conclusions: list[Result]
+    env: Mapping[str, str] = {}  # from the steps around it
+    run_defaults: Mapping[str, str] = {}
+    path: StepPath = ()
+    actions: tuple[Reference, ...] = ()  # the composite actions around it, the outermost first
+    within: "Execution | None" = None  # the composite's step, whose log and time limit its steps share
+
+    @property
+    def status(self) -> Result:
+        return _status(self.conclusions) if self.within else self.job.status
+
+
+class Effects:
+    """What a step leaves for later steps. Those of a background step are held back until it is waited for."""
+
+    def __init__(self) -> None:
+        self.outputs: dict[str, str] = {}
+        self.env: dict[str, str] = {}
+        self.path: list[str] = []
+        self.summary = ""
+        self.command_failed = False
+
+
+class Execution:
+    """One stage of one step."""
+
+    def __init__(self, step: Step, block: Block, stage: Stage) -> None:
+        self.step = step
+        self.block = block
+        self.stage = stage
+        self.job = block.job
+        self.name = ""
+        self.log: StepLog = block.within.log if block.within else self.job.new_log()
+        self.github = {**block.contexts["github"], "action": step.id}
+        self.own_env = dict(block.env)
+        self.env = ExactKeys(self.job.env | self.own_env)
+        self.effects = Effects()
+        self.limit = Stop()  # its timeout, and a `cancel` step's request
+        self.stop = self.limit  # that, and the job's cancellation
+        self.outcome: Result | None = None
+        self.conclusion: Result | None = None
+
+    @property
+    def path(self) -> StepPath:
+        return (*self.block.path, self.step.id)
+
+    @property
+    def state(self) -> dict[str, str]:
+        """What the stages of an action pass on to each other."""
+        return self.job.action_states.setdefault(self.path, {})
+
+    def scope(self, *, as_if_cancelled: bool = False) -> Scope:
+        job_status = "cancelled" if as_if_cancelled else self.job.status
+        status = "cancelled" if as_if_cancelled else self.block.status
+        github = {**self.github, "action_status": status} if self.block.within else self.github
+        functions: dict[str, Callable[..., Value]] = {
+            "always": lambda: True,
+            "cancelled": lambda: job_status == "cancelled",
+            "success": lambda: status == "success",
+            "failure": lambda: status == "failure",
+            "hashfiles": self._hash_files,
+        }
+        return Scope(
+            {**self.block.contexts, "github": github, "env": self.env, "job": {"status": job_status}}, functions
+        )
+
+    def process_env(self) -> dict[str, str]:
+        env = {**self.job.machine.environment, "CI": "true", **self.env}
+        if self.job.path:
+            env["PATH"] = ":".join(filter(None, [*self.job.path, env.get("PATH")]))
+        return env | default_variables(self.github, self.block.contexts["runner"])
+
+    def _hash_files(self, *patterns: str) -> str:
+        from bringup.actions.globbing import hash_files
+
+        return hash_files(patterns, self.job.machine, self.job.abort)
+
+
+def _status(conclusions: list[Result]) -> Result:
+    return "cancelled" if "cancelled" in conclusions else "failure" if "failure" in conclusions else "success"

@@ -1,0 +1,125 @@
+"""The life of a step: it is admitted, carried out, and settled."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from bringup.errors import BringupError
+from bringup.expressions.values import find_key
+from bringup.host.stop import Stop, Stopped
+from bringup.job.state import Block, Execution, Stage
+from bringup.store.events import StepFinished, StepStarted
+from bringup.workflow.model import Cancel, Result, Script, Step, Use, Wait
+from bringup.workflow.rendering import holds, render
+from bringup.workflow.source import WorkflowError
+
+# Returns an outcome other than success, or None. It may also raise BringupError, OSError or Stopped.
+Work = Callable[[Execution], Result | None]
+
+
+def run_step(step: Step, block: Block, work: Work, stage: Stage = "main") -> None:
+    execution = admit(step, block, stage)
+    carry_out(execution, work)
+    settle(execution)
+
+
+def admit(step: Step, block: Block, stage: Stage = "main") -> Execution:
+    """Evaluate the step's env and its condition. One that is not to run has its outcome already."""
+    execution = Execution(step, block, stage)
+    with _failing_on_error(execution):
+        execution.own_env |= render(step.env, execution.scope(), {})
+        execution.env.update(execution.own_env)
+        if execution.job.abort.due or not holds(step.condition, execution.scope()):
+            execution.outcome = "skipped"
+    name = execution.job.masker.hide_text(_name(execution)).strip().partition("\n")[0]
+    execution.name = name if stage == "main" else f"{stage.capitalize()} {name}"
+    return execution
+
+
+def carry_out(execution: Execution, work: Work) -> None:
+    job, log, within, started = execution.job, execution.log, execution.block.within, time.monotonic()
+    if execution.outcome != "skipped":
+        log.note(execution.name) if within else job.emit(StepStarted(log.step, execution.name))
+    if execution.outcome is None:
+        with _failing_on_error(execution):
+            execution.outcome = _within_limits(execution, work)
+    execution.conclusion = outcome = execution.outcome or "failure"
+    if outcome == "failure":
+        with _failing_on_error(execution):
+            if render(execution.step.continue_on_error, execution.scope()):
+                execution.conclusion = "success"
+    if within:
+        within.effects.summary += execution.effects.summary
+    else:
+        seconds = 0 if outcome == "skipped" else time.monotonic() - started
+        job.emit(
+            StepFinished(log.step, execution.name, outcome, execution.conclusion, seconds, execution.effects.summary)
+        )
+
+
+def settle(execution: Execution, *, counts: bool = True) -> None:
+    """Let later steps see what this one did."""
+    job, block, effects = execution.job, execution.block, execution.effects
+    job.env |= effects.env
+    job.path = list(dict.fromkeys([*reversed(effects.path), *job.path]))
+    if counts and execution.conclusion in ("failure", "cancelled"):
+        block.conclusions.append(execution.conclusion)
+    if execution.stage == "main" and not execution.step.id.startswith("__"):
+        outputs: dict[str, str] = {}
+        for name, value in effects.outputs.items():
+            outputs[find_key(outputs, name) or name] = value
+        entry = {"outputs": outputs, "outcome": execution.outcome, "conclusion": execution.conclusion}
+        block.contexts["steps"][execution.step.id] = entry
+
+
+def minutes_to_seconds(minutes: float | None) -> float | None:
+    """GitHub drops a fraction of a minute, and takes what is then not positive as no setting."""
+    return int(minutes) * 60 if minutes and math.isfinite(minutes) and minutes >= 1 else None
+
+
+def _within_limits(execution: Execution, work: Work) -> Result:
+    job, step, within = execution.job, execution.step, execution.block.within
+    seconds = minutes_to_seconds(render(step.timeout_minutes, execution.scope())) or math.inf
+    own_limit = Stop(seconds, execution.limit)
+    execution.limit = Stop(math.inf, own_limit, within.limit) if within else own_limit
+    outlasts_cancellation = job.cancellation.due or (
+        not step.condition.implies_success and holds(step.condition, execution.scope(as_if_cancelled=True))
+    )
+    execution.stop = Stop(math.inf, execution.limit, job.abort if outlasts_cancellation else job.cancellation)
+    try:
+        outcome = work(execution) or "success"
+    except Stopped:
+        outcome = "cancelled"
+    if outcome == "cancelled" and own_limit.timed_out:
+        raise BringupError(f"the step took longer than its timeout-minutes of {seconds // 60}")
+    return "failure" if outcome == "success" and execution.effects.command_failed else outcome
+
+
+@contextmanager
+def _failing_on_error(execution: Execution) -> Iterator[None]:
+    try:
+        yield
+    except Stopped:
+        execution.outcome = "cancelled"
+    except (BringupError, OSError) as error:
+        execution.log.error(str(error))
+        execution.outcome = "failure"
+
+
+def _name(execution: Execution) -> str:
+    try:
+        if name := render(execution.step.name, execution.scope()):
+            return str(name)
+    except (WorkflowError, Stopped) as error:
+        execution.log.warning(f"cannot evaluate the step's name: {error}")
+    match execution.step.body:
+        case Script(text):
+            return f"Run {text.text.strip()}"
+        case Use(action):
+            return f"Run {action.text}"
+        case Wait(steps):
+            named = steps and not any(step.startswith("__") for step in steps)
+            return f"Wait for {', '.join(steps) if steps and named else 'background steps'}"
+        case Cancel(step):
+            return f"Cancel {step}"
