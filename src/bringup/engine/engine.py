@@ -1,0 +1,154 @@
+"""Drive runs to their ends. One thread talks to the schedulers; jobs and signals reach it through a queue."""
+
+import time
+from collections.abc import Mapping
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import NamedTuple
+
+from bringup.engine.executor import Assignment, Executor
+from bringup.engine.journal import Journal
+from bringup.engine.requests import Request
+from bringup.engine.services import LocalServices, Resources
+from bringup.expressions.values import Value
+from bringup.job.spec import Control, JobSpec
+from bringup.schedule import messages
+from bringup.schedule.messages import Admitted, CancelRequested, Command, Displaced, Fact, Finished
+from bringup.schedule.scheduler import Scheduler
+from bringup.store.claims import MAX_WAITING, QUEUE_IS_FULL, Claims, Standing
+from bringup.store.events import Event, JobFinished, JobQueued
+from bringup.store.owners import Owner
+from bringup.store.records import Heading, RunRecord
+from bringup.store.runs import RunStore
+
+_TICK_SECONDS = 0.25  # how stale the stored record, and the news of other processes' claims, can be
+
+
+class _Run(NamedTuple):
+    record: RunRecord
+    request: Request
+    github: Value
+    scheduler: Scheduler
+    controls: dict[str, Control]
+    claims: dict[str, int]
+
+
+class Engine:
+    def __init__(self, resources: Resources, executor: Executor, journal: Journal, env: Mapping[str, str]) -> None:
+        self._resources = resources
+        self._executor = executor
+        self._journal = journal
+        self._env = env
+        self._owner = Owner(resources.database.home)
+        self._claims = Claims(resources.database, self._owner)
+        self._standings: dict[int, Standing] = {}
+        self._runs: list[_Run] = []
+        self._facts: SimpleQueue[tuple[_Run, Fact]] = SimpleQueue()
+
+    def add(self, request: Request) -> RunRecord:
+        occasion, days = request.occasion, self._resources.config.retention.artifacts_days
+        heading = Heading(
+            occasion.repository.name,
+            request.workflow.source.path,
+            "",
+            occasion.event,
+            occasion.ref,
+            occasion.repository.sha,
+        )
+        record = RunStore(self._resources.database).create(
+            heading, self._owner, lambda run: request.run_name(request.github_context(run.id, run.number, days))
+        )
+        github = request.github_context(record.id, record.number, days)
+        self._runs.append(_Run(record, request, github, request.scheduler(github), {}, {}))
+        return record
+
+    def cancel(self, reason: str, *, force: bool = False) -> None:
+        """Safe to call from a signal handler."""
+        for run in self._runs:
+            self._facts.put((run, CancelRequested(reason, force)))
+
+    def drive(self) -> None:
+        """Returns when every run has concluded."""
+        for run in self._runs:
+            self._obey(run, run.scheduler.start())
+        next_tick = time.monotonic() + _TICK_SECONDS
+        while not all(run.record.result for run in self._runs):
+            if self._facts.empty():
+                self._executor.dispatch()
+            try:
+                self._hear(*self._facts.get(timeout=max(0, next_tick - time.monotonic())))
+            except Empty:
+                self._review_claims()
+                self._journal.flush()
+                next_tick = time.monotonic() + _TICK_SECONDS
+
+    def close(self) -> None:
+        try:
+            self._executor.close()
+            self._journal.flush()
+        finally:
+            self._owner.close()
+
+    def _hear(self, run: _Run, fact: Fact) -> None:
+        if isinstance(fact, Finished):
+            self._executor.retire(run.controls.pop(fact.key))
+        self._obey(run, run.scheduler.hear(fact))
+
+    def _obey(self, run: _Run, commands: list[Command]) -> None:
+        record = run.record
+        for command in commands:
+            match command:
+                case messages.Announce(leg):
+                    queued = JobQueued(leg.job, leg.name, leg.matrix, leg.needs, leg.runs_on, leg.may_fail)
+                    self._journal.add(record, leg.key, queued)
+                case messages.Start(leg, frames):
+                    spec = JobSpec(leg.key, frames, run.github, run.request.variables, self._env)
+                    services = LocalServices(self._resources, record.id, run.request.occasion)
+                    control = run.controls[leg.key] = Control()
+                    self._executor.submit(
+                        Assignment(spec, leg.runs_on, services, control, partial(self._emit, run, leg.key))
+                    )
+                case messages.Cancel(key, reason, force):
+                    run.controls[key].cancel(reason, force=force)
+                case messages.Settle(key, result, reason):
+                    self._journal.add(record, key, JobFinished(result, {}, reason))
+                case messages.Claim(key, group, cancel_in_progress, queue):
+                    run.claims[key] = self._claims.add(
+                        record.heading.repository, group, record.id, cancel_in_progress=cancel_in_progress, queue=queue
+                    )
+                case messages.Release(key):
+                    self._claims.release(run.claims.pop(key))
+                case messages.Conclude(result, why):
+                    self._journal.conclude(record, result, why)
+        if any(isinstance(command, messages.Claim | messages.Release) for command in commands):
+            self._review_claims()
+
+    def _emit(self, run: _Run, key: str, event: Event) -> None:
+        try:
+            self._journal.add(run.record, key, event)
+        finally:
+            if isinstance(event, JobFinished):
+                self._facts.put((run, Finished(key, event.result, event.outputs)))
+
+    def _review_claims(self) -> None:
+        """Tell the schedulers of each claim whose standing has changed."""
+        if not any(run.claims for run in self._runs):
+            return
+        before, self._standings = self._standings, self._claims.standings()
+        for run in self._runs:
+            for key, claim in run.claims.items():
+                standing = self._standings.get(claim)
+                if standing is None or standing == before.get(claim):
+                    continue
+                if standing.displaced_by is not None:
+                    self._facts.put((run, Displaced(key, _why_displaced(standing.displaced_by, run.record.id))))
+                elif standing.holding:
+                    self._facts.put((run, Admitted(key)))
+                else:
+                    self._journal.waiting(run.record, key)
+
+
+def _why_displaced(by: int, own_run: int) -> str:
+    if by == QUEUE_IS_FULL:
+        return f"its concurrency group already has {MAX_WAITING} waiting"
+    return f"{'another job' if by == own_run else f'run {by}'} took its place in their concurrency group"

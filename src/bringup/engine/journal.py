@@ -1,0 +1,78 @@
+"""Takes in the events of all runs, from any thread: shows them at once, and stores them in batches."""
+
+import itertools
+import threading
+import time
+from typing import Protocol
+
+from bringup.store.database import Database
+from bringup.store.events import Annotation, Event, JobFinished, Output
+from bringup.store.logs import LogWriter
+from bringup.store.records import JobRecord, RunRecord
+from bringup.store.runs import Entry, RunStore
+from bringup.workflow.model import Result
+
+
+class Watcher(Protocol):
+    """Called by one thread at a time, and holds up a job for as long as it takes."""
+
+    def see(self, run: RunRecord, job: JobRecord, event: Event) -> None: ...
+
+    def see_waiting(self, run: RunRecord, job: JobRecord | None) -> None:
+        """The job, or else the run or a part of it, waits for its concurrency group."""
+
+
+class Journal:
+    def __init__(self, database: Database, watcher: Watcher) -> None:
+        self.lock = threading.RLock()  # held while a record changes
+        self._home = database.home
+        self._store = RunStore(database)
+        self._watcher = watcher
+        self._sequence = itertools.count(1)
+        self._entries: list[Entry] = []
+        self._concluded: list[RunRecord] = []
+        self._logs: dict[tuple[int, str], LogWriter] = {}
+
+    def add(self, run: RunRecord, key: str, event: Event) -> None:
+        now = time.time()
+        if isinstance(event, Output):
+            self._log(run, key).write(event, now)
+        elif isinstance(event, JobFinished):
+            self._close_log(run, key)
+        with self.lock:
+            if not isinstance(event, Output):
+                run.apply(key, event, now)
+                self._entries.append(Entry(run.id, next(self._sequence), key, now, event))
+            self._watcher.see(run, run.jobs[key], event)
+
+    def waiting(self, run: RunRecord, key: str) -> None:
+        with self.lock:
+            self._watcher.see_waiting(run, run.jobs.get(key))
+
+    def conclude(self, run: RunRecord, result: Result, reason: str | None) -> None:
+        with self.lock:
+            run.result, run.reason, run.finished = result, reason, time.time()
+            self._concluded.append(run)
+
+    def flush(self) -> None:
+        with self.lock:
+            entries, concluded, logs = self._entries, self._concluded, list(self._logs.values())
+            self._entries, self._concluded = [], []
+        for log in logs:
+            log.flush()
+        if entries or concluded:
+            self._store.save(entries, concluded)
+
+    def _log(self, run: RunRecord, key: str) -> LogWriter:
+        with self.lock:
+            if (run.id, key) not in self._logs:
+                self._logs[run.id, key] = LogWriter(self._home, run.id, run.jobs[key].number)
+            return self._logs[run.id, key]
+
+    def _close_log(self, run: RunRecord, key: str) -> None:
+        with self.lock:
+            log = self._logs.pop((run.id, key), None)
+        if log:
+            log.close()
+            if log.failure:
+                self.add(run, key, Annotation(0, "warning", f"the stored log is incomplete: {log.failure}"))

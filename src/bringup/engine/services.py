@@ -1,0 +1,82 @@
+"""The services of jobs that run on this machine. Each is made when a job first asks for it."""
+
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from bringup.engine.config import Config
+from bringup.engine.occasion import Occasion
+from bringup.forge.repository import Repository
+from bringup.store.database import Database
+from bringup.store.home import Home
+
+if TYPE_CHECKING:
+    from bringup.actions.storage import Artifacts, Cache
+    from bringup.forge.sources import Sources
+
+
+class SharedSources:
+    """One Sources for all the runs of a command."""
+
+    def __init__(self, home: Home, repository: Repository, config: Config, *, uncommitted: bool, offline: bool) -> None:
+        self._arguments = home, repository, config, uncommitted, offline
+        self._sources: Sources | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self) -> "Sources":
+        from bringup.forge.sources import Sources
+
+        home, repository, config, uncommitted, offline = self._arguments
+        with self._lock:
+            self._sources = self._sources or Sources(
+                home, repository, uncommitted=uncommitted, replacements=config.repositories, offline=offline
+            )
+            return self._sources
+
+    def close(self) -> None:
+        if self._sources:
+            self._sources.close()
+
+
+class Resources(NamedTuple):
+    """What the runs of one command share."""
+
+    database: Database
+    config: Config
+    sources: SharedSources
+    secrets: Mapping[str, str]
+
+
+class LocalServices:
+    def __init__(self, resources: Resources, run: int, occasion: Occasion) -> None:
+        self.secrets = resources.secrets
+        self.substitutions = resources.config.actions
+        self._resources = resources
+        self._run = run
+        self._occasion = occasion
+
+    @property
+    def sources(self) -> "Sources":
+        return self._resources.sources()
+
+    @cached_property
+    def cache(self) -> "Cache":
+        """A run writes only to its own ref's scope, so a pull request cannot change what its base reads."""
+        from bringup.store.cache import CacheStore
+
+        occasion = self._occasion
+        branches = [f"refs/heads/{name}" for name in (occasion.base_branch, occasion.default_branch) if name]
+        return CacheStore(
+            self._resources.database,
+            repository=occasion.repository.name,
+            scopes=list(dict.fromkeys([occasion.ref, *branches])),
+            quota_bytes=self._resources.config.cache_quota_bytes,
+        )
+
+    @cached_property
+    def artifacts(self) -> "Artifacts":
+        from bringup.store.artifacts import ArtifactStore
+
+        days = int(self._resources.config.retention.artifacts_days)
+        return ArtifactStore(self._resources.database, run=self._run, retention_days=days)

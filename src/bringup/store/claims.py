@@ -1,0 +1,69 @@
+"""Concurrency groups, settled in the database so that they hold across processes."""
+
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from bringup.store.database import Database
+from bringup.store.owners import Owner, is_alive
+
+MAX_WAITING = 100
+
+QUEUE_IS_FULL = 0  # in place of the run that displaced a claim
+
+
+class Standing(NamedTuple):
+    holding: bool
+    displaced_by: int | None
+
+
+class Claims:
+    def __init__(self, database: Database, owner: Owner) -> None:
+        self._database = database
+        self._owner = owner.name
+
+    def add(self, repository: str, group: str, run: int, *, cancel_in_progress: bool, queue: bool) -> int:
+        """Join a group and return the claim's id. A displaced holder keeps the group until it has cleaned up."""
+        place = repository.lower(), group.encode(errors="replace").decode()
+        self._drop_those_of_the_dead()
+        with self._database.transaction() as connection:
+            live = "repository = ? AND name = ? AND displaced_by IS NULL"
+            if cancel_in_progress or not queue:
+                sql = f"UPDATE claims SET displaced_by = ? WHERE {live} AND (? OR NOT holding)"
+                connection.execute(sql, (run, *place, cancel_in_progress))
+            (waiting,) = connection.execute(
+                f"SELECT count(*) FROM claims WHERE {live} AND NOT holding", place
+            ).fetchone()
+            inserted = connection.execute(
+                "INSERT INTO claims (repository, name, run, owner, displaced_by) VALUES (?, ?, ?, ?, ?)",
+                (*place, run, self._owner, QUEUE_IS_FULL if waiting >= MAX_WAITING else None),
+            )
+            _admit(connection)
+        return inserted.lastrowid or 0
+
+    def release(self, claim: int) -> None:
+        self._delete("id = ?", claim)
+
+    def standings(self) -> dict[int, Standing]:
+        """Of this process's claims, by id."""
+        self._drop_those_of_the_dead()
+        rows = self._database.query("SELECT id, holding, displaced_by FROM claims WHERE owner = ?", self._owner)
+        return {claim: Standing(bool(holding), displaced_by) for claim, holding, displaced_by in rows}
+
+    def _drop_those_of_the_dead(self) -> None:
+        for (owner,) in self._database.query("SELECT DISTINCT owner FROM claims WHERE owner != ?", self._owner):
+            if not is_alive(self._database.home, owner):
+                self._delete("owner = ?", owner)
+
+    def _delete(self, condition: str, value: object) -> None:
+        with self._database.transaction() as connection:
+            connection.execute(f"DELETE FROM claims WHERE {condition}", (value,))
+            _admit(connection)
+
+
+def _admit(connection: Connection) -> None:
+    """Give each group that nobody holds to its oldest waiter."""
+    connection.execute(
+        "UPDATE claims SET holding = 1 WHERE id IN ("
+        " SELECT min(id) FILTER (WHERE displaced_by IS NULL) FROM claims"
+        " GROUP BY repository, name HAVING NOT max(holding))"
+    )

@@ -1,0 +1,78 @@
+"""What happens to a leg. These names and fields are stored, so a new field needs a default."""
+
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeAlias
+
+from bringup.workflow.model import Result
+
+
+class JobQueued(NamedTuple):
+    job: str
+    name: str
+    matrix: Mapping[str, Any] | None
+    needs: Sequence[str]
+    runs_on: Sequence[str]
+    may_fail: bool
+
+
+class JobStarted(NamedTuple):
+    machine: str
+
+
+class StepStarted(NamedTuple):
+    step: int  # from 1, in the order of starting
+    name: str
+
+
+class Annotation(NamedTuple):
+    step: int  # 0 for the job itself
+    level: str  # error, warning or notice
+    message: str
+    title: str | None = None
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+
+    def __str__(self) -> str:
+        place = self.file and ":".join(str(part) for part in (self.file, self.line, self.line and self.column) if part)
+        return ": ".join(filter(None, [place, self.title, self.message]))
+
+
+class StepFinished(NamedTuple):
+    step: int
+    name: str
+    outcome: Result
+    conclusion: Result  # the outcome after continue-on-error
+    seconds: float
+    summary: str = ""
+
+
+class JobFinished(NamedTuple):
+    result: Result
+    outputs: Mapping[str, str]
+    reason: str | None = None
+    url: str | None = None  # of its environment
+
+
+class Style(IntEnum):
+    TEXT = 0  # as a process printed it
+    NOTE = 1  # from bringup
+    GROUP = 2
+    END_GROUP = 3
+    DEBUG = 4
+    NOTICE = 5
+    WARNING = 6
+    ERROR = 7
+
+
+class Output(NamedTuple):
+    """Goes to the log, not the database. It is whole lines, but for a line too long to hold."""
+
+    step: int
+    style: Style
+    data: bytes
+
+
+Recorded: TypeAlias = JobQueued | JobStarted | StepStarted | Annotation | StepFinished | JobFinished
+Event: TypeAlias = Recorded | Output

@@ -1,0 +1,33 @@
+"""Tell by a file lock whether the owner of a run or a claim is alive. Process ids are reused, and local to a host."""
+
+import os
+from contextlib import suppress
+
+from bringup.host.locks import try_lock
+from bringup.store.home import Home
+
+
+class Owner:
+    """This process, for as long as it holds the lock of its name."""
+
+    def __init__(self, home: Home) -> None:
+        self._lock = None
+        while self._lock is None:
+            self.name = os.urandom(8).hex()
+            self._path = os.path.join(home.folder("owners"), self.name)
+            self._lock = try_lock(self._path)
+
+    def close(self) -> None:
+        if self._lock:
+            with suppress(FileNotFoundError):
+                os.unlink(self._path)
+            self._lock.release()
+
+
+def is_alive(home: Home, name: str) -> bool:
+    path = os.path.join(home.folder("owners"), name)
+    if (lock := try_lock(path)) is None:
+        return True
+    os.unlink(path)
+    lock.release()
+    return False

@@ -1,0 +1,126 @@
+"""A run as its events add up. A live run and a stored one look the same."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from bringup.store.events import Annotation, JobFinished, JobQueued, JobStarted, Recorded, StepFinished, StepStarted
+from bringup.workflow.model import Result
+
+
+class StepRecord(NamedTuple):
+    name: str
+    started: float
+    end: StepFinished | None = None
+
+
+class JobRecord:
+    def __init__(self, number: int, key: str, queued: JobQueued) -> None:
+        self.number = number  # from 1, in the order of queueing
+        self.key = key
+        self.leg = queued
+        self.start: JobStarted | None = None
+        self.end: JobFinished | None = None
+        self.started: float | None = None
+        self.finished: float | None = None
+        self.steps: dict[int, StepRecord] = {}
+        self.annotations: list[Annotation] = []
+
+    @property
+    def result(self) -> Result | None:
+        return self.end.result if self.end else None
+
+    def apply(self, event: Recorded, time: float) -> None:
+        match event:
+            case JobStarted():
+                self.start, self.started = event, time
+            case StepStarted(step, name):
+                self.steps[step] = StepRecord(name, time)
+            case Annotation():
+                self.annotations.append(event)
+            case StepFinished(step, name):
+                self.steps[step] = StepRecord(name, time - event.seconds, event)
+            case JobFinished():
+                self.end, self.finished = event, time
+                for number, cut_short in self.steps.items():
+                    if not cut_short.end:
+                        seconds = time - cut_short.started
+                        self.apply(StepFinished(number, cut_short.name, "cancelled", "cancelled", seconds), time)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "job": self.leg.job,
+            "name": self.leg.name,
+            "matrix": finite(self.leg.matrix or {}),
+            "result": self.result,
+            "reason": self.end and self.end.reason,
+            "may_fail": self.leg.may_fail,
+            "outputs": self.end.outputs if self.end else {},
+            "seconds": _seconds(self.started, self.finished),
+            "steps": [
+                {
+                    "name": step.name,
+                    "outcome": step.end and step.end.outcome,
+                    "conclusion": step.end and step.end.conclusion,
+                    "seconds": step.end and round(step.end.seconds, 3),
+                    "summary": (step.end and step.end.summary) or None,
+                }
+                for _, step in sorted(self.steps.items())
+            ],
+            "annotations": [annotation._asdict() for annotation in self.annotations],
+        }
+
+
+class Heading(NamedTuple):
+    """What is known of a run before it starts."""
+
+    repository: str
+    workflow: str
+    name: str
+    event: str
+    ref: str
+    sha: str
+
+
+class RunRecord:
+    def __init__(self, run_id: int, number: int, heading: Heading, created: float) -> None:
+        self.id = run_id
+        self.number = number
+        self.heading = heading
+        self.created = created
+        self.finished: float | None = None
+        self.result: Result | None = None
+        self.reason: str | None = None
+        self.jobs: dict[str, JobRecord] = {}
+
+    def apply(self, key: str, event: Recorded, time: float) -> None:
+        if isinstance(event, JobQueued):
+            self.jobs[key] = JobRecord(len(self.jobs) + 1, key, event)
+        else:
+            self.jobs[key].apply(event, time)
+
+    def as_json(self, *, with_jobs: bool = True) -> dict[str, Any]:
+        summary = {
+            "id": str(self.id),
+            "status": "completed" if self.result else "in_progress",
+            "result": self.result,
+            "reason": self.reason,
+            **self.heading._asdict(),
+            "created": round(self.created, 3),
+            "seconds": _seconds(self.created, self.finished),
+        }
+        jobs = [{"workflow": self.heading.workflow, **job.as_json()} for job in self.jobs.values()]
+        return {**summary, "jobs": jobs} if with_jobs else summary
+
+
+def finite(value: Any) -> Any:
+    """A matrix may hold infinity and NaN, and JSON may not."""
+    if isinstance(value, Mapping):
+        return {key: finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _seconds(start: float | None, end: float | None) -> float | None:
+    return round(end - start, 3) if start and end else None
