@@ -1,0 +1,16 @@
+"""Offer words to shell completion."""
+
+import argparse
+from collections.abc import Callable, Iterable
+
+from bringup.errors import BringupError
+
+
+def completes(action: argparse.Action, words: Callable[[], Iterable[str]]) -> None:
+    def completer(**_: object) -> list[str]:
+        try:
+            return list(words())
+        except (BringupError, OSError):
+            return []
+
+    vars(action)["completer"] = completer

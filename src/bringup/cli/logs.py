@@ -1,0 +1,74 @@
+"""Print the logs of a run, job after job."""
+
+import argparse
+import sys
+import time
+
+from bringup.cli.log_lines import LinePrinter, styled
+from bringup.cli.stored import add_run_argument, find_run, open_database
+from bringup.cli.text import Painter, printable
+from bringup.errors import BringupError, one_of
+from bringup.store.home import Home
+from bringup.store.logs import LogReader
+from bringup.store.records import JobRecord, RunRecord
+from bringup.store.runs import RunStore
+
+_FOLLOW_SECONDS = 0.25
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    parser.add_argument("--job", metavar="NAME", help="only this job, by its id, or this leg, by its name")
+    parser.add_argument("--failed", action="store_true", help="only the steps that failed")
+    parser.add_argument("--follow", action="store_true", help="go on printing until the run ends")
+    parser.add_argument("--timestamps", action="store_true", help="start each line with when it was printed")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if arguments.follow and arguments.failed:
+        raise BringupError("--follow cannot be combined with --failed", "a step's result is known only at its end")
+    database = open_database()
+    run = find_run(database, arguments.run)
+    if arguments.job and not _chosen(run, arguments.job) and (run.result or not arguments.follow):
+        names = dict.fromkeys(name for job in run.jobs.values() for name in (job.leg.job, job.leg.name))
+        raise BringupError(f"run {run.id} has no job '{arguments.job}'", one_of(arguments.job, names))
+    printer = _Printer(database.home, arguments)
+    while True:
+        jobs = _chosen(run, arguments.job)
+        for job in jobs:
+            printer.print_news(run, job, prefixed=len(jobs) > 1 or not arguments.job)
+        if run.result or not arguments.follow:
+            return 0
+        time.sleep(_FOLLOW_SECONDS)
+        run = RunStore(database).load(run.id)
+
+
+def _chosen(run: RunRecord, wanted: str | None) -> list[JobRecord]:
+    return [job for job in run.jobs.values() if wanted in (None, job.leg.job, job.leg.name, job.key)]
+
+
+class _Printer:
+    def __init__(self, home: Home, arguments: argparse.Namespace) -> None:
+        self._home = home
+        self._arguments = arguments
+        self._paint = Painter(sys.stdout)
+        self._lines = LinePrinter(sys.stdout.buffer)
+        self._readers: dict[str, LogReader] = {}
+        self._latest_steps: dict[str, int] = {}
+
+    def print_news(self, run: RunRecord, job: JobRecord, *, prefixed: bool) -> None:
+        if job.key not in self._readers:
+            self._readers[job.key] = LogReader(self._home, run.id, job.number)
+        name = self._paint(f"[{printable(job.leg.name)}] ", "dim") if prefixed else ""
+        for output, moment in self._readers[job.key].read():
+            step = job.steps.get(output.step)
+            result = step.end and step.end.outcome if step else job.result
+            if self._arguments.failed and result != "failure":
+                continue
+            clock = time.strftime("%Y-%m-%dT%H:%M:%SZ ", time.gmtime(moment)) if self._arguments.timestamps else ""
+            prefix = (self._paint(clock, "dim") + name).encode(errors="replace")
+            if step and self._latest_steps.get(job.key) != output.step:
+                self._latest_steps[job.key] = output.step
+                heading = f"{self._paint('▶', 'cyan')} {printable(step.name)}\n"
+                self._lines.print(prefix, heading.encode(errors="replace"), None)
+            self._lines.print(prefix, styled(output, self._paint), (job.key, output.step))

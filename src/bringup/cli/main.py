@@ -1,0 +1,99 @@
+"""Parse the command line, and turn errors into messages and exit codes."""
+
+import argparse
+import gc
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from bringup import __version__
+from bringup.errors import BringupError, one_of
+
+INVALID = 2
+INTERRUPTED = 130
+
+COMMANDS = {
+    "run": "run workflows here",
+    "plan": "show what a run would do, and do nothing",
+    "check": "find errors and likely mistakes in workflows",
+    "runs": "list past runs",
+    "show": "show the jobs and steps of a run",
+    "logs": "print the logs of a run",
+    "artifacts": "list the artifacts of a run, or get them out",
+    "cache": "list or clear the cache",
+    "fetch": "fetch all that the workflows use, to run them offline",
+    "gc": "remove old runs, artifacts, cache entries and mirrors",
+    "completion": "print a shell's completion script",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BringupError(message, f"see '{self.prog} --help'")
+
+
+def console() -> NoReturn:
+    gc.disable()  # start-up makes many objects and no garbage; a command that runs for long turns it on again
+    sys.exit(main(sys.argv[1:]))
+
+
+def main(words: Sequence[str]) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        if "_ARGCOMPLETE" in os.environ:
+            import_module("argcomplete").autocomplete(_parser(list(COMMANDS)))
+        name = words[0] if words else "--help"
+        if name not in COMMANDS and not name.startswith("-"):
+            raise BringupError(f"there is no command '{name}'", one_of(name, COMMANDS))
+        # Only the command that is asked for is imported, since imports decide how fast bringup starts.
+        parser = _command_parser(name) if name in COMMANDS else _parser([])
+        arguments = parser.parse_args(words[1:] if name in COMMANDS else words or [name])
+        code: int = arguments.main(arguments)
+        sys.stdout.flush()
+        return code
+    except BringupError as error:
+        from bringup.cli.excerpts import print_error
+
+        print_error(error)
+        return INVALID
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        return 1
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return INVALID
+
+
+def _parser(with_arguments: Sequence[str]) -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="bringup",
+        description="Run GitHub Actions workflows unmodified, with no daemon and no Docker.",
+        epilog="Start with 'bringup run' in a git checkout. State is kept in $BRINGUP_HOME.",
+    )
+    parser.add_argument("--version", action="version", version=f"bringup {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if name in with_arguments:
+            import_module(f"bringup.cli.{name}").add_arguments(command)
+    return parser
+
+
+def _command_parser(name: str) -> argparse.ArgumentParser:
+    module = import_module(f"bringup.cli.{name}")
+    parser = _Parser(
+        prog=f"bringup {name}",
+        description=module.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # a later flag would break the abbreviations that scripts use
+    )
+    module.add_arguments(parser)
+    parser.set_defaults(main=module.main)
+    return parser

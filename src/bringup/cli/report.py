@@ -1,0 +1,89 @@
+"""The verdict on a run: its jobs, what went wrong, and how to see more."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from bringup.cli.log_lines import styled
+from bringup.cli.text import MARKS, Painter, printable
+from bringup.cli.tree import Row, job_row, run_row, step_rows
+from bringup.store.events import Style
+from bringup.store.home import Home
+from bringup.store.logs import LogReader
+from bringup.store.records import JobRecord, RunRecord
+
+_LAST_LINES = 15
+_DETAILED_FAILURES = 3
+_NAME_WIDTH = 60
+_LEVEL_COLOURS = {"error": "red", "warning": "yellow", "notice": "blue"}
+_VERDICTS = {  # of a run, and of a count of jobs
+    "success": ("succeeded", "succeeded"),
+    "failure": ("failed", "failed"),
+    "cancelled": ("was cancelled", "cancelled"),
+    "skipped": ("ran nothing", "not run"),
+    None: ("is in progress", "unfinished"),
+}
+
+
+def print_report(run: RunRecord, home: Home, stream: TextIO, *, with_last_lines: bool, all_steps: bool = False) -> None:
+    paint = Painter(stream)
+    rows = [run_row(run)]
+    for job in run.jobs.values():
+        rows += [job_row(job), *step_rows(job, job.steps if all_steps else _failed_steps(job))]
+    lines = ["", *_aligned(rows, paint), *_annotations(run, paint)]
+    failed = [job for job in run.jobs.values() if job.result == "failure" and job.steps]
+    for job in failed[:_DETAILED_FAILURES] if with_last_lines else ():
+        for step in _failed_steps(job)[:1]:
+            heading = printable(f"── {job.leg.name}: {job.steps[step].name}")
+            lines += ["", paint(heading, "red"), *_last_lines(LogReader(home, run.id, job.number), step, paint)]
+    lines += ["", _verdict(run, paint)]
+    if failed:
+        lines.append(f"See more with: bringup logs {run.id} --job {shlex.quote(printable(failed[0].leg.name))}")
+    print("\n".join(lines), file=stream)
+
+
+def _failed_steps(job: JobRecord) -> list[int]:
+    return [number for number, step in sorted(job.steps.items()) if step.end and step.end.conclusion == "failure"]
+
+
+def _aligned(rows: Sequence[Row], paint: Painter) -> Iterator[str]:
+    width = min(_NAME_WIDTH, max(2 * row.depth + len(row.name) for row in rows))
+    for row in rows:
+        details = f"{row.time:>7}  {row.remark}".rstrip()
+        name = row.name.ljust(width - 2 * row.depth if details else 0)
+        label = f"{paint(row.mark, row.colour)} {name if row.depth else paint(name, 'bold')}"
+        yield f"{'  ' * row.depth}{label} {paint(details, 'dim')}".rstrip()
+
+
+def _annotations(run: RunRecord, paint: Painter) -> Iterator[str]:
+    """Each once, however many legs gave it. That a step exited with an error is plain from the tree."""
+    jobs_by_text: dict[tuple[str, str], list[str]] = {}
+    for job in run.jobs.values():
+        for annotation in job.annotations:
+            if not annotation.message.startswith("Process completed with exit code") and annotation.message != (
+                job.end and job.end.reason
+            ):
+                jobs_by_text.setdefault((annotation.level, str(annotation)), []).append(job.leg.name)
+    if jobs_by_text:
+        yield ""
+    for (level, text), jobs in jobs_by_text.items():
+        others = len(set(jobs)) - 1
+        where = printable(f"[{jobs[0]}{f' and {others} more' if others else ''}]")
+        yield f"{paint(where, 'dim')} {paint(level, _LEVEL_COLOURS[level])}: {printable(text)}"
+
+
+def _last_lines(log: LogReader, step: int, paint: Painter) -> list[str]:
+    tail = b""
+    for output, _ in log.read():
+        if output.step == step and output.style != Style.DEBUG:
+            tail = (tail + styled(output, paint)[-8000:])[-8000:]
+    return [f"   {printable(line)[:400]}" for line in tail.decode(errors="replace").splitlines()[-_LAST_LINES:]]
+
+
+def _verdict(run: RunRecord, paint: Painter) -> str:
+    counts: Counter[str | None] = Counter(job.result for job in run.jobs.values())
+    verdict = paint(f"Run {run.id} {_VERDICTS[run.result][0]}", MARKS[run.result][1])
+    reason = f" ({printable(run.reason)})" if run.reason else ""
+    tally = ", ".join(f"{counts[result]} {word}" for result, (_, word) in _VERDICTS.items() if counts[result])
+    return f"{verdict}{reason}. Jobs: {tally or 'none yet'}."
