@@ -1,5 +1,7 @@
 """Parse an expression, and refuse the names that its place in the workflow does not offer."""
 
+from functools import lru_cache
+
 from bringup.errors import did_you_mean
 from bringup.expressions.functions import ARGUMENT_COUNTS, PURE_FUNCTIONS, SPELLING
 from bringup.expressions.lexer import Token, tokenize
@@ -17,6 +19,7 @@ _PRECEDENCE = {"||": 1, "&&": 2, "==": 3, "!=": 3, "<": 4, "<=": 4, ">": 4, ">="
 _NOT_PRECEDENCE = 5
 
 
+@lru_cache(maxsize=256)  # an alias can repeat a long expression hundreds of times
 def parse(text: str, available: frozenset[str]) -> Expression:
     """`available` has the lower-case names of contexts and, followed by "()", of the functions that need a job."""
     if len(text) > MAX_LENGTH:

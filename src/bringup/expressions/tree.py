@@ -40,16 +40,14 @@ Expression: TypeAlias = Literal | Context | Index | Operation | Call
 
 
 def children(node: Expression) -> tuple[Expression, ...]:
-    match node:
-        case Index(target, key):
-            return (target,) if key is None else (target, key)
-        case Operation(_, inner) | Call(_, inner):
-            return inner
-    return ()
+    if isinstance(node, Index):
+        return (node.target,) if node.key is None else (node.target, node.key)
+    return node.operands if isinstance(node, Operation) else node.arguments if isinstance(node, Call) else ()
 
 
 def walk(node: Expression) -> Iterator[Expression]:
     """The node and all below it, from left to right."""
-    yield node
-    for child in children(node):
-        yield from walk(child)
+    pending = [node]
+    while pending:
+        yield (node := pending.pop())
+        pending += children(node)[::-1]

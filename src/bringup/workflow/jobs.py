@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from bringup.errors import one_of
-from bringup.expressions.values import find_key
+from bringup.expressions.values import fold
 from bringup.workflow.matrix import expand
 from bringup.workflow.model import Call, Job
 from bringup.workflow.nodes import Node, Scalar, Table, as_table, templates
@@ -12,11 +12,12 @@ from bringup.workflow.rendering import render
 from bringup.workflow.source import Problems, WorkflowError
 from bringup.workflow.steps import check_id, read_condition, read_steps
 
+_MAX_GUESSES = 10_000  # each remedy compares a name with every job
 _GROUP_OWNERS = ("org", "organization", "ent", "enterprise")
 
 
 def read_jobs(table: Table, problems: Problems) -> dict[str, Job]:
-    ids = {key.value: key for key, _ in table.entries()}
+    ids = {fold(key.value): key.value for key, _ in table.entries()}
     jobs = {key.value: _job(key, as_table(node, key.at), ids, problems) for key, node in table.entries()}
     _refuse_cycles(jobs, problems)
     if jobs and all(job.needs for job in jobs.values()):
@@ -29,7 +30,7 @@ def check_concurrency(node: Node | None, problems: Problems) -> None:
         problems.error(node.at, "value", "'queue: max' cannot be combined with 'cancel-in-progress: true'")
 
 
-def _job(key: Scalar, table: Table, ids: Mapping[str, Scalar], problems: Problems) -> Job:
+def _job(key: Scalar, table: Table, ids: Mapping[str, str], problems: Problems) -> Job:
     check_id(key, problems)
     check_concurrency(table.get("concurrency"), problems)
     _check_runner_group(table.table("runs-on").get("group"), problems)
@@ -59,12 +60,13 @@ def _job(key: Scalar, table: Table, ids: Mapping[str, Scalar], problems: Problem
     )
 
 
-def _needs(table: Table, ids: Mapping[str, Scalar], problems: Problems) -> tuple[str, ...]:
+def _needs(table: Table, ids: Mapping[str, str], problems: Problems) -> tuple[str, ...]:
     needs: list[str] = []
     for written in table.scalars("needs"):
-        needed = find_key(ids, written.value)
+        needed = ids.get(fold(written.value))
         if needed is None:
-            problems.error(written.at, "needs", f"there is no job '{written.value}'", one_of(written.value, ids))
+            remedy = one_of(written.value, ids.values()) if len(problems) * len(ids) < _MAX_GUESSES else ""
+            problems.error(written.at, "needs", f"there is no job '{written.value}'", remedy)
         elif needed not in needs:
             needs.append(needed)
     return tuple(needs)

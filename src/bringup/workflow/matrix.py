@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import reduce
 from itertools import product
+from operator import and_
 from typing import NamedTuple
 
 from bringup.errors import did_you_mean
@@ -27,8 +29,7 @@ def expand(matrix: Mapping[str, Value] | None, node: Node) -> list[Combination]:
     includes, excludes = matrix.get("include", []), matrix.get("exclude", [])
     _check(axes, includes, excludes, node)
 
-    crossed = (dict(zip(axes, values, strict=True)) for values in product(*axes.values())) if axes else ()
-    originals = [leg for leg in crossed if not any(_matches(leg, rule) for rule in excludes)]
+    originals = list(_crossed(axes, excludes)) if axes else []
     _check_size(len(originals), MAX_LEGS, node.at)
     extras: list[dict[str, Value]] = [{} for _ in originals]
     added = []
@@ -42,6 +43,19 @@ def expand(matrix: Mapping[str, Value] | None, node: Node) -> list[Combination]:
     legs = [Combination(leg | extra, _label(leg)) for leg, extra in zip(originals, extras, strict=True)] + added
     _check_size(len(legs), MAX_LEGS, node.at)
     return legs or [Combination(None, "")]  # with everything excluded, GitHub runs the job once with no values
+
+
+def _crossed(axes: Mapping[str, list[Value]], excludes: list[Value]) -> Iterator[dict[str, Value]]:
+    """Each value has a bit for every exclude that it fits, so a leg is excluded if its values share a bit."""
+
+    def bits(name: str, value: Value) -> int:
+        keys = (find_key(rule, name) for rule in excludes)
+        return sum(1 << n for n, key in enumerate(keys) if key is None or _matches(value, excludes[n][key]))
+
+    fits = [[bits(name, value) for value in values] for name, values in axes.items()]
+    for values, masks in zip(product(*axes.values()), product(*fits), strict=True):
+        if not reduce(and_, masks):
+            yield dict(zip(axes, values, strict=True))
 
 
 def _check(axes: Mapping[str, list[Value]], includes: list[Value], excludes: list[Value], node: Node) -> None:

@@ -6,9 +6,10 @@ from bringup.errors import did_you_mean, one_of
 from bringup.expressions.values import fold, to_string
 from bringup.workflow.nodes import Items, Node, Scalar, Table, Template
 from bringup.workflow.shapes import ANYTHING, NAME, Form, Shape
-from bringup.workflow.source import Problems
+from bringup.workflow.source import Problems, refuse
 from bringup.workflow.templates import OPENING, read_bare_condition, read_template
 
+MAX_PROBLEMS = 500
 INSERT = "${{ insert }}"  # as a key, it splices the mapping that is its value into the one around it
 
 _ANY_FORM = Form({}, other_values=ANYTHING)
@@ -22,6 +23,8 @@ class Validator:
         self._evaluated = evaluated  # text that came from an expression is never read as one
 
     def conform(self, node: Node, shape: Shape, what: str, available: frozenset[str] = frozenset()) -> Node | None:
+        if len(self._problems) > MAX_PROBLEMS and self._problems[-1].severity == "error" and not self._evaluated:
+            refuse(node.at, "limit", f"there are more than {MAX_PROBLEMS} problems", "mend those above to see the rest")
         available |= shape.available
         if isinstance(node, Scalar):
             return self._scalar(node, shape, what, available)
@@ -108,7 +111,7 @@ class Validator:
         name, form = key.value, fitting[0]
         allowed = list(dict.fromkeys(word for candidate in fitting for word in candidate.keys))
         if form.ignored is None or name in form.ignored:
-            remedy = did_you_mean(name, allowed) or f"it reads only: {', '.join(allowed) or 'nothing'}"
+            remedy = did_you_mean(name, allowed) or (f"it reads only: {', '.join(allowed)}" if allowed else "remove it")
             if allowed == ["inputs"] and not remedy.endswith("?"):
                 remedy = "an input is declared under 'inputs:'"
             self._problems.warning(key.at, "ignored-key", f"GitHub ignores '{name}' in {what}", remedy)

@@ -49,6 +49,8 @@ def _explain(source: Source, error: yaml.MarkedYAMLError) -> None:
     line, cause = lines[at.line - 1], " ".join(filter(None, [error.problem, error.context]))
     if "\t" in line[: len(line) - len(line.lstrip(" \t-"))]:
         refuse(at, "syntax", "a tab is used to indent", "YAML takes only spaces")
+    if "nesting depth" in cause:  # libyaml looks ahead, and can meet its own limit first
+        refuse(at, "limit", f"the file is nested more than {MAX_DEPTH} deep")
     remedy = "check the indentation, and that quotes and brackets are closed"
     if re.search(r":\s+[!*&@`%]", line) or "mapping values" in cause:
         remedy = "check the indentation, and quote a value that holds ': ' or starts with one of ! * & @ ` %"
