@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from bringup.check.reads import paths_in
-from bringup.check.scripts import Command, script_of
+from bringup.check.scripts import Command, commands, script_of, words_in
 from bringup.check.subject import Unit, action_name, given
 from bringup.workflow.model import Step
 from bringup.workflow.nodes import Node, Scalar, Template
@@ -29,8 +30,9 @@ class Cache(NamedTuple):
     fillers: list[int]  # those, and the steps before the save that name a cached folder
 
 
-def compiles(command: Command) -> bool:
-    return _is(_COMPILES, command)
+@lru_cache(maxsize=1024)
+def has_compilation(script: str) -> bool:
+    return any(_is(_COMPILES, command) for command in commands(script))
 
 
 def builds(command: Command) -> bool:
@@ -70,8 +72,7 @@ def _folders(path: str) -> set[str]:
 
 
 def _names_any(step: Step, folders: set[str]) -> bool:
-    text = f"{script_of(step)} {_text(step.node.get('working-directory'))}"
-    return not folders.isdisjoint(re.findall(r"[\w.-]+", text))
+    return any(folders & words_in(text) for text in (script_of(step), _text(step.node.get("working-directory"))))
 
 
 def _text(node: Node | None) -> str:

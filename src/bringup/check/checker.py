@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from itertools import islice
 
+from bringup.check.matrix import Matrix
 from bringup.check.rules import (
     action_inputs,
     comparisons,
@@ -18,14 +19,17 @@ from bringup.check.rules import (
     unreachable,
 )
 from bringup.check.silencing import silenced_codes
-from bringup.check.subject import FindAction, Subject, Unit, warning
+from bringup.check.subject import FindAction, Site, Subject, Unit
+from bringup.check.wording import warning
+from bringup.expressions.tree import walk
 from bringup.workflow.action import Composite, parse_action
 from bringup.workflow.calls import Loader, link
 from bringup.workflow.model import Input, Job, Step, Workflow
-from bringup.workflow.nodes import Node, Table
+from bringup.workflow.nodes import Node, Table, templates
 from bringup.workflow.parser import read_workflow
 from bringup.workflow.source import Position, Problem, Problems, Source, WorkflowError, in_order
 
+MAX_TERMS = 30_000
 MAX_WARNINGS = 100  # of one rule in one file
 
 RULES = (
@@ -53,7 +57,9 @@ def check_workflow(source: Source, load: Loader, find_action: FindAction) -> lis
         units[job.id.lower()] = _unit(job, job.steps, _all_but("steps", job.node), f"jobs.{job.id}" not in faulty)
     known = units[""].intact and bool(workflow.triggers)
     events = workflow.triggers.keys() if known and "workflow_call" not in workflow.triggers else None
-    subject = Subject(workflow, units, events, _inputs(workflow) if known else None, cache(find_action))
+    subject = Subject(
+        workflow, units, events, _inputs(workflow) if known else None, _sites(units.values()), cache(find_action)
+    )
     return _with_warnings(source, subject, problems)
 
 
@@ -66,7 +72,7 @@ def check_action(source: Source, find_action: FindAction) -> list[Problem]:
     values = [*action.outputs.values(), *(declared.default for declared in action.inputs.values())]
     inputs = {name.lower(): Input(Position(source), name, "string", False, None, ()) for name in action.inputs}
     unit = _unit(None, steps, filter(None, values), intact=True)
-    return _with_warnings(source, Subject(None, {"": unit}, None, inputs, cache(find_action)), [])
+    return _with_warnings(source, Subject(None, {"": unit}, None, inputs, _sites([unit]), cache(find_action)), [])
 
 
 def _with_warnings(source: Source, subject: Subject, problems: list[Problem]) -> list[Problem]:
@@ -78,6 +84,9 @@ def _with_warnings(source: Source, subject: Subject, problems: list[Problem]) ->
         return problem.at.source == source and problem.code not in silenced.get(problem.at.line, ())
 
     found = list(filter(is_wanted, problems))
+    if _is_too_large(subject):
+        cause = f"the expressions have more than {MAX_TERMS:,} terms in all, so only errors are looked for"
+        return in_order([*found, *filter(is_wanted, [warning(Position(source), "limit", cause, "split the file")])])
     for rule in RULES:
         warnings = list(islice(filter(is_wanted, rule.check(subject)), MAX_WARNINGS + 1))
         if len(warnings) > MAX_WARNINGS:
@@ -89,7 +98,23 @@ def _with_warnings(source: Source, subject: Subject, problems: list[Problem]) ->
 
 def _unit(job: Job | None, steps: tuple[Step, ...], outside_steps: Iterable[Node], intact: bool) -> Unit:
     ids = {step.id.lower(): position for position, step in enumerate(steps)}
-    return Unit(job, steps, ids, tuple(outside_steps), intact)
+    return Unit(job, steps, ids, tuple(outside_steps), intact, Matrix(job) if job and intact else None)
+
+
+def _sites(units: Iterable[Unit]) -> list[Site]:
+    """What an alias repeats is judged once, at its anchor: it may be written for the job that has the anchor."""
+    sites: dict[Position, Site] = {}
+    for unit in units:
+        for position, nodes in enumerate([*([step.node] for step in unit.steps), unit.outside_steps]):
+            for template in (template for node in nodes for template in templates(node)):
+                sites.setdefault(template.at, Site(template, unit, position))
+    return list(sites.values())
+
+
+def _is_too_large(subject: Subject) -> bool:
+    nodes = (node for unit in subject.units.values() for node in (*unit.outside_steps, *(s.node for s in unit.steps)))
+    terms = (term for node in nodes for template in templates(node) for term in walk(template.tree))
+    return any(islice(terms, MAX_TERMS, None))
 
 
 def _all_but(name: str, table: Table) -> Iterator[Node]:

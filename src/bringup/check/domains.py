@@ -3,9 +3,10 @@
 import re
 from collections.abc import Collection
 
-from bringup.check.legs import matrix_nodes
+from bringup.check.matrix import Matrix
 from bringup.check.reads import Read
-from bringup.check.subject import Subject, Unit, listed
+from bringup.check.subject import Subject, Unit
+from bringup.check.wording import listed, spelt
 from bringup.errors import did_you_mean, one_of
 from bringup.expressions.values import Value, equal, to_string
 from bringup.workflow.events import EVENTS
@@ -19,6 +20,7 @@ _FIXED = {
     ("runner", "arch"): ("X86", "X64", "ARM", "ARM64", "PPC64LE", "RISCV64", "S390X"),  # the last three are ports
     ("runner", "environment"): ("github-hosted", "self-hosted"),
 }
+_OTHER_NAMES = {"amd64": "X64", "x86_64": "X64", "aarch64": "ARM64", "darwin": "macOS", "ubuntu": "Linux"}
 _NAMESPACES = ("refs/heads/", "refs/tags/", "refs/pull/")
 _STRING_IS_NOT_TRUE = "{} is a string, and the string 'true' does not equal true; compare it with 'true', in quotes"
 _NOT_IN_A_REF = re.compile(r"[*?\[\s]")
@@ -38,10 +40,14 @@ def why_never(subject: Subject, unit: Unit, read: Read, value: Value) -> str | N
         case ("steps", _, "outcome" | "conclusion") | ("needs" | "jobs", _, "result"):
             return _outside(read, value, _RESULTS)
         case path if path in _FIXED:
-            return _outside(read, value, _FIXED[path])
-        case ("matrix", *keys) if keys and (nodes := matrix_nodes(unit, keys)):
-            if all(isinstance(node, Scalar) for node in nodes):
-                return _outside(read, value, [node.value for node in nodes if isinstance(node, Scalar)])
+            meant = _OTHER_NAMES.get(to_string(value).lower())
+            return (
+                f"GitHub has another name for that; did you mean '{meant}'?"
+                if meant
+                else _outside(read, value, _FIXED[path])
+            )
+        case ("matrix", _, *_) if unit.matrix:
+            return _why_on_no_leg(unit.matrix, read, value)
         case ("inputs", name):
             return _why_no_input(subject, read, name, value)
         case ("github", "event", "inputs", _) | ("steps" | "needs" | "jobs", _, "outputs", _) | ("env", _):
@@ -73,10 +79,20 @@ def _why_no_event(subject: Subject, name: str) -> str | None:
     if name.lower() == "workflow_call":
         return "a called workflow sees the event of its caller; tell a call apart by an input"
     if name.lower() not in (*EVENTS, "dynamic"):  # GitHub's own bots start runs with the last
-        return f"there is no such event; {one_of(name, subject.events or EVENTS)}"
+        return f"there is no such event; {did_you_mean(name, EVENTS) or one_of(name, subject.events or EVENTS)}"
     if subject.events and name.lower() not in subject.events:
         return f"this workflow starts only on {listed(subject.events, 9)}; add the event to 'on', or remove the test"
     return None
+
+
+def _why_on_no_leg(matrix: Matrix, read: Read, value: Value) -> str | None:
+    nodes = matrix.nodes_at(read.path[1:]) or []
+    values = [node.value for node in nodes if isinstance(node, Scalar)]
+    reason = _outside(read, value, values) if nodes and len(values) == len(nodes) else None
+    # A key that some legs leave unset is a switch, and can have settings that no leg needs today.
+    if reason and not reason.endswith("?") and matrix.is_optional(read.path[1]):
+        return None
+    return reason
 
 
 def _type_of(subject: Subject, name: str) -> str:
@@ -102,8 +118,3 @@ def _outside(read: Read, value: Value, possible: Collection[Value]) -> str | Non
         return f"a boolean never equals a word; did you mean {spelt(same[0])}?"
     remedy = did_you_mean(to_string(value), list(options)[:300]) or "compare it with one of those, or remove the test"
     return f"the values of {read} are {listed([spelt(option) for option in options.values()], 8)}; {remedy}"
-
-
-def spelt(value: Value) -> str:
-    """As a literal in an expression."""
-    return f"'{value[:100]}'" if isinstance(value, str) else to_string(value) or "null"

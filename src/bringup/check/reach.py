@@ -1,9 +1,8 @@
 """Work out on which legs each step is sure to be skipped, from the matrix alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NoReturn
 
-from bringup.check.legs import Leg
 from bringup.check.reads import ANY, reads
 from bringup.check.subject import Unit
 from bringup.expressions.evaluator import Scope
@@ -49,8 +48,10 @@ def is_switched_off(condition: Expression) -> bool:
 class Reach:
     """Steps and legs are named by their indexes."""
 
-    def __init__(self, unit: Unit, legs: Sequence[Leg], budget: int) -> None:
-        self.unit, self.legs, self.budget = unit, legs, budget
+    def __init__(self, unit: Unit, budget: int) -> None:
+        self.unit = unit
+        self.legs = unit.matrix.legs if unit.matrix else []
+        self.budget = budget - 4 * len(self.legs)
         self.skipped: list[set[int]] = []  # for each step, the legs
         self.tested: list[dict[str, int]] = []  # for each step, the earlier ones that its condition reads, by id
         for position, step in enumerate(unit.steps):
@@ -62,9 +63,12 @@ class Reach:
 
     def _skipped_on(self, position: int, keys: set[str]) -> set[int]:
         """Legs that agree on all that the condition reads share one evaluation."""
+        if self.budget <= 0:
+            return set()
         written = {key for leg in self.legs for key in leg if ANY in keys or key.lower() in keys}
+        self.budget -= len(self.legs) * (1 + len(written) + len(self.tested[position])) // 8
         alike: dict[object, list[int]] = {}
-        for index, leg in enumerate(self.legs if self.budget > 0 else ()):
+        for index, leg in enumerate(self.legs):
             alike.setdefault((*(id(leg.get(key)) for key in written), *self.absent(position, index)), []).append(index)
         return {leg for legs in alike.values() if not self.can_run(position, legs[0]) for leg in legs}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bringup.expressions.tree import Context, Expression, Index, Literal, children, walk
-from bringup.workflow.nodes import Embedded, Node, Template, templates
+from bringup.workflow.nodes import Embedded, Node, Table, Template, templates
 from bringup.workflow.source import Position
 
 ANY = "*"  # in a path, a filter or a key that is computed
@@ -14,11 +14,8 @@ class Read(NamedTuple):
     """A chain such as `steps.build.outputs.version`."""
 
     written: tuple[str, ...]
+    path: tuple[str, ...]  # the same in lower case
     offset: int
-
-    @property
-    def path(self) -> tuple[str, ...]:
-        return tuple(map(str.lower, self.written))
 
     def __str__(self) -> str:
         return ".".join(self.written)
@@ -27,10 +24,10 @@ class Read(NamedTuple):
 def as_read(node: Expression) -> Read | None:
     match node:
         case Context(name, offset):
-            return Read((name,), offset)
+            return Read((name,), (name,), offset)
         case Index(target, key) if start := as_read(target):
             name = key.value if isinstance(key, Literal) and isinstance(key.value, str) else ANY
-            return start._replace(written=(*start.written, name))
+            return Read((*start.written, name), (*start.path, name.lower()), start.offset)
     return None
 
 
@@ -55,9 +52,20 @@ def names_in(context: str, *nodes: Node | None) -> set[str]:
     return {(*path, ANY)[1] for path in paths_in(*nodes) if path[0] == context}
 
 
+def outcomes_in(*nodes: Node | None) -> set[str]:
+    """The ids of the steps whose outcome or conclusion the nodes read."""
+    return {path[1] for path in paths_in(*nodes) if path[0] == "steps" and path[2:] in (("outcome",), ("conclusion",))}
+
+
 def parts(template: Template) -> Iterator[tuple[Embedded, Expression]]:
     """Every node of every expression."""
     return ((piece, node) for piece in template.embedded for node in walk(piece.tree))
+
+
+def entry(table: Node | None, name: str) -> Node | None:
+    """The value under a key, in whatever case the key is written."""
+    entries, wanted = table.entries() if isinstance(table, Table) else (), name.lower()
+    return next((value for key, value in entries if key.value.lower() == wanted), None)
 
 
 def locate(template: Template, piece: Embedded, read: Read, depth: int = 0) -> Position:

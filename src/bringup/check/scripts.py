@@ -1,6 +1,7 @@
 """Split a shell script into its commands, well enough to recognise common ones."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from bringup.workflow.model import Script, Step
@@ -28,6 +29,12 @@ class Command(NamedTuple):
 
 def script_of(step: Step) -> str:
     return step.body.text.text if isinstance(step.body, Script) else ""
+
+
+@lru_cache(maxsize=1024)
+def words_in(text: str) -> frozenset[str]:
+    """All that can be the name of a file or folder."""
+    return frozenset(re.findall(r"[\w.-]+", text))
 
 
 def commands(script: str) -> list[Command]:

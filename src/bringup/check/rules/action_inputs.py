@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from bringup.check.subject import Interface, Subject, action_name, given, listed, warning
+from bringup.check.scripts import words_in
+from bringup.check.subject import Interface, Subject, action_name, given
+from bringup.check.wording import listed, warning
 from bringup.errors import BringupError, did_you_mean
 from bringup.expressions.values import find_key
 from bringup.workflow.model import Reference, Step, Use
@@ -61,17 +63,17 @@ class _Workspace:
 
     def __init__(self) -> None:
         self._is_replaced = False
-        self._texts = ""
+        self._named: set[str] = set()
 
     def note(self, step: Step) -> None:
         if action_name(step) == "actions/checkout" and not given(step, "path"):
             self._is_replaced |= any(given(step, name) for name in ("repository", "submodules"))
         for node in descendants(step.node.get("run") or step.node.get("with")):
             if isinstance(node, Scalar | Template):
-                self._texts += f"{node.text}\n"
+                self._named |= words_in(node.text)
 
     def may_differ_at(self, action: Reference) -> bool:
         if action.kind != "local":
             return False
         folder = action.path.partition("/")[0]
-        return folder == ".." or self._is_replaced or (bool(folder) and folder in self._texts)
+        return folder == ".." or self._is_replaced or (folder != "." and folder in self._named)

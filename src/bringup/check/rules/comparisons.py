@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from bringup.check.domains import spelt, why_never, why_no_ref
+from bringup.check.domains import why_never, why_no_ref
 from bringup.check.reads import ANY, Read, as_read, locate, parts
-from bringup.check.subject import Site, Subject, warning
+from bringup.check.subject import Site, Subject
+from bringup.check.wording import spelt, warning
 from bringup.expressions.json_text import from_json
 from bringup.expressions.tree import Call, Expression, Literal, Operation
 from bringup.expressions.values import ExpressionError, Value, is_primitive, to_string
@@ -15,7 +16,7 @@ CODE = "constant-comparison"
 
 
 def check(subject: Subject) -> Iterator[Problem]:
-    for site in subject.sites():
+    for site in subject.sites:
         yield from check_site(subject, site)
 
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from bringup.check.domains import spelt
 from bringup.check.reads import as_read
-from bringup.check.subject import Subject, warning
+from bringup.check.subject import Subject
+from bringup.check.wording import spelt, warning
 from bringup.expressions.tree import Call, Expression, Literal, Operation
 from bringup.expressions.values import equal
 from bringup.workflow.nodes import Template
@@ -15,7 +15,7 @@ CODE = "constant-condition"
 
 
 def check(subject: Subject) -> Iterator[Problem]:
-    for template in (site.template for site in subject.sites() if site.template.shape.is_condition):
+    for template in (site.template for site in subject.sites if site.template.shape.is_condition):
         piece = template.embedded[0]
         if _has_text_outside(template):
             cause = "this condition is always true: with text outside its ${{ }}, it is a string that is not empty"

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from bringup.check.reads import ANY, Read, as_read, locate
-from bringup.check.subject import Site, Subject, action_name, entry, given, warning
+from bringup.check.reads import ANY, Read, as_read, entry, locate
+from bringup.check.subject import Site, Subject, action_name, given
+from bringup.check.wording import warning
 from bringup.expressions.tree import Call, Expression, Index, Operation
 from bringup.workflow.nodes import Template
 from bringup.workflow.source import Problem
@@ -32,7 +33,7 @@ def check(subject: Subject) -> Iterator[Problem]:
         if subject.events is None or any(event.startswith(start) for event in subject.events)
         for path in paths.split()
     }
-    for site in subject.sites():
+    for site in subject.sites:
         if not (step := site.step):
             continue
         is_javascript = action_name(step) == "actions/github-script"

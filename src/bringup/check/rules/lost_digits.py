@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from bringup.check.reads import names_in
-from bringup.check.subject import Subject, Unit, warning
+from bringup.check.subject import Subject, Unit
+from bringup.check.wording import warning
 from bringup.expressions.values import to_string
 from bringup.workflow.nodes import Items, Node, Scalar, Table, descendants
 from bringup.workflow.source import Problem

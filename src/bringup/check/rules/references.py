@@ -5,10 +5,11 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import NamedTuple
 
-from bringup.check.legs import matrix_nodes
+from bringup.check.matrix import Matrix
 from bringup.check.outputs import certain_outputs
 from bringup.check.reads import ANY, Read, as_read, locate, parts, reads
-from bringup.check.subject import Site, Subject, action_name, listed, warning
+from bringup.check.subject import Site, Subject, action_name
+from bringup.check.wording import listed, warning
 from bringup.errors import did_you_mean
 from bringup.expressions.tree import Operation
 from bringup.workflow.nodes import Table
@@ -34,7 +35,7 @@ class _Missing(NamedTuple):
 
 
 def check(subject: Subject) -> Iterator[Problem]:
-    for site in subject.sites():
+    for site in subject.sites:
         yield from check_site(subject, site)
 
 
@@ -67,8 +68,8 @@ def _missing(subject: Subject, site: Site, read: Read) -> _Missing | None:
             return _missing_in_steps(subject, site, read)
         case ("needs" | "jobs", name, *_) if site.unit.intact and name != ANY:
             return _missing_in_jobs(subject, site, read)
-        case ("matrix", _, *_):
-            return _missing_in_matrix(site, read)
+        case ("matrix", _, *_) if site.unit.matrix:
+            return _missing_in_matrix(site.unit.matrix, read)
     return None
 
 
@@ -122,16 +123,14 @@ def _missing_in_jobs(subject: Subject, site: Site, read: Read) -> _Missing | Non
     return _not_among(outputs, read, 3, "unknown-output", cause, "declare it under 'outputs:'")
 
 
-def _missing_in_matrix(site: Site, read: Read) -> _Missing | None:
+def _missing_in_matrix(matrix: Matrix, read: Read) -> _Missing | None:
     for depth in range(1, len(read.path)):
-        if matrix_nodes(site.unit, read.path[1 : depth + 1]) == []:
-            holders = matrix_nodes(site.unit, read.path[1:depth]) or []
+        if matrix.nodes_at(read.path[1 : depth + 1]) == []:
+            holders = matrix.nodes_at(read.path[1:depth]) or []
             keys = {key.value: None for node in holders if isinstance(node, Table) for key, _ in node.entries()}
             names = [key for key in keys if key not in ("include", "exclude")]
-            cause = (
-                "no leg has the matrix key" if depth == 1 else f"on no leg has {'.'.join(read.written[:depth])} the key"
-            )
-            remedy = "add it to the matrix" if site.unit.matrix else "this job has no matrix"
+            cause = f"no leg's {'.'.join(read.written[:depth])} has the key"
+            remedy = "add it to the matrix" if matrix.node else "this job has no matrix"
             return _not_among(names, read, depth, "unknown-matrix-key", cause, remedy)
     return None
 

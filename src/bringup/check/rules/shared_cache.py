@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from bringup.check.builds import Cache, caches, compiles
-from bringup.check.legs import Leg, described, legs_of
+from bringup.check.builds import Cache, caches, has_compilation
+from bringup.check.matrix import Leg
 from bringup.check.reach import MAX_WORK, Reach
-from bringup.check.reads import ANY, names_in, paths_in
-from bringup.check.scripts import commands, script_of
-from bringup.check.subject import Subject, Unit, entry, given, listed, title, warning
+from bringup.check.reads import ANY, entry, names_in, paths_in
+from bringup.check.scripts import script_of
+from bringup.check.subject import Subject, Unit, given
+from bringup.check.wording import described, listed, title, warning
 from bringup.expressions.tree import Call, walk
 from bringup.workflow.nodes import Node, Table, templates
 from bringup.workflow.source import Problem
@@ -17,10 +18,10 @@ def check(subject: Subject) -> Iterator[Problem]:
     budget = MAX_WORK
     for unit in subject.units.values():
         reach = None
-        for cache in caches(unit) if unit.matrix and budget > 0 else ():
-            build = next((at for at in cache.on_miss if any(map(compiles, commands(script_of(unit.steps[at]))))), None)
+        for cache in caches(unit) if unit.matrix and unit.matrix.node and budget > 0 else ():
+            build = next((at for at in cache.on_miss if has_compilation(script_of(unit.steps[at]))), None)
             if build is not None:
-                reach = reach or Reach(unit, legs_of(unit), budget)
+                reach = reach or Reach(unit, budget)
                 yield from _check_cache(reach, cache, build)
         budget = reach.budget if reach else budget
 

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from bringup.check.builds import Cache, builds, caches
-from bringup.check.reads import names_in
+from bringup.check.reads import entry, outcomes_in
 from bringup.check.scripts import Command, commands, script_of
-from bringup.check.subject import Subject, Unit, entry, warning
+from bringup.check.subject import Subject, Unit
+from bringup.check.wording import warning
 from bringup.expressions.tree import Call, walk
 from bringup.workflow.model import Script, Step
 from bringup.workflow.source import Position, Problem
@@ -15,37 +17,44 @@ _SUCCEEDS = ("true", ":", "echo", "printf")
 _LOOKS_AT_THE_STATUS = re.compile(r"\$\?|PIPESTATUS|\bexit +[^0\s]")
 
 
+class _Fault(NamedTuple):
+    at: Position
+    culprit: str
+    remedy: str
+
+
 def check(subject: Subject) -> Iterator[Problem]:
     for unit in subject.units.values():
-        reported: set[int] = set()
-        for cache in caches(unit):
-            for position in (position for position in cache.fillers if position not in reported):
-                if fault := _fault(subject, unit, cache, position):
-                    reported.add(position)
-                    at, culprit, remedy = fault
-                    cause = f"{culprit} lets a failed build go into the cache on line {cache.saver.node.at.line}"
-                    yield warning(at, "swallowed-failure", f"{cause}, and later runs restore it", remedy)
+        filled = {position: cache for cache in caches(unit) for position in cache.fillers}
+        # A step whose outcome another one reads is dealt with there.
+        watched = outcomes_in(*(step.node for step in unit.steps)) if filled else set()
+        for position, cache in filled.items():
+            step = unit.steps[position]
+            found = commands(script_of(step))
+            if not isinstance(step.body, Script) or not any(map(builds, found)):
+                continue
+            fault = _in_script(step.body, found, _names_a_shell(subject, unit, step.body))
+            if fault := fault or (None if step.id.lower() in watched else _around_script(step, position, cache)):
+                cause = f"{fault.culprit} lets a failed build go into the cache on line {cache.saver.node.at.line}"
+                yield warning(fault.at, "swallowed-failure", f"{cause}, and later runs restore it", fault.remedy)
 
 
-def _fault(subject: Subject, unit: Unit, cache: Cache, position: int) -> tuple[Position, str, str] | None:
-    step = unit.steps[position]
-    script = script_of(step)
-    found = commands(script)
-    if not isinstance(step.body, Script) or not any(map(builds, found)):
+def _in_script(script: Script, found: Sequence[Command], names_a_shell: bool) -> _Fault | None:
+    text = script.text.text
+    swallower = None if _LOOKS_AT_THE_STATUS.search(text) else _swallower(found, names_a_shell or "pipefail" in text)
+    if not swallower:
         return None
-    if not _LOOKS_AT_THE_STATUS.search(script):
-        has_pipefail = "pipefail" in script or _names_a_shell(subject, unit, step.body)
-        if swallower := _swallower(found, has_pipefail):
-            offset, culprit = swallower
-            remedy = "add 'set -o pipefail'" if culprit.startswith("| ") else "remove it, so that the step fails"
-            return step.body.text.at.within(script, offset), f"'{culprit}'", remedy
-    if step.id.lower() in names_in("steps", *(later.node for later in unit.steps[position + 1 :])):
-        return None  # a later step deals with the outcome
+    offset, culprit = swallower
+    remedy = "add 'set -o pipefail'" if culprit.startswith("| ") else "remove it, so that the step fails"
+    return _Fault(script.text.at.within(text, offset), f"'{culprit}'", remedy)
+
+
+def _around_script(step: Step, position: int, cache: Cache) -> _Fault | None:
     remedy = "save with actions/cache/save, and only if the outcome of the build is 'success'"
     if step.continue_on_error and step.node.constant("continue-on-error") is True:
-        return step.continue_on_error.at, "'continue-on-error'", remedy
-    if position in cache.on_miss and position < cache.position and _runs_after_failure(cache.saver):
-        return cache.saver.condition.at, "this condition", "save only if the outcome of the build is 'success'"
+        return _Fault(step.continue_on_error.at, "'continue-on-error'", remedy)
+    if position < cache.position and position in cache.on_miss and _runs_after_failure(cache.saver):
+        return _Fault(cache.saver.condition.at, "this condition", "save only if the outcome of the build is 'success'")
     return None
 
 
@@ -62,7 +71,7 @@ def _swallower(found: Sequence[Command], has_pipefail: bool) -> tuple[int, str] 
             if command.end == "|" and following.program == "tee" and not has_pipefail:
                 return command.end_offset, "| tee"
             if lenient and command.end in (";", "\n"):
-                return lenient.end_offset - 1, "set +e"
+                return lenient.end_offset - len("set +e"), "set +e"
         in_build &= command.end in ("&&", "|")
     return None
 

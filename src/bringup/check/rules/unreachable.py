@@ -2,28 +2,28 @@
 
 from collections.abc import Iterator
 
-from bringup.check.legs import described, legs_of
 from bringup.check.reach import MAX_WORK, SUCCEEDED, Reach, is_switched_off
-from bringup.check.reads import paths_in
+from bringup.check.reads import names_in, outcomes_in
 from bringup.check.rules import comparisons, references
-from bringup.check.subject import Site, Subject, listed, title, warning
+from bringup.check.subject import Site, Subject
+from bringup.check.wording import described, listed, title, warning
 from bringup.workflow.source import Problem
 
 
 def check(subject: Subject) -> Iterator[Problem]:
     budget = MAX_WORK
     # A step that an alias repeats may be there for another job.
-    first_units = {site.template.at: site.unit for site in subject.sites()}
+    first_units = {site.template.at: site.unit for site in subject.sites}
     for unit in subject.units.values():
-        if not (legs := legs_of(unit) if unit.steps and budget > 0 else []):
+        if not unit.matrix or budget <= 0 or not unit.matrix.legs:
             continue
-        reach = Reach(unit, legs, budget)
+        reach = Reach(unit, budget)
         explained: set[int] = set()
         for position, step in enumerate(unit.steps):
             written = step.condition.written
             if not written or position in explained or first_units[written.at] is not unit:
                 continue
-            if len(reach.skipped[position]) == len(legs):
+            if len(reach.skipped[position]) == len(reach.legs):
                 followers = _followers(reach, position, reach.skipped[position])
                 if not _has_other_cause(subject, Site(written, unit, position)):
                     yield _on_no_leg(reach, position, followers)
@@ -48,16 +48,16 @@ def _stranded(reach: Reach, position: int) -> set[int]:
     A step that simply follows one other step to the same legs is meant to. A gap shows where the condition offers
     several steps and none runs, or where other legs run the step without those that it tests.
     """
-    paths = paths_in(reach.unit.steps[position].condition.written)
-    outcomes = {path[1] for path in paths if path[0] == "steps" and path[2:] in (("outcome",), ("conclusion",))}
-    if not outcomes:
+    condition = reach.unit.steps[position].condition.written
+    if not reach.skipped[position] or not (outcomes := outcomes_in(condition)):
         return set()
+    tests_matrix = bool(names_in("matrix", condition))
     absent = [outcomes.intersection(reach.absent(position, leg)) for leg in range(len(reach.legs))]
     dispensable = {frozenset(names) for leg, names in enumerate(absent) if leg not in reach.skipped[position]}
     stranded = set()
-    for leg in reach.skipped[position] if reach.budget > 0 else ():
+    for leg in reach.skipped[position]:
         enough = [name for name in absent[leg] if reach.can_run(position, leg, {name: SUCCEEDED})]
-        if len(enough) > 1 or (enough and absent[leg] in dispensable and "matrix" in {path[0] for path in paths}):
+        if len(enough) > 1 or (enough and absent[leg] in dispensable and tests_matrix):
             stranded.add(leg)
     return stranded if reach.budget > 0 else set()
 

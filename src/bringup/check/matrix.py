@@ -1,0 +1,59 @@
+"""What is known of a job's matrix before it runs."""
+
+from functools import cache, cached_property
+
+from bringup.check.reads import ANY, entry
+from bringup.expressions.values import Value, look_up
+from bringup.workflow.matrix import expand
+from bringup.workflow.model import Job
+from bringup.workflow.nodes import Items, Node, Scalar, Table, Template, templates
+from bringup.workflow.rendering import render
+from bringup.workflow.source import WorkflowError
+from bringup.workflow.validation import INSERT
+
+Leg = dict[str, Value]  # its values, by their keys as they are written
+
+
+class Matrix:
+    def __init__(self, job: Job) -> None:
+        self.node = job.strategy.get("matrix") if isinstance(job.strategy, Table) else job.strategy
+        self.nodes_at = cache(self._nodes_at)
+
+    @cached_property
+    def legs(self) -> list[Leg]:
+        """Empty where only a run can tell."""
+        if self.node is None:
+            return [{}]
+        if any(templates(self.node)):
+            return []
+        try:
+            return [leg.values or {} for leg in expand(render(self.node), self.node)]
+        except WorkflowError:
+            return []
+
+    def is_optional(self, key: str) -> bool:
+        return any(look_up(leg, key) in (None, "") for leg in self.legs)
+
+    def _nodes_at(self, path: tuple[str, ...]) -> list[Node] | None:
+        """What any leg has under `matrix.<path>`, or None if only a run can tell. For no path, the keys' holders."""
+        if ANY in path or _is_computed(self.node):
+            return None
+        includes = _items(entry(self.node, "include"))
+        if not path:
+            return [self.node, *includes] if self.node else []
+        found, axis = includes, _items(entry(self.node, path[0]))
+        for name in path:
+            if any(map(_is_computed, found)):
+                return None
+            found, axis = axis + [value for node in found if (value := entry(node, name))], []
+        return None if any(map(_is_computed, found)) else found
+
+
+def _items(node: Node | None) -> list[Node]:
+    return list(node.items) if isinstance(node, Items) else [node] if node else []
+
+
+def _is_computed(node: Node | None) -> bool:
+    if isinstance(node, Table):
+        return any(not isinstance(key, Scalar) or key.value == INSERT for key, _ in node.pairs)
+    return isinstance(node, Template)
