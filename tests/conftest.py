@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import settings
+from project import Project
 
 from bringup.store.database import Database
 from bringup.store.home import Home
@@ -18,3 +19,10 @@ def database(home):
     database = Database(home)
     yield database
     database.close()
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project(tmp_path)
+    yield project
+    project.close()

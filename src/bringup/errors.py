@@ -20,7 +20,9 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.7)
+    word = word[:100].lower()
+    shuffled = [choice for choice in by_lower_case if sorted(choice) == sorted(word)]  # too short for difflib to see
+    nearest = get_close_matches(word, by_lower_case, n=1, cutoff=0.7) or shuffled
     return f"did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
 
 

@@ -32,8 +32,8 @@ def resolve(reference: Reference, substitutions: Mapping[str, str]) -> Target:
         return Target(reference, find_builtin(reference.name) if reference.kind == "remote" else None)
     if replacement == SKIP:
         return Target(reference, skipped=True, note=f"{reference.text} is skipped, as config.toml says")
-    note = f"{reference.text} is replaced by {replacement}, as config.toml says"
-    return Target(read_replacement(replacement, reference.at), note=note)
+    change = "runs as the original" if replacement == reference.text else f"is replaced by {replacement}"
+    return Target(read_replacement(replacement, reference.at), note=f"{reference.text} {change}, as config.toml says")
 
 
 def read_replacement(text: str, at: Position) -> Reference:

@@ -30,9 +30,10 @@ from bringup.engine.executor import LocalExecutor
 from bringup.engine.journal import Journal
 from bringup.engine.requests import Declined, Request
 from bringup.engine.services import Resources
-from bringup.errors import BringupError
+from bringup.engine.site import Site
 from bringup.expressions.values import look_up
 from bringup.host import system
+from bringup.isolation.choice import choose_kind
 from bringup.isolation.work_folder import remove_abandoned
 from bringup.schedule.board import worst
 from bringup.store.database import Database
@@ -59,8 +60,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if arguments.isolation not in ("auto", "none"):
-        raise BringupError(f"this version has no isolation '{arguments.isolation}'", "use --isolation none")
     stream = sys.stderr if arguments.json else sys.stdout
     secrets = gather(arguments.secret_file, arguments.secret)
     project = open_project(uncommitted=not arguments.committed, offline=arguments.offline)
@@ -90,13 +89,16 @@ def _run(
     if any(map(_uses_actions, requests)):
         project.sources().prepare()  # so that edits made from now on do not reach the run
     remove_abandoned(project.home)
+    kind, remark = choose_kind(None if arguments.isolation == "auto" else arguments.isolation, project.home)
+    if remark:
+        print(remark, file=sys.stderr)
     is_live = is_terminal(stream) and not arguments.plain
     if is_live:
         from bringup.cli.live_view import LiveView
     view = LiveView(stream) if is_live else PlainView(stream)
     database = Database(project.home)
     executor = LocalExecutor(
-        project.home, arguments.jobs or max(2, system.core_count()), project.config.labels, secrets
+        Site(project.home, project.config, kind, secrets), arguments.jobs or max(2, system.core_count())
     )
     journal = Journal(database, view)
     with closing(

@@ -1,26 +1,18 @@
 """Where jobs run. This executor runs each in a thread, as many at once as it has slots."""
 
-import os
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple, Protocol
 
 from bringup.actions.services import Services
 from bringup.engine.labels import why_not_here
+from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.host import system
-from bringup.isolation.bare import BareMachine
-from bringup.isolation.protocol import Machine
-from bringup.isolation.tool_cache import ToolCache
-from bringup.isolation.work_folder import WorkFolder
 from bringup.job.runner import run_job
 from bringup.job.spec import Control, JobSpec
 from bringup.store.events import Event, JobFinished, JobStarted
-from bringup.store.home import Home
-
-# What a CI system or a git hook that started bringup has set, which would mislead a job about where it is.
-_FOREIGN_PREFIXES = ("GITHUB_", "RUNNER_", "ACTIONS_", "INPUT_", "STATE_")
-_FOREIGN = {"BRINGUP_TOKEN", "GIT_DIR", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_WORK_TREE", "OLDPWD", "PWD"}
 
 
 class Assignment(NamedTuple):
@@ -45,21 +37,14 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    def __init__(self, home: Home, slots: int, labels: Collection[str] | None, hidden: Collection[str]) -> None:
-        """Jobs inherit the environment, but for the `hidden` variables, which hold secrets."""
-        self._home = home
+    def __init__(self, site: Site, slots: int) -> None:
+        self._site = site
         self._slots = slots
-        self._labels = labels
-        self._environment: Mapping[str, str] = {
-            name: value
-            for name, value in os.environ.items()
-            if not (name.startswith(_FOREIGN_PREFIXES) or name in _FOREIGN or name in hidden)
-        }
         self._queue: list[Assignment] = []
         self._running: dict[threading.Thread, Control] = {}
 
     def submit(self, assignment: Assignment) -> None:
-        if reason := why_not_here(assignment.labels, self._labels):
+        if reason := why_not_here(assignment.labels, self._site.config.labels):
             assignment.emit(JobFinished("skipped", {}, reason))
         else:
             self._queue.append(assignment)
@@ -84,21 +69,15 @@ class LocalExecutor:
             thread.join()
 
     def _run(self, assignment: Assignment) -> None:
-        spec, _, services, control, emit = assignment
+        spec, labels, services, control, emit = assignment
         finished = JobFinished("failure", {}, "bringup itself failed; please report the traceback above")
         try:
             emit(JobStarted(system.host_name()))
-            machine = self._machine(spec)
-            try:
-                finished = run_job(spec, machine, services, control, emit)
-            finally:
-                machine.close()
+            with ExitStack() as held:
+                identity = f"{spec.frames[0].path}\n{spec.key}"
+                blueprint = self._site.blueprint(held, spec.github["repository"], spec.frames[-1].job, identity, labels)
+                finished = run_job(spec, blueprint, services, control, emit)
         except (BringupError, OSError) as error:
             finished = JobFinished("failure", {}, str(error))
         finally:
             emit(finished)
-
-    def _machine(self, spec: JobSpec) -> Machine:
-        repository = spec.github["repository"]
-        work = WorkFolder(self._home, spec.frames[-1].job, f"{repository}\n{spec.frames[0].path}\n{spec.key}")
-        return BareMachine(work, ToolCache(self._home), repository.rpartition("/")[2], self._environment)

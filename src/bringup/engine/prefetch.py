@@ -1,28 +1,37 @@
 """Fetch everything remote that workflows name, so that they can run with no network."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 
+from bringup.actions.invocation import Builtin, Invocation
 from bringup.actions.resolution import read_action, resolve
+from bringup.actions.services import Services
 from bringup.errors import BringupError
-from bringup.forge.sources import Sources
+from bringup.expressions.values import Value
 from bringup.host.stop import Stop
+from bringup.isolation.protocol import Machine
+from bringup.job.log import StepLog
+from bringup.job.masking import Masker
 from bringup.workflow.action import Composite
 from bringup.workflow.model import Reference, Step, Use, Workflow
+from bringup.workflow.nodes import Scalar, as_table
+
+_CHECKOUT_INPUTS = ("repository", "ref", "fetch-depth", "fetch-tags", "submodules", "lfs")  # those that need objects
 
 
 class Prefetcher:
     """Goes on past what it cannot get, and collects those errors."""
 
     def __init__(
-        self, sources: Sources, substitutions: Mapping[str, str], token: str, tell: Callable[[str], None]
+        self, services: Services, github: Value, machine: Callable[[ExitStack], Machine], tell: Callable[[str], None]
     ) -> None:
         self.failures: list[BringupError] = []
-        self._sources = sources
-        self._substitutions = substitutions
-        self._token = token
+        self._services = services
+        self._github = github
+        self._machine = machine
         self._tell = tell
-        self._seen: set[tuple[str, ...]] = set()
+        self._seen: set[object] = set()
 
     def fetch_for(self, workflow: Workflow) -> None:
         """`workflow` is linked to its callees."""
@@ -35,10 +44,10 @@ class Prefetcher:
 
     def _fetch_steps(self, steps: Iterable[Step], origin: tuple[str, str] | None) -> None:
         for use in (step.body for step in steps if isinstance(step.body, Use)):
-            target = resolve(use.action, self._substitutions)
+            target = resolve(use.action, self._services.substitutions)
             try:
-                if target.builtin and target.reference.name.lower() == "actions/checkout":
-                    self._fetch_checkout(use)
+                if target.builtin and use.action.name.lower() == "actions/checkout":
+                    self._check_out(use, target.builtin)
                 elif not (target.builtin or target.skipped or target.reference.kind == "docker"):
                     self._fetch_action(target.reference, origin)
             except BringupError as error:
@@ -47,20 +56,49 @@ class Prefetcher:
     def _fetch_action(self, reference: Reference, origin: tuple[str, str] | None) -> None:
         if reference.kind != "own":
             origin = (reference.repository, reference.ref) if reference.kind == "remote" else None
-        if not self._is_new(reference.path, *(origin or ())):
+        if not self._is_new((origin, reference.path)):
             return
-        folder = os.path.join(self._tree(*origin) if origin else self._sources.repository.root, reference.path)
+        folder = os.path.join(self._tree(*origin) if origin else self._services.sources.repository.root, reference.path)
         if origin or os.path.isdir(folder):  # a step may make a local action, or check it out elsewhere
             runs = read_action(folder, reference).runs
             self._fetch_steps(runs.steps if isinstance(runs, Composite) else (), origin)
 
     def _tree(self, repository: str, ref: str) -> str:
-        tree = self._sources.tree(repository, ref, Stop(), self._token)
-        if self._is_new("told", repository, ref):
-            self._tell(f"{repository}@{ref}  {tree.sha[:12]}  {tree.note}".rstrip())
+        tree = self._services.sources.tree(repository, ref, Stop(), self._github["token"])
+        if self._is_new(f"{repository}@{ref}"):
+            self._tell(f"{repository}@{ref} is at {tree.sha[:12]}. {tree.note}".rstrip())
         return tree.path
 
-    def _is_new(self, *key: str) -> bool:
+    def _check_out(self, use: Use, checkout: Builtin) -> None:
+        """A real checkout into a throwaway workspace leaves in the mirrors exactly what the step will need."""
+        written = {key.value.lower(): node for key, node in as_table(use.inputs, use.action.at).entries()}
+        given = {name: written[name] for name in _CHECKOUT_INPUTS if name in written}
+        inputs = {name: node.value for name, node in given.items() if isinstance(node, Scalar)}
+        if not given.keys() & {"repository", "submodules", "lfs"}:
+            return
+        if inputs.keys() != given.keys():
+            self._tell(f"{use.action.at}: this checkout depends on expressions, so only a run can fetch it.")
+        elif self._is_new(tuple(inputs.items())):
+            log = StepLog(0, Masker(), lambda _: None, debugging=False)
+            with ExitStack() as held:
+                machine = self._machine(held)
+                step = Invocation(
+                    None,
+                    {**checkout.inputs, **inputs},
+                    self._github,
+                    machine.environment,
+                    {},
+                    {},
+                    log,
+                    Stop(),
+                    machine,
+                    self._services,
+                )
+                checkout.main(step)
+            name = inputs.get("repository") or self._github["repository"]
+            self._tell(f"{'@'.join(filter(None, [name, inputs.get('ref')]))} is at {step.outputs['commit'][:12]}.")
+
+    def _is_new(self, key: object) -> bool:
         is_new = key not in self._seen
         self._seen.add(key)
         return is_new

@@ -78,5 +78,5 @@ class LocalServices:
     def artifacts(self) -> "Artifacts":
         from bringup.store.artifacts import ArtifactStore
 
-        days = int(self._resources.config.retention.artifacts_days)
+        days = self._resources.config.retention.artifacts_days
         return ArtifactStore(self._resources.database, run=self._run, retention_days=days)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from bringup.errors import BringupError
+from bringup.host.processes import start
 from bringup.host.stop import POLL_SECONDS, Stop
 
 # Git sets these for its hooks. Inherited, they would aim every command at the repository of the hook.
@@ -74,7 +75,7 @@ class Git(NamedTuple):
 
     def start(self, *arguments: str, stdin: str = "") -> "Running":
         try:
-            process = subprocess.Popen(
+            process = start(
                 ["git", "-C", self.folder, *arguments],
                 stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

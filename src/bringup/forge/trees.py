@@ -6,6 +6,7 @@ import subprocess
 from bringup.errors import BringupError
 from bringup.forge.git import Git
 from bringup.forge.objects import write_text
+from bringup.host.processes import start
 
 # GitHub reads a called workflow from git, so it finds one that the tarball leaves out.
 _ATTRIBUTES = "/.github -export-ignore\n/.github/workflows -export-ignore\n/.github/workflows/* -export-ignore\n"
@@ -20,7 +21,8 @@ def export(git: Git, tree: str, folder: str) -> None:
     with open(archive, "rb") as file:
         os.unlink(archive)
         path = {"PATH": f"{os.environ.get('PATH', '')}:{os.defpath}"}
-        tar = subprocess.run(["tar", "-xf", "-"], stdin=file, capture_output=True, cwd=folder, env=path)
+        tar = start(["tar", "-xf", "-"], stdin=file, stderr=subprocess.PIPE, cwd=folder, env=path)
+        complaint = tar.communicate()[1]
     if tar.returncode != 0:
-        reason = tar.stderr.decode(errors="replace").partition("\n")[0]
+        reason = complaint.decode(errors="replace").partition("\n")[0]
         raise BringupError(f"cannot unpack {tree} ({reason})", "check that the disk of BRINGUP_HOME has room")

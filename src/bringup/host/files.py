@@ -1,23 +1,38 @@
 """File operations that must succeed whatever a job has left behind."""
 
 import os
-import subprocess
+from subprocess import DEVNULL
+
+from bringup.host.processes import Child, start
+
+# Go and Bazel leave folders that are read-only. rm, unlike shutil, copes with any depth.
+_REMOVE = 'rm -rf -- "$1" || { chmod -R u+rwX "$1"; rm -rf -- "$1"; }'
 
 
 def remove_tree(path: str) -> None:
-    """Remove `path` if it exists, with read-only folders (Go's and Bazel's) and trees too deep to recurse into."""
-    if os.path.lexists(path) and _run("rm", "-rf", "--", path) != 0:
-        _run("chmod", "-R", "u+rwX", path)
-        _run("rm", "-rf", "--", path)
+    if os.path.lexists(path):
+        _shell(_REMOVE, path).finish()
+
+
+def discard_tree(path: str, trash: str) -> None:
+    """Make `path` vanish at once. Freeing a large build tree takes long, so that goes on even after bringup exits."""
+    grave = os.path.join(trash, os.urandom(8).hex())
+    try:
+        os.rename(path, grave)
+    except OSError:
+        return remove_tree(path)
+    _shell(_REMOVE, grave).wait(0.05)
+    return None
 
 
 def copy_tree(source: str, target: str) -> None:
     """Copy what is in one folder into another, with modes and links."""
     os.makedirs(target, exist_ok=True)
-    if _run("cp", "-RPp", "--", f"{source}/.", target) != 0:
+    if _shell('exec cp -RPp -- "$1/." "$2"', source, target).finish() != 0:
         raise OSError(f"cannot copy {source} to {target}; is the disk full?")
 
 
-def _run(*command: str) -> int:
-    standard_path = {"PATH": f"{os.environ.get('PATH', '')}:{os.defpath}"}
-    return subprocess.call(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=standard_path)
+def _shell(script: str, *arguments: str) -> Child:
+    env = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}"}
+    streams = {"stdin": DEVNULL, "stdout": DEVNULL, "stderr": DEVNULL}
+    return Child(start(["/bin/sh", "-c", script, "sh", *arguments], env=env, start_new_session=True, **streams))

@@ -1,16 +1,38 @@
-"""What every kind of isolation offers to a job."""
+"""What every kind of isolation is built from, and what it offers to a job."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from bringup.host.limits import Limits
+from bringup.store.home import Home
+from bringup.store.settings import Section
+
+Kind = Literal["none", "sandbox", "container"]
 
 
 class Folders(NamedTuple):
-    """Paths as the job sees them."""
-
     workspace: str
     temp: str
     tool_cache: str
     actions: str  # the job's own copies of the remote actions that it uses
+
+
+class Blueprint(NamedTuple):
+    kind: Kind
+    home: Home
+    settings: Section
+    repository: str
+    labels: Sequence[str]
+    work: str  # holds all of the job's files, and outlives the machine; one built on it again finds them as they were
+    folders: Folders  # on the host
+    environment: Mapping[str, str]  # inherited from the host
+    settle_tools: Callable[[bool], None]  # whether the tools installed since the last call are whole, or to be dropped
+    granted: Mapping[str, str] = {}  # variables that name the leased devices, which a container gets too
+    devices: Sequence[str] = ()  # the nodes that the job has leased
+    withheld: Sequence[str] = ()  # those of the other devices
+    leases: Sequence[int] = ()  # descriptors that must stay open until the job's last process is gone
+    limits: Limits = Limits()
+    trusted: bool = True  # whether what it writes may reach other jobs
 
 
 class Process(Protocol):
@@ -29,20 +51,21 @@ class Machine(Protocol):
     """One job's view of the machine. Steps and actions start processes and find files only through it."""
 
     @property
-    def folders(self) -> Folders: ...
+    def folders(self) -> Folders:
+        """As the job sees them."""
 
     @property
     def environment(self) -> Mapping[str, str]:
         """The variables that the job's processes start from."""
 
     def spawn(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> Process:
-        """Start a program from the PATH of `env`, with nothing on its stdin. Raises OSError."""
+        """Start a program from the PATH of `env`, with nothing on its stdin. Raises OSError. Any thread may call it."""
+
+    def attach(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:
+        """Run a program on bringup's own terminal, or its stdin, stdout and stderr, and return its exit code."""
 
     def reach(self, path: str) -> str:
         """The path by which bringup itself opens what the job knows as the absolute `path`."""
 
-    def settle_tools(self, *, keep: bool) -> None:
-        """Called between steps: the tools installed since the last call are whole, or are not to be trusted."""
-
     def close(self) -> None:
-        """End every process that the job started, and remove its files."""
+        """End every process that the job started. Its files stay."""

@@ -31,7 +31,7 @@ def load(job: JobState, reference: Reference, around: tuple[Reference, ...], log
         )
         raise BringupError(f"{reference.at}: {cause}: {chain}")
     if reference.kind == "docker":
-        return Loaded(reference, "", docker_action(reference.path, reference))
+        return Loaded(reference, "", docker_action(reference.text, reference))
     if reference.kind == "own":  # the repository of the action, or else of the workflow, that it is written in
         outer = next((used for used in reversed(around) if used.kind == "remote"), None)
         if origin := (outer.repository, outer.ref) if outer else job.origin:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping
 from bringup.actions.services import Services
 from bringup.errors import BringupError
 from bringup.expressions.evaluator import Scope
-from bringup.expressions.values import ExactKeys, Value
+from bringup.expressions.values import ExactKeys
 from bringup.host.stop import Stop, Stopped
-from bringup.isolation.protocol import Machine
+from bringup.isolation.protocol import Blueprint
 from bringup.job.background import Background
-from bringup.job.contexts import definition, job_contexts
+from bringup.job.contexts import definition
 from bringup.job.log import StepLog
+from bringup.job.provision import provision
 from bringup.job.spec import Control, JobSpec
 from bringup.job.state import Block, Execution, Grace, JobState
 from bringup.job.steps import minutes_to_seconds, run_step
@@ -27,15 +28,16 @@ MAX_OUTPUT_CHARACTERS = 2**20
 
 
 def run_job(
-    spec: JobSpec, machine: Machine, services: Services, control: Control, emit: Callable[[Event], None]
+    spec: JobSpec, blueprint: Blueprint, services: Services, control: Control, emit: Callable[[Event], None]
 ) -> JobFinished:
     workflow, job = definition(spec.frames[-1])
-    state = JobState(machine, services, emit, control.stop, spec.frames[-1].origin)
+    state = JobState(blueprint, services, emit, control.stop, spec.frames[-1].origin)
     for secret in services.secrets.values():
         state.masker.add(secret)
     log = state.new_log()
     with state.cleanup:
         try:
+            provision(state, spec, job, log)
             block = _set_up(state, spec, workflow, job)
             for step in steps_with_pre(state, job.steps, (), log):
                 run_step(step, block, perform, "pre")
@@ -54,13 +56,9 @@ def run_job(
 
 
 def _set_up(state: JobState, spec: JobSpec, workflow: Workflow, job: Job) -> Block:
-    state.contexts = job_contexts(spec, state.machine, state.services.secrets)
     for secret in state.contexts["secrets"].values():  # a caller may have built new ones
         state.masker.add(secret)
     scope = Scope(state.contexts)
-    if render(job.services, scope) or _image(job, scope):
-        remedy = "this version runs no containers, and will not run on the host what was meant for one"
-        raise BringupError(f"{job.at}: the job has a 'container' or 'services'", remedy)
     timeout = minutes_to_seconds(render(job.timeout_minutes, scope)) or DEFAULT_TIMEOUT_SECONDS
     grace = minutes_to_seconds(render(job.cancel_timeout_minutes, scope)) or DEFAULT_CANCEL_SECONDS
     state.cancellation = Stop(timeout, state.cancellation)
@@ -69,11 +67,6 @@ def _set_up(state: JobState, spec: JobSpec, workflow: Workflow, job: Job) -> Blo
     scope = Scope({**state.contexts, "env": ExactKeys(state.env)})
     run_defaults = render(workflow.run_defaults, scope, {}) | render(job.run_defaults, scope, {})
     return Block(state, {**state.contexts, "steps": {}}, state.conclusions, run_defaults=run_defaults)
-
-
-def _image(job: Job, scope: Scope) -> Value:
-    container = render(job.container, scope)
-    return container["image"] if isinstance(container, dict) else container
 
 
 def _run_steps(job: Job, block: Block) -> None:
@@ -91,7 +84,7 @@ def _run_steps(job: Job, block: Block) -> None:
             outcome = perform(execution)
         finally:
             if background.is_idle:
-                block.job.machine.settle_tools(keep=outcome in (None, "success", "skipped"))
+                block.job.blueprint.settle_tools(outcome in (None, "success", "skipped"))
         return outcome
 
     for step in job.steps:
@@ -107,7 +100,7 @@ def _run_steps(job: Job, block: Block) -> None:
 
 def _outputs(job: Job, block: Block, log: StepLog) -> tuple[Mapping[str, str], str | None]:
     state = block.job
-    scope = Scope({**block.contexts, "env": ExactKeys(state.env), "job": {"status": state.status}})
+    scope = Scope({**block.contexts, "env": ExactKeys(state.env), "job": {**state.containers, "status": state.status}})
     outputs = {name: value for name, value in render(job.outputs, scope).items() if value}
     for name in [name for name, value in outputs.items() if state.masker.holds_secret(value)]:
         log.warning(f"the output '{name}' is dropped, since it may hold a secret")

@@ -12,7 +12,7 @@ from bringup.actions.services import Services
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.values import ExactKeys, Value
 from bringup.host.stop import Stop
-from bringup.isolation.protocol import Machine
+from bringup.isolation.protocol import Blueprint, Machine
 from bringup.job.contexts import default_variables
 from bringup.job.log import StepLog
 from bringup.job.masking import Masker
@@ -46,22 +46,25 @@ class Grace(Stop):
 class JobState:
     def __init__(
         self,
-        machine: Machine,
+        blueprint: Blueprint,
         services: Services,
         emit: Callable[[Event], None],
         cancellation: Stop,
         origin: Sequence[str] | None,
     ) -> None:
         self.origin = origin  # the repository and ref of a workflow that was called from elsewhere
-        self.machine = machine
+        self.blueprint = blueprint
+        self.machine: Machine  # once it is provisioned
         self.services = services
         self.emit = emit
         self.cancellation = cancellation
         self.abort: Stop = cancellation  # ends even the steps that cancellation leaves running
         self.cleanup = ExitStack()
+        self.keep_files = False  # settled before `cleanup` closes
         self.masker = Masker()
         self.matchers: tuple[Matcher, ...] = ()
         self.contexts: Mapping[str, Value] = {}
+        self.containers: Mapping[str, Value] = {}  # the `container` and `services` of the `job` context
         self.env: dict[str, str] = {}
         self.path: list[str] = []  # the latest first
         self.conclusions: list[Result] = []
@@ -150,7 +153,13 @@ class Execution:
             "hashfiles": self._hash_files,
         }
         return Scope(
-            {**self.block.contexts, "github": github, "env": self.env, "job": {"status": job_status}}, functions
+            {
+                **self.block.contexts,
+                "github": github,
+                "env": self.env,
+                "job": {**self.job.containers, "status": job_status},
+            },
+            functions,
         )
 
     def process_env(self) -> dict[str, str]:

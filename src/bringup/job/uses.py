@@ -14,7 +14,7 @@ from bringup.job.log import StepLog
 from bringup.job.scripts import run_script
 from bringup.job.state import Block, Execution, JobState
 from bringup.job.steps import run_step
-from bringup.workflow.action import Action, Composite, JavaScript
+from bringup.workflow.action import Action, Composite, Docker
 from bringup.workflow.model import Condition, Reference, Result, Script, Step, Use
 from bringup.workflow.rendering import render
 from bringup.workflow.steps import read_condition
@@ -23,6 +23,9 @@ from bringup.workflow.steps import read_condition
 def perform(execution: Execution) -> Result | None:
     """The work of a `run` or a `uses` step."""
     body = execution.step.body
+    if isinstance(body, Script) or (isinstance(body, Use) and body.action.kind == "local"):
+        for name in "action_repository", "action_ref":  # those of a composite reach only its steps' `env` and `if`
+            execution.github.pop(name, None)
     if isinstance(body, Script):
         run_script(execution, body)
         return None
@@ -55,7 +58,7 @@ def steps_with_pre(job: JobState, steps: Sequence[Step], around: tuple[Reference
         nested = isinstance(action.runs, Composite) and steps_with_pre(
             job, action.runs.steps, (*around, reference), log
         )
-        if nested or (isinstance(action.runs, JavaScript) and action.runs.pre):
+        if nested or (not isinstance(action.runs, Composite) and action.runs.pre):
             found.append(step._replace(condition=action.pre_if, background=False))
     return found
 
@@ -64,14 +67,15 @@ def _run_action(execution: Execution, use: Use, loaded: Loaded) -> Result | None
     runs, reference = loaded.action.runs, loaded.reference
     if isinstance(runs, Composite):
         return _run_composite(execution, loaded, runs, _inputs(execution, use, loaded.action))
-    if not isinstance(runs, JavaScript):
-        remedy = "this version runs no containers; replace or skip it under [actions] in config.toml"
-        raise BringupError(f"{reference.at}: {reference.text} is a Docker action", remedy)
     if runs.pre and reference.path_in_workspace and execution.stage == "main":
         execution.log.warning(f"the pre step of {reference.text} does not run, since the action is a local one")
     if runs.post:
         _register_post(execution, loaded.action.post_if)
-    if script := getattr(runs, execution.stage):
+    if isinstance(runs, Docker):
+        from bringup.job.docker import run_docker
+
+        run_docker(execution, loaded, runs, _inputs(execution, use, loaded.action))
+    elif script := getattr(runs, execution.stage):
         run_javascript(execution, loaded, script, _inputs(execution, use, loaded.action))
     return None
 
@@ -136,7 +140,9 @@ def _register_post(execution: Execution, condition: Condition) -> None:
 
 
 def _inputs(execution: Execution, use: Use, action: Action) -> dict[str, str]:
-    inputs = _given_inputs(execution, use, action.inputs)
+    implied = ("entrypoint", "args") if isinstance(action.runs, Docker) else ()
+    is_bare_image = use.action.kind == "docker"  # which declares nothing, and takes any input
+    inputs = _given_inputs(execution, use, None if is_bare_image else [*action.inputs, *implied])
     for name, declared in action.inputs.items():
         if not find_key(inputs, name):
             inputs[name] = render(declared.default, execution.scope(), "")
@@ -145,9 +151,9 @@ def _inputs(execution: Execution, use: Use, action: Action) -> dict[str, str]:
     return inputs
 
 
-def _given_inputs(execution: Execution, use: Use, declared: Collection[str]) -> dict[str, str]:
+def _given_inputs(execution: Execution, use: Use, declared: Collection[str] | None) -> dict[str, str]:
     given: dict[str, str] = render(use.inputs, execution.scope(), {})
     for name in given if execution.stage == "main" else ():
-        if not find_key(dict.fromkeys(declared), name):
+        if declared is not None and not find_key(dict.fromkeys(declared), name):
             execution.log.warning(str(BringupError(f"{use.action.text} has no input '{name}'", one_of(name, declared))))
     return given

@@ -73,7 +73,12 @@ class Composite(NamedTuple):
 
 
 class Docker(NamedTuple):
-    image: str
+    image: str  # docker://name, or the path of a Dockerfile in the action
+    main: str | None = None  # the entry points
+    pre: str | None = None
+    post: str | None = None
+    args: Node | None = None
+    env: Node | None = None
 
 
 class Action(NamedTuple):
@@ -117,5 +122,6 @@ def _implementation(runs: Table, problems: Problems) -> JavaScript | Composite |
     if using == "composite":
         return Composite(read_steps(runs.get("steps"), problems))
     if using == "docker":
-        return Docker(runs.constant("image"))
+        main, pre, post = (runs.constant(key) for key in ("entrypoint", "pre-entrypoint", "post-entrypoint"))
+        return Docker(runs.constant("image"), main, pre, post, runs.get("args"), runs.get("env"))
     return JavaScript(using, runs.constant("main"), runs.constant("pre"), runs.constant("post"))

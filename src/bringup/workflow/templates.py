@@ -37,8 +37,6 @@ def read_template(
     if len(problems) > faults:
         return None
     pattern += _escaped(text[end:])
-    if shape.is_condition:
-        pattern = pattern.rstrip("\n")  # GitHub trims the line end that a block scalar adds to a condition
     whole = embedded[0].tree
     if pattern != "{0}":
         whole = Call("format", (Literal(pattern), *(piece.tree for piece in embedded)), 0)

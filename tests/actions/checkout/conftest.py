@@ -32,7 +32,7 @@ class Job:
 
     def checkout(self, major=4, env=None, **inputs):
         say = self.lines.append
-        log = SimpleNamespace(info=say, debug=say, warning=say, mask=self.masked.append)
+        log = SimpleNamespace(info=say, notice=say, debug=say, warning=say, mask=self.masked.append)
         given = {**CHECKOUT.inputs, **{name.replace("_", "-"): str(value) for name, value in inputs.items()}}
         services = SimpleNamespace(sources=self.sources)
         step = Invocation(major, given, self.github, env or {}, {}, {}, log, Stop(60), self.machine, services)

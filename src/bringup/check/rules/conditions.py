@@ -17,13 +17,12 @@ CODE = "constant-condition"
 def check(subject: Subject) -> Iterator[Problem]:
     for template in (site.template for site in subject.sites if site.template.shape.is_condition):
         piece = template.embedded[0]
-        if _has_text_outside(template):
+        outside = _text_outside(template)
+        if outside.strip("\n"):
             cause = "this condition is always true: with text outside its ${{ }}, it is a string that is not empty"
             yield warning(template.at, CODE, cause, "put all of it inside one ${{ }}, or write none")
-        elif piece.offset and template.text.endswith("\n"):
-            cause = (
-                "the block adds a line end after ${{ }}, so the condition is always true wherever that is not trimmed"
-            )
+        elif outside:
+            cause = "this condition is always true: the block adds a line end after ${{ }}, which makes it a string"
             yield warning(template.at, CODE, cause, "start the block with |- or >-, or remove the ${{ }}")
         else:
             for choice in _choices(piece.tree):
@@ -31,11 +30,11 @@ def check(subject: Subject) -> Iterator[Problem]:
                     yield warning(template.at.within(template.text, piece.offset + choice.offset), CODE, *fault)
 
 
-def _has_text_outside(template: Template) -> bool:
+def _text_outside(template: Template) -> str:
     match template.tree:
         case Call("format", (Literal(pattern), *_)) if template.tree is not template.embedded[0].tree:
-            return bool(re.sub(r"\{[0-9]+\}", "", pattern))
-    return False
+            return re.sub(r"\{[0-9]+\}", "", pattern)
+    return ""
 
 
 def _choices(node: Expression) -> Iterator[Operation]:

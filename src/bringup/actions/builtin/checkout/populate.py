@@ -24,7 +24,7 @@ _MAXIMUM_WORKERS = 8
 def populate(workspace: Workspace, settings: Settings, target: Target, remote: Remote) -> None:
     step, snapshot = workspace.step, target.snapshot
     if target.note:
-        step.log.info(target.note)
+        step.log.notice(target.note)
     fetched = download(step, settings, target)
     if workspace.reuse(settings.url, clean=settings.clean):
         remove_credentials(step, workspace.git_path)

@@ -1,0 +1,51 @@
+"""Fetch the actions, called workflows and other repositories that workflows use, nested ones too.
+
+After it, 'bringup run --offline' works with no network, unless the steps themselves need one.
+"""
+
+import argparse
+from contextlib import closing
+
+from bringup.cli.assignments import gather, pair_or_name
+from bringup.cli.excerpts import print_error
+from bringup.cli.selection import add_workflows, open_project, read_workflows
+from bringup.cli.text import printable
+from bringup.engine.loading import callee_loader, with_callees
+from bringup.engine.occasion import occasion_for
+from bringup.engine.prefetch import Prefetcher
+from bringup.engine.services import LocalServices, Resources
+from bringup.engine.site import Site
+from bringup.errors import BringupError
+from bringup.expressions.values import look_up
+from bringup.isolation.bare import BareMachine
+from bringup.store.database import Database
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_workflows(parser, "all there")
+    text = "GITHUB_TOKEN, for private repositories that git has no credentials for"
+    parser.add_argument("--secret", metavar="K[=V]", type=pair_or_name, action="append", default=[], help=text)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    project, secrets = open_project(), gather([], arguments.secret)
+    home, root, token = project.home, project.repository.root, look_up(secrets, "GITHUB_TOKEN") or ""
+    occasion = occasion_for(project.repository, "push", None, None)
+    site = Site(home, project.config, "none", secrets)
+    prefetcher = Prefetcher(
+        LocalServices(Resources(Database(home), project.config, project.sources, secrets), 0, occasion),
+        {**occasion.github_context(), "token": token},
+        lambda held: BareMachine(site.blueprint(held, project.repository.name, "fetch", "", ())),
+        lambda line: print(printable(line), flush=True),
+    )
+    with closing(project.sources):
+        for workflow in read_workflows(arguments.workflows, root):
+            try:
+                workflow = with_callees(workflow, callee_loader(root, project.sources, token), required=True)
+            except BringupError as error:
+                prefetcher.failures.append(error)
+            prefetcher.fetch_for(workflow)
+    for failure in prefetcher.failures:
+        print_error(failure)
+    print("Some could not be fetched." if prefetcher.failures else "All that these workflows name is at hand.")
+    return int(bool(prefetcher.failures))

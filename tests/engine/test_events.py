@@ -1,0 +1,105 @@
+import json
+
+import pytest
+
+
+def on(project, triggers, script="say ran", name="main.yml"):
+    return project.workflow(
+        f"on: {triggers}\njobs:\n  main:\n    runs-on: any\n    steps:\n      - run: {script}", name
+    )
+
+
+def test_filters_apply_only_to_an_explicit_event(project):
+    on(project, "{push: {branches: [release], paths: ['src/**']}}")
+    assert project.run().said == ["ran"]
+    done = project.run("--event", "push", "--ref", "release")
+    assert (done.code, done.json["jobs"]) == (0, [])
+    assert "no changed file passes its 'paths' filter" in done.stderr
+    project.commit({"src/a.c": ""})
+    assert project.run("--event", "push", "--ref", "release").said == ["ran"]
+
+
+def test_each_workflow_that_the_event_starts_is_a_run(project):
+    on(project, "push", "say a", "a.yml")
+    on(project, "[push]", "exit 1", "b.yaml")
+    on(project, "release", "say c", "c.yml")
+    done = project.run()
+    assert (done.code, done.said, done.json["result"], done.json["runs"]) == (1, ["a"], "failure", ["1", "2"])
+    assert project.run("c").said == ["c"]
+
+
+def test_a_pull_request_is_made_up_from_the_checkout(project):
+    project.git("switch", "-c", "fix/cast")
+    on(
+        project,
+        "{pull_request: {branches: [main]}}",
+        "say $GITHUB_REF $GITHUB_HEAD_REF $GITHUB_BASE_REF ${{ github.event.number }}",
+    )
+    assert project.run("--event", "pull_request").said == ["refs/pull/1/merge fix/cast main 1"]
+
+
+def test_a_payload_gives_the_ref_and_the_default_branch(project):
+    payload = project.scratch / "event.json"
+    payload.write_text(json.dumps({"ref": "refs/tags/v2", "repository": {"default_branch": "dev"}}), "utf-16")
+    on(project, "push", 'say $GITHUB_REF_TYPE $GITHUB_REF_NAME $(grep -c dev "$GITHUB_EVENT_PATH")')
+    assert project.run("--payload", payload).said == ["tag v2 1"]
+
+
+DISPATCH = """
+  workflow_dispatch:
+    inputs:
+      debug: {type: boolean}
+      n: {type: number, default: 2}
+      arch: {type: choice, options: [x86, arm], required: true}"""
+
+
+def test_dispatch_inputs_are_typed_but_those_in_the_payload_are_text(project):
+    on(
+        project,
+        DISPATCH,
+        "say ${{ !inputs.debug }} ${{ !github.event.inputs.debug }} ${{ inputs.n }} ${{ inputs.arch }}",
+    )
+    assert project.run("--input", "DEBUG=false", "--input", "arch=arm").said == ["true false 2 arm"]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("debug=yes", "it takes true or false"),
+        ("n=many", "it takes a number"),
+        ("arch=ARM", "did you mean 'arm'?"),
+        ("debgu=true", "there is no input 'debgu'; did you mean 'debug'?"),
+    ],
+)
+def test_a_wrong_input_is_refused(project, given, message):
+    done = on(project, DISPATCH).run("--input", given)
+    assert (done.code, done.said) == (2, [])
+    assert message in done.stderr
+
+
+def test_a_leg_for_another_system_is_not_run_and_says_so(project):
+    done = project.jobs("""
+        main:
+          runs-on: ${{ matrix.os }}
+          strategy: {matrix: {os: [self-hosted, windows-2022, machine-7]}}
+          steps: [run: 'true']
+    """).run()
+    assert (done.code, list(done.results.values())) == (0, ["success", "skipped", "success"])
+    assert "'windows-2022' asks for Windows" in done.json["jobs"][1]["reason"]
+    assert "2 succeeded, 1 not run" in done.stderr
+
+
+def test_configured_labels_are_all_that_the_machine_takes(project):
+    project.configure('[machine]\nlabels = ["in-service"]')
+    done = project.jobs("a: {runs-on: [self-hosted, In-Service]}\nb: {runs-on: [in-service, npu]}").run()
+    assert done.results == {"a": "success", "b": "skipped"}
+
+
+def test_a_called_workflow_gets_only_the_secrets_that_are_passed(project):
+    script = "say ${{ secrets.KEY != '' }} ${{ secrets.PART }} ${{ secrets.GITHUB_TOKEN != '' }}"
+    on(project, "{workflow_call: {secrets: {PART: }}}", script, "inner.yml")
+    done = project.jobs("""
+        named: {uses: ./.github/workflows/inner.yml, secrets: {PART: '${{ fromJSON(secrets.KEY).part }}'}}
+        all: {needs: named, uses: ./.github/workflows/inner.yml, secrets: inherit}
+    """).run("--secret", 'KEY={"part": "inside"}', "--secret", "GITHUB_TOKEN=t0ken")
+    assert done.said == ["false *** true", "true true"]
