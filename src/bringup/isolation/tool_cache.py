@@ -3,7 +3,7 @@
 The toolkit takes `tool/version/arch` as installed once `arch.complete` exists, and some actions write that marker
 before the files. Nor can a tool be moved once it is whole, since many record their own path. So each job leases one of
 several lasting caches for itself. A tool is published when the step that installed it succeeds, and is then linked into
-the other caches as they are leased.
+the other caches as they are leased. So is whatever the user has put in `tools/provided`.
 """
 
 import itertools
@@ -17,16 +17,19 @@ from bringup.store.home import Home
 
 _MARKER = ".complete"
 _APPROVAL = ".approved"
+_REJECTION = ".rejected"
 
 
 class ToolCache:
     def __init__(self, home: Home) -> None:
+        self._provided = home.folder("tools", "provided")
         self._published = home.folder("tools", "published")
         leases = ((slot, try_lock(os.path.join(home.path, "tools", f"{slot}.lock"))) for slot in itertools.count())
         slot, self._lock = next((slot, lock) for slot, lock in leases if lock)
         self.path = home.folder("tools", str(slot))
         self.settle(keep=False)  # what a killed job left
-        self._link_published()
+        self._sweep()
+        self._link_missing()
 
     def settle(self, *, keep: bool) -> None:
         for tool in _entries(self.path, _MARKER):
@@ -39,23 +42,35 @@ class ToolCache:
                 if not _is_approved(os.path.realpath(publication)):
                     remove_tree(publication)
                 _link(folder, publication)
-            else:
-                os.unlink(folder + _MARKER)
-                remove_tree(folder)
+            else:  # the files stay until the next lease, since the job may have them on its PATH
+                os.replace(folder + _MARKER, folder + _REJECTION)
 
     def release(self) -> None:
         self._lock.release()
 
-    def _link_published(self) -> None:
+    def _sweep(self) -> None:
         for tool in _entries(self.path, _MARKER):
             if not os.path.exists(folder := os.path.join(self.path, tool)):  # what it linked to was withdrawn
-                os.unlink(folder + _MARKER)
-        for tool in _entries(self._published, ""):
-            original, folder = os.path.realpath(os.path.join(self._published, tool)), os.path.join(self.path, tool)
-            if not os.path.exists(folder + _MARKER) and _is_approved(original):
+                os.replace(folder + _MARKER, folder + _REJECTION)
+        for tool in _entries(self.path, _REJECTION):
+            if not os.path.exists((folder := os.path.join(self.path, tool)) + _MARKER):
+                remove_tree(folder)
+            os.unlink(folder + _REJECTION)
+
+    def _link_missing(self) -> None:
+        for tool, original in self._on_offer():
+            if not os.path.exists((folder := os.path.join(self.path, tool)) + _MARKER):
                 remove_tree(folder)
                 _link(original, folder)
                 _touch(folder + _MARKER)
+
+    def _on_offer(self) -> Iterator[tuple[str, str]]:
+        for tool in _entries(self._provided, ""):
+            if os.path.isdir(original := os.path.join(self._provided, tool)):
+                yield tool, original
+        for tool in _entries(self._published, ""):
+            if _is_approved(original := os.path.realpath(os.path.join(self._published, tool))):
+                yield tool, original
 
 
 def _is_approved(folder: str) -> bool:

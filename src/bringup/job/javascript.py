@@ -29,7 +29,21 @@ def run_javascript(execution: Execution, loaded: Loaded, script: str, inputs: Ma
         env |= _toolkit_env(job, env)
         env |= {f"STATE_{name}": value for name, value in execution.state.items()}
         env |= {f"INPUT_{name.replace(' ', '_').upper()}": value for name, value in inputs.items()}
-        run_process(execution, [node, path], env, job.machine.folders.workspace)
+        try:
+            run_process(execution, [node, path], env, job.machine.folders.workspace)
+        except BringupError:
+            _point_out_missing_token(execution, inputs)
+            raise
+
+
+def _point_out_missing_token(execution: Execution, inputs: Mapping[str, str]) -> None:
+    """A job on GitHub always has a token, so many actions insist on one and none says how to give it here."""
+    empty = [name for name, value in inputs.items() if "token" in name.lower() and not value]
+    if empty and not execution.github["token"]:
+        execution.log.warning(
+            f"the input '{empty[0]}' is empty, and this run has no github.token; "
+            "if the action needs one, pass --secret GITHUB_TOKEN, or skip it under [actions] in config.toml"
+        )
 
 
 def _toolkit_env(job: JobState, env: Mapping[str, str]) -> Mapping[str, str]:
