@@ -7,6 +7,7 @@ from typing import NamedTuple
 from bringup.actions.builtin import find_builtin
 from bringup.actions.invocation import Builtin
 from bringup.errors import BringupError, did_you_mean
+from bringup.store.text_files import read_source
 from bringup.workflow.action import FILE_NAMES, Action, Docker, parse_action
 from bringup.workflow.model import Reference
 from bringup.workflow.nodes import Scalar
@@ -63,14 +64,3 @@ def read_action(folder: str, reference: Reference) -> Action:
 def docker_action(image: str, reference: Reference) -> Action:
     always = read_condition(None, reference.at, implied="always")
     return Action({}, {}, Docker(image), always, always)
-
-
-def read_source(path: str, shown: str) -> Source:
-    try:
-        with open(path, "rb") as file:
-            return decode(shown, file.read(MAX_FILE_BYTES + 1))
-    except OSError as error:
-        folder, name = os.path.split(path)
-        missing = isinstance(error, FileNotFoundError) and os.path.isdir(folder or ".")
-        remedy = did_you_mean(name, os.listdir(folder or ".")) if missing else ""
-        raise BringupError(f"cannot read {shown}: {(error.strerror or '').lower()}", remedy) from None

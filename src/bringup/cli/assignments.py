@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from bringup.actions.resolution import read_source
+from bringup.store.text_files import read_source
 from bringup.errors import BringupError
 from bringup.expressions.json_text import from_json
 from bringup.expressions.values import ExpressionError

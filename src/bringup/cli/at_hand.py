@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from bringup.actions.builtin import find_builtin
 from bringup.actions.invocation import Builtin
-from bringup.actions.resolution import read_action, read_source
+from bringup.actions.resolution import read_action
+from bringup.store.text_files import read_source
 from bringup.check.subject import Interface
 from bringup.errors import BringupError
 from bringup.forge.repository import NO_COMMIT, Repository

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 
-from bringup.actions.resolution import read_source
+from bringup.store.text_files import read_source
 from bringup.check.checker import check_action, check_workflow
 from bringup.cli.at_hand import Fetched, Surroundings, find_root
 from bringup.cli.excerpts import describe

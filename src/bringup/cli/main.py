@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
@@ -14,6 +15,7 @@ from bringup.errors import BringupError, one_of
 
 INVALID = 2
 INTERRUPTED = 130
+_HELP_WIDTH = 110  # left to itself, argparse imports shutil on every start to ask the terminal
 
 COMMANDS = {
     "run": "run workflows here",
@@ -37,7 +39,9 @@ class _Parser(argparse.ArgumentParser):
 
 def console() -> NoReturn:
     gc.disable()  # start-up makes many objects and no garbage; a command that runs for long turns it on again
-    sys.exit(main(sys.argv[1:]))
+    code = main(sys.argv[1:])
+    gc.freeze()  # nor is there any point in collecting on the way out
+    sys.exit(code)
 
 
 def main(words: Sequence[str]) -> int:
@@ -91,7 +95,7 @@ def _command_parser(name: str) -> argparse.ArgumentParser:
     parser = _Parser(
         prog=f"bringup {name}",
         description=module.__doc__,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH),
         allow_abbrev=False,  # a later flag would break the abbreviations that scripts use
     )
     module.add_arguments(parser)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from bringup.actions.resolution import SKIP, read_replacement
 from bringup.errors import BringupError
 from bringup.store.home import Home
 from bringup.store.settings import Section, load_settings
@@ -44,6 +43,8 @@ def load_config(home: Home) -> Config:
 
 
 def _replacement(actions: Section, name: str) -> str:
+    from bringup.actions.resolution import SKIP, read_replacement
+
     text = os.path.expanduser(actions.string(name))
     try:
         return text if text == SKIP else read_replacement(text, Position(Source("", ""))).text

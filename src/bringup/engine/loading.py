@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from bringup.actions.resolution import read_source
+from bringup.store.text_files import read_source
 from bringup.host.stop import Stop
 from bringup.workflow.model import Reference, Workflow
 from bringup.workflow.parser import parse_workflow

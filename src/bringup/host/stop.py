@@ -29,7 +29,12 @@ class Stop:
 
     @property
     def due(self) -> bool:
-        return self._requested or self.timed_out or any(parent.due for parent in self._parents)
+        if self._requested or time.monotonic() >= self._deadline:
+            return True
+        for parent in self._parents:  # noqa: SIM110 - any() would triple the cost of something asked all the time
+            if parent.due:
+                return True
+        return False
 
     @property
     def forced(self) -> bool:

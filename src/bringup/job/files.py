@@ -15,8 +15,12 @@ def write_file(machine: Machine, path: str, text: str = "") -> None:
     except FileNotFoundError:  # also after a step has emptied RUNNER_TEMP
         os.makedirs(os.path.dirname(reached), exist_ok=True)
         descriptor = os.open(reached, flags, 0o644)
-    with open(descriptor, "wb", buffering=0 if not text else -1) as file:
-        file.write(encode(text))
+    try:
+        unwritten = encode(text)
+        while unwritten:
+            unwritten = unwritten[os.write(descriptor, unwritten) :]
+    finally:
+        os.close(descriptor)
 
 
 def read_file(machine: Machine, path: str, what: str, max_mib: int) -> str:

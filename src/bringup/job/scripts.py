@@ -37,8 +37,8 @@ def run_script(execution: Execution, script: Script) -> None:
         text = render(script.text, scope)
         shell = render(script.shell, scope) or defaults.get("shell")
         folder = render(script.working_directory, scope) or defaults.get("working-directory", ".")
-        program, arguments = _shell(shell or f"{'bash' if which(machine, 'bash', env) else 'sh'} -e {{0}}")
-        extension = _EXTENSIONS.get(program.lower(), "")
+        program, arguments = _shell(shell) if shell else (which(machine, "bash", env) or "sh", ["-e", "{0}"])
+        extension = _EXTENSIONS.get(os.path.basename(program).lower(), "")
         path = os.path.join(machine.folders.temp, f"step-{next(_serials)}{extension}")
         write_file(machine, path, _POWERSHELL_FRAME.format(text) if extension == ".ps1" else text)
         command = [program, *(word.replace("{0}", path) for word in arguments)]
@@ -47,7 +47,7 @@ def run_script(execution: Execution, script: Script) -> None:
 
 
 def which(machine: Machine, program: str, env: Mapping[str, str]) -> str | None:
-    candidates = (os.path.join(folder, program) for folder in os.get_exec_path(env) if os.path.isabs(folder))
+    candidates = (f"{folder}/{program}" for folder in env.get("PATH", os.defpath).split(":") if folder.startswith("/"))
     return next((path for path in candidates if os.access(machine.reach(path), os.X_OK)), None)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from bringup.errors import BringupError, one_of
 from bringup.store.home import Home
-from bringup.workflow.source import MAX_FILE_BYTES, Source, decode
+from bringup.store.text_files import read_source
+from bringup.workflow.source import Source
 
 _MAX_NUMBER = 1e9
 
@@ -90,8 +91,7 @@ def load_settings(home: Home) -> Section:
         return Section(Source(path, ""), {})
     import tomllib
 
-    with open(path, "rb") as file:
-        source = decode(path, file.read(MAX_FILE_BYTES + 1))
+    source = read_source(path, path)
     try:
         return Section(source, tomllib.loads(source.text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -1,0 +1,137 @@
+"""Time bringup beside its peers. The contenders take turns, so that each meets the same noise."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+BRINGUP = os.environ.get("BRINGUP") or str(Path(sys.executable).with_name("bringup"))
+
+
+class Unavailable(Exception):
+    """A benchmark needs something that this machine lacks."""
+
+
+class Figure(NamedTuple):
+    what: str
+    value: float
+    target: float  # at most
+    unit: str  # "" for a ratio
+    details: str
+
+
+class Sample(NamedTuple):
+    seconds: float
+    peak_mb: float
+
+
+class Bench:
+    """An empty repository, and a home for each contender."""
+
+    def __init__(self, folder: Path, rounds: int | None) -> None:
+        self.folder = folder
+        self.project = folder / "project"
+        self.home = folder / "bringup"
+        self._rounds = rounds
+        (folder / "gitconfig").write_text(
+            "[user]\nname = Bench\nemail = bench@example.com\n[gc]\nauto = 0\n[init]\ndefaultBranch = main\n"
+            f'[url "file://{folder}/github/"]\ninsteadOf = https://github.com/\n'
+        )
+        self.env = os.environ | {
+            "BRINGUP_HOME": str(self.home),
+            "XDG_CACHE_HOME": str(folder / "act"),
+            "GIT_CONFIG_GLOBAL": str(folder / "gitconfig"),
+            "ACT_DISABLE_VERSION_CHECK": "1",
+        }
+        self.commit(self.project, {"README": "bench\n"})
+        self.shell("git remote add origin https://github.com/lab/project.git")
+
+    def shell(self, script: str, cwd: Path | None = None) -> None:
+        subprocess.run(["bash", "-ec", script], cwd=cwd or self.project, env=self.env, check=True)
+
+    def commit(self, root: Path, files: Mapping[str, str]) -> None:
+        for name, text in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(text)
+        self.shell("git init -q; git add -A; git commit -q --allow-empty -m Change", root)
+
+    def workflow(self, steps: Iterable[str], settings: str = "", name: str = "main.yml") -> str:
+        listed = "".join(f"      - {step}\n" for step in steps)
+        text = f"on: push\njobs:\n  main:\n    runs-on: ubuntu-latest\n    {settings}\n    steps:\n{listed}"
+        self.commit(self.project, {f".github/workflows/{name}": text})
+        return f".github/workflows/{name}"
+
+    def bringup(self, workflow: str, *flags: str, isolation: str = "none") -> Callable[[], Sample]:
+        return self.command(BRINGUP, "run", workflow, "--isolation", isolation, *flags)
+
+    def act(self, workflow: str, *flags: str) -> Callable[[], Sample]:
+        loopback = ["--artifact-server-addr", "127.0.0.1", "--cache-server-addr", "127.0.0.1"]
+        return self.command(need("act"), "push", "-W", workflow, "-P", "ubuntu-latest=-self-hosted", *loopback, *flags)
+
+    def command(self, *words: str, output: str = "") -> Callable[[], Sample]:
+        def sample() -> Sample:
+            self._settle()
+            with open(output or self.folder / "output", "wb") as log:
+                start = time.perf_counter()
+                process = subprocess.Popen(
+                    words, cwd=self.project, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                )
+                _, status, usage = os.wait4(process.pid, 0)
+                seconds = time.perf_counter() - start
+            process.returncode = status
+            if status:
+                raise RuntimeError(f"{' '.join(words)} failed:\n{Path(log.name).read_text(errors='replace')[-2000:]}")
+            return Sample(seconds, usage.ru_maxrss * 1024 / 1e6)
+
+        return sample
+
+    def after(self, script: str, contender: Callable[[], Sample]) -> Callable[[], Sample]:
+        """The contender, after a script that is not timed."""
+
+        def sample() -> Sample:
+            self._settle()
+            self.shell(script)
+            return contender()
+
+        return sample
+
+    def race(self, contenders: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[str, Sample]:
+        """The median time and the peak memory of each, after one round to warm up."""
+        turns = [[run() for run in contenders.values()] for _ in range(1 + (self._rounds or rounds))][1:]
+        return {
+            name: Sample(statistics.median(one.seconds for one in samples), max(one.peak_mb for one in samples))
+            for name, samples in zip(contenders, zip(*turns, strict=True), strict=True)
+        }
+
+    def _settle(self) -> None:
+        """Nobody pays for what the last contender left to be done."""
+        while any(self.home.glob("trash/*")):
+            time.sleep(0.01)
+        os.sync()
+
+
+def ratio(what: str, results: Mapping[str, Sample], target: float) -> Figure:
+    """Of the first contender's time to the second's."""
+    own, peer, *_ = results.values()
+    return Figure(what, own.seconds / peer.seconds, target, "", times(results))
+
+
+def times(results: Mapping[str, Sample]) -> str:
+    return ", ".join(f"{name} {sample.seconds:.3f} s" for name, sample in results.items())
+
+
+def need(program: str) -> str:
+    if path := shutil.which(program):
+        return path
+    raise Unavailable(f"'{program}' is not on the PATH")
+
+
+def source_files(count: int) -> dict[str, str]:
+    """About 2 KB each, 50 to a folder."""
+    body = "".join(f"int function_{line}(int x) {{ return x * {line} + SEED; }}\n" for line in range(40))
+    return {f"lib{n // 2500}/part{n // 50}/file{n}.c": body.replace("SEED", str(n)) for n in range(count)}

@@ -1,0 +1,17 @@
+"""Read a file that a user wrote."""
+
+import os
+
+from bringup.errors import BringupError, did_you_mean
+from bringup.workflow.source import MAX_FILE_BYTES, Source, decode
+
+
+def read_source(path: str, shown: str) -> Source:
+    try:
+        with open(path, "rb") as file:
+            return decode(shown, file.read(MAX_FILE_BYTES + 1))
+    except OSError as error:
+        folder, name = os.path.split(path)
+        missing = isinstance(error, FileNotFoundError) and os.path.isdir(folder or ".")
+        remedy = did_you_mean(name, os.listdir(folder or ".")) if missing else ""
+        raise BringupError(f"cannot read {shown}: {(error.strerror or '').lower()}", remedy) from None
