@@ -1,0 +1,137 @@
+"""The folder in which all users of a machine post what they hold and what they wait for.
+
+A ticket is a file that never changes. It counts for as long as some process has it locked, so it ends with the last
+process that inherited it, however that dies. Anyone can write to the folder, so no link in it is ever followed.
+"""
+
+import errno
+import fcntl
+import json
+import os
+import stat
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from bringup.devices.claims import Claim
+from bringup.errors import BringupError
+
+HELD, WAITING = "held-", "waiting-"
+WHOLE = "whole-"  # follows either in the name of a claim on the whole machine, the only kind that a plain job reads
+
+_SILENT_SECONDS = 5  # after which a waiter is passed over: it may be suspended
+_MAX_TICKET_BYTES = 1 << 20
+_FIRST_DESCRIPTOR = 10  # scripts use the lower ones for themselves
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_NO_TICKET = (errno.ENOENT, errno.ELOOP, errno.EACCES, errno.ENXIO)
+
+
+class Ticket(NamedTuple):
+    holder: str
+    pid: int
+    since: float
+    rank: float  # the lowest goes first
+    resting: str  # for a reset: the lease that asks for it, whose job is not running meanwhile
+    claim: Claim
+
+
+def board_path() -> str:
+    """The choice must not depend on the user who asks."""
+    if path := os.environ.get("BRINGUP_LOCKS"):
+        return os.path.abspath(path)
+    with suppress(OSError):
+        if os.path.lexists("/run/lock/bringup") or os.stat("/run/lock").st_mode & stat.S_IWOTH:
+            return "/run/lock/bringup"
+    return "/tmp/bringup-locks"
+
+
+class Board:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        try:
+            self._folder = _open_folder(path)
+        except OSError as error:
+            cause = "it is a symbolic link" if os.path.islink(path) else error.strerror
+            remedy = "make it a folder with mode 1777, or name another in BRINGUP_LOCKS for all users"
+            raise BringupError(f"cannot keep leases in {path}: {cause}", remedy) from None
+
+    def close(self) -> None:
+        os.close(self._folder)
+
+    def post(self, state: str, ticket: Ticket) -> tuple[str, int]:
+        """Its name, and the descriptor that keeps it alive."""
+        text = json.dumps({**ticket._asdict(), "claim": ticket.claim._asdict()}).encode()
+        while True:
+            name = f"{state}{WHOLE * ticket.claim.whole}{os.urandom(8).hex()}"
+            with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=self._folder), "wb") as file:
+                os.fchmod(file.fileno(), 0o644)
+                file.write(text)
+            with suppress(FileNotFoundError, BlockingIOError):  # until it is locked, a reader may sweep it away
+                return name, self._lock(name)
+
+    def read(self, prefix: str) -> dict[str, Ticket]:
+        """The live tickets whose names start so. Dead ones are removed on the way."""
+        found = {name: self._read(name) for name in os.listdir(self._folder) if name.startswith(prefix)}
+        return {name: ticket for name, ticket in found.items() if ticket}
+
+    def _lock(self, name: str) -> int:
+        opened = os.open(name, _READ, dir_fd=self._folder)
+        try:
+            fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.stat(name, dir_fd=self._folder)
+            return fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, _FIRST_DESCRIPTOR)
+        finally:
+            os.close(opened)
+
+    def _read(self, name: str) -> Ticket | None:
+        try:
+            descriptor = os.open(name, _READ, dir_fd=self._folder)
+        except OSError as error:
+            if error.errno in _NO_TICKET:
+                return None
+            raise  # to overlook a ticket for want of descriptors would give its device a second holder
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            status = os.fstat(descriptor)
+            silent = name.startswith(WAITING) and time.time() - status.st_mtime > _SILENT_SECONDS
+            if silent or not stat.S_ISREG(status.st_mode):
+                return None
+            return _parse(os.read(descriptor, min(status.st_size, _MAX_TICKET_BYTES)))
+        else:
+            with suppress(OSError):  # only its owner may
+                os.unlink(name, dir_fd=self._folder)
+            return None
+        finally:
+            os.close(descriptor)
+
+
+def _open_folder(path: str) -> int:
+    is_new = False
+    with suppress(FileExistsError):
+        os.mkdir(path)
+        is_new = True
+    folder = os.open(path, _READ | os.O_DIRECTORY)
+    if is_new:
+        os.fchmod(folder, 0o1777)
+    if not os.access(path, os.W_OK):
+        os.close(folder)
+        raise PermissionError(errno.EACCES, "this user cannot write to it")
+    return folder
+
+
+def _parse(text: bytes) -> Ticket | None:
+    """Another user, or a later version, may have written it."""
+    try:
+        ticket = json.loads(text)
+        claim = ticket["claim"]
+        parsed = Claim(
+            whole=bool(claim["whole"]),
+            devices=tuple(tuple(map(str, keys)) for keys in claim["devices"]),
+            cores=tuple(map(int, claim["cores"])),
+            **{key: int(claim[key]) for key in ("device_count", "core_count", "memory", "disk", "volume")},
+        )
+        since, rank = float(ticket["since"]), float(ticket["rank"])
+        return Ticket(str(ticket["holder"]), int(ticket["pid"]), since, rank, str(ticket["resting"]), parsed)
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        return None

@@ -1,0 +1,33 @@
+"""How much of this machine there is to reserve."""
+
+import os
+import sys
+
+from bringup.errors import BringupError
+from bringup.host import system
+
+GIB = 2**30
+
+
+def cores() -> tuple[int, ...]:
+    if sys.platform == "linux":
+        return tuple(sorted(os.sched_getaffinity(0)))
+    return tuple(range(system.core_count()))
+
+
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def free_disk_bytes(folder: str) -> int:
+    status = os.statvfs(folder)
+    return status.f_bavail * status.f_frsize
+
+
+def in_gib(count: int) -> str:
+    return f"{round(count / GIB, 2):g} GiB"
+
+
+def lack_of_disk(wanted: int, folder: str) -> BringupError:
+    cause = f"the job reserves {in_gib(wanted)} of disk, and {folder} has {in_gib(free_disk_bytes(folder))} free"
+    return BringupError(cause, "free some with 'bringup gc', or lower disk_gib in config.toml")

@@ -1,0 +1,60 @@
+"""What a job claims of the machine, and whether it can have it now."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+Keys = tuple[str, ...]  # the names by which every home on the machine knows one device
+
+
+class Claim(NamedTuple):
+    """A waiter lists all the devices and cores that would do. A holder lists those that it has."""
+
+    whole: bool = False
+    device_count: int = 0
+    devices: tuple[Keys, ...] = ()
+    core_count: int = 0
+    cores: tuple[int, ...] = ()
+    memory: int = 0
+    disk: int = 0
+    volume: int = 0  # the file system that `disk` is on
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.whole or self.device_count or self.core_count or self.memory or self.disk)
+
+    @property
+    def keys(self) -> set[str]:
+        return {key for keys in self.devices for key in keys}
+
+    def contends_with(self, other: "Claim") -> bool:
+        shares = self.keys & other.keys or set(self.cores) & set(other.cores)
+        amounts = (self.memory and other.memory) or (self.disk and other.disk and self.volume == other.volume)
+        return bool(self.whole or other.whole or shares or amounts)
+
+
+def allot(claim: Claim, held: Sequence[Claim], ahead: Sequence[Claim], memory: int, disk: int) -> Claim | None:
+    """All of `claim` out of what is left, or None.
+
+    Each waiter `ahead` keeps what it can get even while it lacks the rest, so small claims cannot starve a large one.
+    """
+    others = [*held, *ahead]
+    if others and (claim.whole or any(other.whole for other in others)):
+        return None
+    if claim.memory and claim.memory + sum(other.memory for other in others) > memory:
+        return None
+    if claim.disk and claim.disk + sum(other.disk for other in others if other.volume == claim.volume) > disk:
+        return None
+    keys = {key for holder in held for key in holder.keys}
+    cores = {core for holder in held for core in holder.cores}
+    for waiter in ahead:
+        share = _narrowed(waiter, keys, cores)
+        keys.update(share.keys)
+        cores.update(share.cores)
+    share = _narrowed(claim, keys, cores)
+    return share if (len(share.devices), len(share.cores)) == (claim.device_count, claim.core_count) else None
+
+
+def _narrowed(claim: Claim, taken_keys: set[str], taken_cores: set[int]) -> Claim:
+    devices = [keys for keys in claim.devices if taken_keys.isdisjoint(keys)]
+    cores = [core for core in claim.cores if core not in taken_cores]
+    return claim._replace(devices=tuple(devices[: claim.device_count]), cores=tuple(cores[: claim.core_count]))

@@ -1,0 +1,60 @@
+"""Run a device's health, reset and other commands, within their time."""
+
+import os
+import select
+import shutil
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from bringup.devices.device import Command
+from bringup.host.limits import Limits
+from bringup.host.processes import Child, Family
+from bringup.host.stop import Stop
+
+_KEPT_BYTES = 8192
+_SHOWN_CHARACTERS = 300
+_PAUSE_SECONDS = 0.01
+
+
+class Outcome(NamedTuple):
+    code: int | None  # None if its time ran out
+    output: str
+    failure: str  # what is to be said after the command's name; empty if it succeeded
+
+
+def is_at_hand(command: Command) -> bool:
+    return bool(command.script) and (not command.tool or shutil.which(command.tool) is not None)
+
+
+def run(command: Command, env: Mapping[str, str], limits: Limits, stop: Stop) -> Outcome:
+    """Raises Stopped. What a command that ends in time leaves running, such as a restarted daemon, lives on."""
+    family = Family()
+    child = family.spawn(limits.applied_to(["/bin/sh", "-c", f"exec 2>&1; {command.script}"]), env, "/")
+    code = None
+    try:
+        limits.admit(child.pid)
+        code, output = _follow(child, Stop(command.seconds, stop))
+    finally:
+        if code is None:
+            family.kill()  # gives up on a process that is stuck in a driver
+        for descriptor in child.outputs:
+            os.close(descriptor)
+    if code is None:
+        stop.check()
+        ending = f"did not end in {command.seconds:g} s" + " and cannot be killed" * (child.wait(0) is None)
+    else:
+        ending = f"exited with {code}"
+    last_lines = " ".join(" ".join(output.strip().splitlines()[-3:]).split())[-_SHOWN_CHARACTERS:]
+    return Outcome(code, output, "" if code == 0 else ending + f" ({last_lines})" * bool(last_lines))
+
+
+def _follow(child: Child, stop: Stop) -> tuple[int | None, str]:
+    poll = select.poll()
+    for descriptor in child.outputs:
+        poll.register(descriptor, select.POLLIN)
+    code, tail, chunk = None, b"", b""
+    while code is None and not stop.due:
+        code = child.wait(0 if chunk else _PAUSE_SECONDS)
+        chunk = b"".join(os.read(descriptor, 1 << 16) for descriptor, _ in poll.poll(0))
+        tail = (tail + chunk)[-_KEPT_BYTES:]
+    return code, tail.decode(errors="replace")

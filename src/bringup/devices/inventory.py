@@ -1,0 +1,60 @@
+"""The machine's devices: those that a profile finds, with config.toml on top. No vendor's tool runs for this."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from bringup.devices.device import Device
+from bringup.devices.profiles import PROFILES, Profile
+from bringup.store.home import Home
+from bringup.store.settings import Section
+
+EVERYONES_NODES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
+
+
+def take_inventory(home: Home, settings: Section, root: str) -> list[Device]:
+    devices = [device for profile in PROFILES for device in _discover(profile, root)]
+    if "devices" in settings:
+        from bringup.devices.configured import configure
+
+        devices = configure(devices, settings.sections("devices"))
+    users = Counter(node for device in devices for node in {*map(os.path.realpath, device.nodes)})
+    common = {*EVERYONES_NODES, *(node for node, count in users.items() if count > 1)}
+    return [_with_keys(device, common, home) for device in devices]
+
+
+def _discover(profile: Profile, root: str) -> Iterator[Device]:
+    folder, stem = os.path.split(root + profile.node)
+    endings = []
+    with suppress(OSError):
+        endings = [name.removeprefix(stem) for name in os.listdir(folder) if name.startswith(stem)]
+    numbers = sorted(int(ending) for ending in endings if ending.isdecimal())
+    for index, number in enumerate(number for number in numbers if _has_driver(profile, root, number)):
+        model = profile.device
+        yield model._replace(
+            id=f"{model.id}{index}",
+            labels=(model.kind, *model.labels),
+            nodes=(f"{root}{profile.node}{number}", *(root + node.format(n=number) for node in model.nodes)),
+            shared_nodes=tuple(root + node for node in model.shared_nodes),
+            facts={name: fact._replace(files=root + fact.files) for name, fact in model.facts.items()},
+            number=number,
+        )
+
+
+def _has_driver(profile: Profile, root: str, number: int) -> bool:
+    link = f"{root}{profile.sysfs}{number}/device/driver"
+    return not profile.driver or os.path.basename(os.path.realpath(link)) == profile.driver
+
+
+def _with_keys(device: Device, common: set[str], home: Home) -> Device:
+    """Homes agree on a device by its nodes, whatever they call it. One with no nodes belongs to its home."""
+    own = tuple(node for node in device.nodes if os.path.realpath(node) not in common)
+    shared = tuple(node for node in device.nodes if node not in own)
+    namespace = os.path.realpath(shared[0]) if shared else home.path
+    return device._replace(
+        labels=tuple(dict.fromkeys(label.lower() for label in (*device.labels, device.id))),
+        nodes=own,
+        shared_nodes=(*shared, *device.shared_nodes),
+        keys=tuple(map(os.path.realpath, own)) or (f"{namespace}#{device.id}",),
+    )

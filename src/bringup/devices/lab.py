@@ -1,0 +1,82 @@
+"""This machine's devices, cores, memory and disk, as jobs lease them."""
+
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import closing
+
+from bringup.devices.claims import Claim
+from bringup.devices.inventory import take_inventory
+from bringup.devices.lease import Lease, outer_leases
+from bringup.devices.needs import need_of, read_needs
+from bringup.devices.quarantine import MACHINE, Quarantine
+from bringup.devices.turn import PAUSE_SECONDS, Turn
+from bringup.errors import BringupError
+from bringup.host.limits import Limits
+from bringup.host.stop import Stop
+from bringup.store.home import Home
+from bringup.store.settings import Section
+
+_NO_LIMITS = Limits()
+
+
+class Lab:
+    """One serves all threads of a process."""
+
+    def __init__(self, home: Home, settings: Section, limits: Limits = _NO_LIMITS, *, root: str = "") -> None:
+        """`limits` are for health and reset commands. /dev, /sys and /proc/driver are looked for under `root`."""
+        self.home = home
+        self.limits = limits
+        self.devices = take_inventory(home, settings, root)
+        self.quarantine = Quarantine(home)
+        device_labels = {label for device in self.devices for label in device.labels}
+        self.needs = read_needs(settings.section("labels"), device_labels)
+        self.labels = frozenset(self.needs)
+
+    def needs_scarce(self, labels: Iterable[str]) -> bool:
+        return need_of(labels, self.needs).is_scarce
+
+    def acquire(
+        self,
+        labels: Iterable[str],
+        *,
+        holder: str,
+        stop: Stop,
+        tell: Callable[[str], None],
+        avoid: Collection[str] = (),
+    ) -> Lease:
+        """Wait for all that the labels ask for. Raises Stopped, or BringupError if it can never be granted."""
+        need = need_of(labels, self.needs)
+        if need.is_scarce:
+            from bringup.devices.request import Request
+
+            return Request(self, need, holder, tell).wait(stop, avoid)
+        self.check_in_service()
+        try:
+            turn = Turn(holder, outer_leases(), priority=need.priority)
+        except BringupError:  # a plain job can do without the queue
+            return Lease(None, [], self.devices)
+        with closing(turn):
+            told = ""
+            while not (hold := turn.take(Claim())):
+                if told != (told := turn.rivals()):
+                    tell(f"Waiting for the machine, which is for {told} alone.")
+                time.sleep(PAUSE_SECONDS)
+                stop.check()
+                self.check_in_service()
+        return Lease(hold, [], self.devices)
+
+    def take_out_of_service(self, reason: str) -> None:
+        self.quarantine.add(MACHINE, reason)
+
+    def out_of_service(self) -> str | None:
+        return self.quarantine.reason(MACHINE)
+
+    def check_in_service(self) -> None:
+        if reason := self.out_of_service():
+            remedy = "mend that, then run 'bringup devices restore --machine'"
+            raise BringupError(f"this machine is out of service: {reason}", remedy)
+
+
+def describe(lab: Lab) -> list[str]:
+    """Lines for `bringup doctor`."""
+    return [f"{device.id} ({device.kind})" for device in lab.devices]

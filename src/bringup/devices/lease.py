@@ -1,0 +1,55 @@
+"""What one job has been granted."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+
+from bringup.devices.device import Device
+from bringup.devices.inventory import EVERYONES_NODES
+from bringup.devices.turn import Hold
+from bringup.host.stop import Stop
+
+LEASE_VARIABLE = "BRINGUP_LEASE"  # tells a bringup inside the job which leases it runs under
+
+Examination = Callable[[Stop], tuple[str | None, tuple[str, ...]]]
+
+
+class Lease:
+    def __init__(self, hold: Hold | None, leased: Sequence[Device], everything: Sequence[Device]) -> None:
+        self._hold = hold
+        self.devices = tuple(device.id for device in leased)
+        self.nodes = _nodes(leased)
+        usable = {*map(os.path.realpath, self.nodes)}
+        self.withheld = tuple(node for node in _nodes(everything) if os.path.realpath(node) not in usable)
+        self.descriptors = (hold.descriptor,) if hold else ()
+        self.cores = hold.claim.cores if hold else ()
+        self.memory_bytes = hold.claim.memory if hold else 0
+        self.env = {name: "" for device in everything for name in ("BRINGUP_DEVICES", *_selecting(device))}
+        if hold:
+            self.env[LEASE_VARIABLE] = ",".join([*outer_leases(), hold.name])
+        self.record: list[dict[str, str | None]] = []
+        self.avoid: tuple[str, ...] = ()  # after `blame`: for the `acquire` of the retry
+        self.examine: Examination = lambda _: (None, ())
+
+    def blame(self, stop: Stop) -> str | None:
+        """After a failed job whose processes have been ended: how a device caused that, if one did. Raises Stopped."""
+        reason, self.avoid = self.examine(stop)
+        return reason
+
+    def close(self) -> None:
+        """The lease ends once no process has its descriptors either."""
+        if self._hold:
+            hold, self._hold = self._hold, None
+            hold.close()
+
+
+def outer_leases() -> list[str]:
+    return [name for name in os.environ.get(LEASE_VARIABLE, "").split(",") if name]
+
+
+def _nodes(devices: Iterable[Device]) -> tuple[str, ...]:
+    nodes = dict.fromkeys(node for device in devices for node in (*device.nodes, *device.shared_nodes))
+    return tuple(node for node in nodes if os.path.exists(node) and os.path.realpath(node) not in EVERYONES_NODES)
+
+
+def _selecting(device: Device) -> list[str]:
+    return [name for name, value in device.env.items() if "{selector}" in value]

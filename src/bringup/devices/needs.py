@@ -1,0 +1,76 @@
+"""What a job's labels ask of the machine."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from bringup.devices.capacity import GIB, in_gib
+from bringup.store.settings import Section
+
+_KEYS = ("devices", "of", "whole_machine", "priority", "cores", "memory_gib", "disk_gib")
+_MAX_PRIORITY = 1000
+
+
+class Need(NamedTuple):
+    of: frozenset[str] = frozenset()  # the labels that each of its devices must have
+    devices: int = 0
+    whole: bool = False
+    priority: float = 0
+    cores: int = 0
+    memory: int = 0
+    disk: int = 0
+
+    @property
+    def is_scarce(self) -> bool:
+        return self._replace(priority=0) != Need()
+
+    def __str__(self) -> str:
+        labelled = f" labelled {' and '.join(sorted(self.of))}" * bool(self.of)
+        parts = {
+            f"{self.devices} device{'s' * (self.devices > 1)}{labelled}": self.devices,
+            f"{self.cores} core{'s' * (self.cores > 1)}": self.cores,
+            f"{in_gib(self.memory)} of memory": self.memory,
+            f"{in_gib(self.disk)} of disk": self.disk,
+        }
+        listed = ", ".join(text for text, amount in parts.items() if amount)
+        return "the whole machine" if self.whole else listed or "the machine"
+
+
+def read_needs(labels: Section, device_labels: Collection[str]) -> dict[str, Need]:
+    """By lower-case label. One that a device has leases one such device, unless its section says more."""
+    needs = {label: Need(frozenset([label]), 1) for label in device_labels}
+    for name in labels:
+        own = _read(labels.section(name).only(_KEYS))
+        needs[name.lower()] = _together([own, needs.get(name.lower(), Need())])
+    return needs
+
+
+def need_of(labels: Iterable[str], needs: Mapping[str, Need]) -> Need:
+    return _together([needs[label] for label in map(str.lower, labels) if label in needs])
+
+
+def _together(needs: Collection[Need]) -> Need:
+    if not needs:
+        return Need()
+    of, *amounts = zip(*needs, strict=True)
+    return Need(frozenset().union(*of), *map(max, amounts))
+
+
+def _read(section: Section) -> Need:
+    of = section.string("of").lower()
+    if section.number("priority") > _MAX_PRIORITY:
+        raise section.error("priority", f"'priority' must be from 0 to {_MAX_PRIORITY}")
+    return Need(
+        of=frozenset([of] if of else []),
+        devices=_count(section, "devices") or int(bool(of)),
+        whole=section.flag("whole_machine"),
+        priority=section.number("priority"),
+        cores=_count(section, "cores"),
+        memory=int(section.number("memory_gib") * GIB),
+        disk=int(section.number("disk_gib") * GIB),
+    )
+
+
+def _count(section: Section, key: str) -> int:
+    if not isinstance(count := section.number(key), int):
+        raise section.error(key, f"'{key}' must be a whole number")
+    return count

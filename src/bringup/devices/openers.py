@@ -1,0 +1,40 @@
+"""Find the processes that have a device open. An ordinary user sees only their own."""
+
+import os
+import re
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from bringup.devices.device import Device
+
+_NAME_LENGTH = 15  # the kernel cuts a process's name there
+
+
+def find_openers(devices: Sequence[Device], *, dying_too: bool) -> dict[str, str]:
+    """By the id of each busy device, a process that has it open. A dying one was killed, but is stuck in the driver."""
+    owners = {os.path.realpath(node): device for device in devices for node in device.nodes if os.path.exists(node)}
+    found: dict[str, str] = {}
+    for pid in filter(str.isdigit, os.listdir("/proc") if owners and os.path.isdir("/proc") else []):
+        with suppress(OSError):
+            for device in [owners[path] for path in _open_files(pid) if path in owners]:
+                name, is_dying = _status(pid)
+                is_resident = any(fnmatchcase(name, resident[:_NAME_LENGTH]) for resident in device.residents)
+                if not is_resident and (dying_too or not is_dying):
+                    found.setdefault(device.id, f"{name} (pid {pid}) has it open")
+    return found
+
+
+def _open_files(pid: str) -> Iterator[str]:
+    """By name: a stat of each would hang on a dead NFS server."""
+    for descriptor in os.listdir(f"/proc/{pid}/fd"):
+        with suppress(FileNotFoundError):
+            yield os.readlink(f"/proc/{pid}/fd/{descriptor}")
+
+
+def _status(pid: str) -> tuple[str, bool]:
+    with open(f"/proc/{pid}/status", errors="replace") as file:
+        fields = dict(re.findall(r"(?m)^(\w+):\t(.*)", file.read()))
+    pending = int(fields.get("SigPnd", "0"), 16) | int(fields.get("ShdPnd", "0"), 16)
+    return fields.get("Name", ""), bool(pending >> (signal.SIGKILL - 1) & 1)

@@ -1,0 +1,73 @@
+"""Which devices are not to be used, and whether the machine is. It is kept by host, as a home may be shared."""
+
+import json
+import os
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from bringup.host import system
+from bringup.store.home import Home
+
+MACHINE = "@machine"  # no device can have this id
+
+_VERSION = 1
+
+
+class Entry(NamedTuple):
+    reason: str
+    since: float = 0
+    by_hand: bool = False
+    boot: str = ""  # set with a last resort, which may be a reboot: in a later boot the device gets one more check
+
+
+class Quarantine:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._folder = ("quarantine", system.host_name())
+
+    def entry(self, name: str) -> Entry | None:
+        """Even one that a reboot has suspended."""
+        try:
+            with open(self._path(name), "rb") as file:
+                stored = json.load(file)
+            if stored["version"] == _VERSION:
+                return Entry(str(stored["reason"]), float(stored["since"]), bool(stored["by_hand"]), stored["boot"])
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (ValueError, LookupError, TypeError):
+            pass
+        return Entry(f"{self._path(name)} is damaged, or from a later bringup")
+
+    def reason(self, name: str) -> str | None:
+        entry = self.entry(name)
+        return entry.reason if entry and (not entry.boot or entry.boot == _boot()) else None
+
+    def add(self, name: str, reason: str, *, by_hand: bool = False, until_reboot: bool = False) -> None:
+        """It is on the disk when this returns, since a power cycle may come next."""
+        entry = Entry(reason or "no reason was given", time.time(), by_hand, _boot() if until_reboot else "")
+        folder = self._home.folder(*self._folder)
+        draft = os.path.join(folder, f".{os.urandom(8).hex()}")
+        with open(draft, "w") as file:
+            json.dump({"version": _VERSION, **entry._asdict()}, file)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, self._path(name))
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._path(name))
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self._home.path, *self._folder, f"{name}.json")
+
+
+def _boot() -> str:
+    with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read().strip()
+    return "unknown"

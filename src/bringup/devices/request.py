@@ -1,0 +1,130 @@
+"""One job's way to devices and reservations: queue, check, and queue again if a device is sick or busy."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from bringup.devices import capacity
+from bringup.devices.care import Busy, Care
+from bringup.devices.claims import Claim
+from bringup.devices.device import Device
+from bringup.devices.facts import read_facts, variables
+from bringup.devices.lease import Lease, outer_leases
+from bringup.devices.needs import Need
+from bringup.devices.turn import PAUSE_SECONDS, Hold, Turn
+from bringup.errors import BringupError
+from bringup.host.stop import Stop
+
+if TYPE_CHECKING:
+    from bringup.devices.lab import Lab
+
+_BUSY_SECONDS = 0.5  # until a busy device is looked at again
+
+
+class Request:
+    def __init__(self, lab: "Lab", need: Need, holder: str, tell: Callable[[str], None]) -> None:
+        self._lab = lab
+        self._need = need
+        self._holder = holder
+        self._tell = tell
+        wants_devices = need.devices or need.whole
+        self._fitting = [device for device in lab.devices if wants_devices and need.of.issubset(device.labels)]
+        self._busy_until: dict[str, float] = {}
+        self._cures: Counter[str] = Counter()
+        self._told: set[str] = set()
+
+    def wait(self, stop: Stop, avoid: Collection[str]) -> Lease:
+        reservation = self._reservation()
+        with closing(Turn(self._holder, outer_leases(), priority=self._need.priority)) as turn:
+            while True:
+                stop.check()
+                self._lab.check_in_service()
+                usable = self._usable(avoid)
+                count = len(usable) if self._need.whole else self._need.devices
+                idle = tuple(one.keys for one in usable if self._busy_until.get(one.id, 0) <= time.monotonic())
+                if len(idle) < count:
+                    turn.step_aside()
+                elif not (
+                    hold := turn.take(reservation._replace(device_count=count, devices=idle), self._lab.home.path)
+                ):
+                    self._tell_once(f"Waiting for {self._need}, behind {turn.rivals()}.")
+                elif lease := self._prepare(hold, stop):
+                    return lease
+                else:
+                    continue
+                time.sleep(PAUSE_SECONDS)
+
+    def _reservation(self) -> Claim:
+        need, cores, memory = self._need, capacity.cores(), capacity.memory_bytes()
+        if need.cores > len(cores):
+            cause = f"the job reserves {need.cores} cores, and this machine has {len(cores)}"
+            raise BringupError(cause, "lower cores in config.toml")
+        if need.memory > memory:
+            cause = f"the job reserves {capacity.in_gib(need.memory)}, and this machine has {capacity.in_gib(memory)}"
+            raise BringupError(f"{cause} of memory", "lower memory_gib in config.toml")
+        volume = os.stat(self._lab.home.folder()).st_dev if need.disk else 0
+        return Claim(need.whole, 0, (), need.cores, cores if need.cores else (), need.memory, need.disk, volume)
+
+    def _usable(self, avoid: Collection[str]) -> list[Device]:
+        wanted = Need(self._need.of, self._need.devices)
+        if len(self._fitting) < wanted.devices:
+            cause = f"the job needs {wanted}, and this machine has {len(self._fitting) or 'none'}"
+            raise BringupError(cause, "compare its labels with 'bringup devices'")
+        obstacles = {device.id: self._obstacle(device, avoid) for device in self._fitting}
+        usable = [device for device in self._fitting if not obstacles[device.id]]
+        if len(usable) < wanted.devices:
+            cause = f"the job needs {wanted}, but {', and '.join(filter(None, obstacles.values()))}"
+            raise BringupError(cause, "mend the device, then run 'bringup devices restore ID'")
+        return usable
+
+    def _obstacle(self, device: Device, avoid: Collection[str]) -> str:
+        if reason := self._lab.quarantine.reason(device.id):
+            return f"{device.id} is quarantined: {reason}"
+        return f"{device.id} has just failed this job" if device.id in avoid else ""
+
+    def _prepare(self, hold: Hold, stop: Stop) -> Lease | None:
+        lab = self._lab
+        devices = [device for device in self._fitting if device.keys in hold.claim.devices]
+        queue = partial(Turn, f"a reset for {self._holder}", outer_leases(), resting=hold.name)
+        care = Care(lab.devices, lab.quarantine, lab.limits, self._tell, queue)
+        with ExitStack() as unless_granted:
+            unless_granted.callback(hold.close)
+            try:
+                if not care.make_ready(devices, self._cures, stop):
+                    return None
+            except Busy as busy:
+                self._busy_until[busy.device] = time.monotonic() + _BUSY_SECONDS
+                self._tell_once(f"{busy.device} is busy: {busy.reason}.")
+                return None
+            lease = Lease(hold, devices, lab.devices)
+            if devices:
+                lease.env |= variables(devices, {device.id: read_facts(device) for device in devices})
+            lease.record = [care.record(device, stop) for device in devices]
+            lease.examine = partial(self._examine, care, devices)
+            unless_granted.pop_all()
+            return lease
+
+    def _examine(self, care: Care, devices: Sequence[Device], stop: Stop) -> tuple[str | None, tuple[str, ...]]:
+        symptoms = {}
+        for device in devices:  # all before any reset, which may cure the others too
+            try:
+                symptoms[device.id] = care.symptom(device, stop)
+            except Busy as busy:
+                self._tell(f"{busy.device} is busy: {busy.reason}.")
+        sick = [device for device in devices if symptoms.get(device.id)]
+        for device in sick:
+            with suppress(Busy):
+                care.treat(device, symptoms[device.id], stop)
+        others = [one for one in self._fitting if one not in sick and not self._lab.quarantine.reason(one.id)]
+        can_avoid = len(others) >= self._need.devices and not self._need.whole
+        reason = "; ".join(f"{device.id} was sick after the job: {symptoms[device.id]}" for device in sick)
+        return reason or None, tuple(device.id for device in sick if can_avoid)
+
+    def _tell_once(self, sentence: str) -> None:
+        if sentence not in self._told:
+            self._told.add(sentence)
+            self._tell(sentence)
