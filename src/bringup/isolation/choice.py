@@ -3,16 +3,26 @@
 from bringup.errors import BringupError
 from bringup.isolation.bare import BareMachine
 from bringup.isolation.protocol import Blueprint, Kind, Machine
+from bringup.isolation.sandbox.probe import verdict
 from bringup.store.home import Home
 
 
 def choose_kind(wanted: Kind | None, home: Home) -> tuple[Kind, str]:
     """None stands for the best at hand. Also returns what the user should be told of the choice, or ""."""
-    if wanted == "sandbox":
-        raise BringupError("this version has no sandbox", "use --isolation none")
-    return wanted or "none", ""
+    if wanted is None:
+        if obstacle := verdict(home).obstacle:
+            return "none", f"Jobs run without a sandbox and can change this machine, because {obstacle}."
+    elif wanted != "sandbox":
+        return wanted, ""
+    elif verdict(home).obstacle and (now := verdict(home, afresh=True)).obstacle:
+        raise BringupError(f"there can be no sandbox here, because {now.obstacle}", now.remedy)
+    return "sandbox", ""
 
 
 def host_machine(blueprint: Blueprint) -> Machine:
     """The machine of a job that runs in no container."""
-    return BareMachine(blueprint)
+    if blueprint.kind != "sandbox":
+        return BareMachine(blueprint)
+    from bringup.isolation.sandbox.machine import SandboxMachine
+
+    return SandboxMachine(blueprint, verdict(blueprint.home).spill_root)

@@ -1,0 +1,66 @@
+"""The steps that show the host's files, and keep the job's writes from them.
+
+An overlay also cuts off the sockets below it, so a job cannot ask the host's daemons to write for it.
+"""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+
+from bringup.isolation.sandbox.layers import Layers, Step, is_within
+from bringup.isolation.sandbox.mount_table import Mount
+
+_IMAGES = {"squashfs", "erofs", "iso9660"}  # a desktop has dozens, and nothing writes to them
+_NOT_FILES = {"proc", "sysfs", "devtmpfs", "devpts", "nsfs", "cgroup", "cgroup2", "mqueue", "hugetlbfs", "rpc_pipefs"}
+
+
+def as_root(layers: Layers, mounts: Sequence[Mount], left_out: Collection[str]) -> Iterator[Step]:
+    """One overlay for each mount."""
+    yield layers.overlay("/", "/")
+    for path, kind, *_ in mounts:
+        if path == "/" or kind in _NOT_FILES or any(is_within(path, folder) for folder in left_out):
+            continue
+        if kind == "autofs":
+            yield "automounts", path, path
+        elif kind in _IMAGES or not os.path.isdir(path):
+            yield "read_only", path, path
+        else:
+            yield layers.overlay(path, path, required=False)
+
+
+def as_user(
+    layers: Layers, mounts: Sequence[Mount], left_out: Collection[str], needed: Collection[str]
+) -> Iterator[Step]:
+    """Only root may lay an overlay on a folder with mounts below it.
+
+    Such a folder is read-only, unless a path that is `needed` for writing lies in it. Then it is built anew, entry by
+    entry, as the root always is.
+    """
+
+    def rebuild(folder: str) -> Iterator[Step]:
+        for entry in _entries(folder):
+            path = entry.path
+            opened = [wanted for wanted in needed if is_within(wanted, path)]
+            if entry.is_symlink():
+                yield "link", path, os.readlink(path)
+            elif path in left_out:
+                continue
+            elif entry.is_file():
+                yield "read_only", path, path
+            elif not entry.is_dir():
+                continue
+            elif any(mount.path != path and is_within(mount.path, path) for mount in mounts):
+                yield from [("folder", path, 0o755), *rebuild(path)] if opened else [("read_only", path, path)]
+            elif opened or os.access(path, os.R_OK if folder == "/" else os.W_OK):
+                yield layers.overlay(path, path, required=path == "/tmp", opened=opened)
+            else:
+                yield "read_only", path, path
+
+    yield layers.plain("/")
+    yield from rebuild("/")
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with suppress(PermissionError):
+        return list(os.scandir(folder))
+    return []

@@ -1,0 +1,98 @@
+"""The system calls that Python lacks. A mount is made as a descriptor first, and attached later."""
+
+import ctypes
+import os
+
+NEW_MOUNTS, NEW_IPC, NEW_USERS, NEW_PIDS = 0x20000, 0x8000000, 0x10000000, 0x20000000
+READ_ONLY, NO_DEVICES = 0x1, 0x4
+PRIVATE, FOLLOWING = 1 << 18, 1 << 19  # whether what the host mounts later stays out, or comes in
+
+_OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _MOUNT_SETATTR = 428, 429, 430, 431, 432, 442
+_CWD, _EMPTY_PATH, _RECURSIVE = -100, 0x1000, 0x8000
+_CLONE = _CLOSE_ON_EXEC = 1
+_SET_FLAG, _SET_STRING, _CREATE = 0, 1, 6
+_FROM_DESCRIPTOR, _TO_LINK_TARGET = 0x4, 0x10
+_DETACH = 2
+_SET_DEATH_SIGNAL, _SET_DUMPABLE, _SET_NAME, _READ_BOUND, _DROP_BOUND = 1, 4, 15, 23, 24
+_CAPABILITY_VERSION = 0x20080522
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def unshare(namespaces: int) -> None:
+    _call("unshare", namespaces)
+
+
+def new_mount(kind: str, options: list[str], attributes: int = 0) -> int:
+    context = _call("syscall", _FSOPEN, kind, _CLOSE_ON_EXEC)
+    try:
+        for option in f"source={kind}", *options:
+            key, _, value = option.partition("=")
+            _call("syscall", _FSCONFIG, context, _SET_STRING if value else _SET_FLAG, key, value or 0, 0)
+        _call("syscall", _FSCONFIG, context, _CREATE, 0, 0, 0)
+        return _call("syscall", _FSMOUNT, context, _CLOSE_ON_EXEC, attributes)
+    finally:
+        os.close(context)
+
+
+def clone_mounts(path: str, attributes: int, propagation: int = PRIVATE) -> int:
+    """`path` and all that is mounted below it."""
+    tree = _call("syscall", _OPEN_TREE, _CWD, path, _CLONE | _RECURSIVE | os.O_CLOEXEC)
+    _change(tree, "", attributes, propagation)
+    return tree
+
+
+def keep_mounts_from_host() -> None:
+    _change(_CWD, "/", 0, FOLLOWING)
+
+
+def attach(mount: int, path: str) -> None:
+    _call("syscall", _MOVE_MOUNT, mount, "", _CWD, path, _FROM_DESCRIPTOR | _TO_LINK_TARGET)
+
+
+def become_root(mount: int) -> None:
+    """Leave the host's mounts behind for good."""
+    attach(mount, "/proc")  # any folder will do
+    os.fchdir(mount)
+    _call("pivot_root", ".", ".")
+    _call("umount2", ".", _DETACH)
+    os.chdir("/")
+
+
+def keep_only(capabilities: set[int]) -> None:
+    """No descendant gets the others back, not even through a setuid program."""
+    for number in set(range(64)) - capabilities:
+        if _libc.prctl(_READ_BOUND, ctypes.c_long(number)) == 1:
+            _call("prctl", _DROP_BOUND, number)
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION), (ctypes.c_uint32 * 6)()
+    _call("capget", header, sets)
+    mask = sum(1 << number for number in capabilities)
+    for start, half in (0, mask), (3, mask >> 32):
+        sets[start : start + 3] = [sets[start] & half, sets[start + 1] & half, 0]  # effective, permitted, inheritable
+    _call("capset", header, sets)
+
+
+def become_opaque(name: str) -> None:
+    """Take this name, and close this process's memory and descriptors to others."""
+    _call("prctl", _SET_NAME, name)
+    _call("prctl", _SET_DUMPABLE, 0)
+
+
+def signal_at_parents_death(number: int) -> None:
+    _call("prctl", _SET_DEATH_SIGNAL, number)
+
+
+def _change(descriptor: int, path: str, attributes: int, propagation: int) -> None:
+    change = (ctypes.c_uint64 * 4)(attributes, 0, propagation)
+    _call("syscall", _MOUNT_SETATTR, descriptor, path, _EMPTY_PATH | _RECURSIVE, change, ctypes.sizeof(change))
+
+
+def _call(function: str, *arguments: object) -> int:
+    words = (
+        ctypes.c_long(word) if isinstance(word, int) else os.fsencode(word) if isinstance(word, str) else word
+        for word in arguments
+    )
+    result: int = getattr(_libc, function)(*words)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result

@@ -1,0 +1,129 @@
+"""Carry out a plan: a list of steps, each the name of a function here, a path in the sandbox and further arguments.
+
+Mounts are made while the host is in view, and attached only when it is not. So no link that a job has left in its files
+can lead a later step out of the sandbox.
+"""
+
+import os
+import stat
+
+from bringup.isolation.sandbox.inside import kernel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+Step = tuple["Any", ...]
+
+
+def build(plan: list[Step]) -> None:
+    """The first step gives the root. Raises OSError, with the step in place of a file's name."""
+    kernel.keep_mounts_from_host()
+    root, *mounts = [_attempt(step, _MOUNTS[step[0]], *step[2:]) if step[0] in _MOUNTS else None for step in plan]
+    _attempt(plan[0], kernel.become_root, root)
+    for step, mount in zip(plan[1:], mounts, strict=True):
+        if mount is not None:
+            _attempt(step, _attach, mount, step[1])
+        elif step[0] in _EDITS:
+            _attempt(step, _EDITS[step[0]], *step[1:])
+
+
+def _attempt(step: Step, action: "Callable[..., Any]", *arguments: object) -> "Any":
+    try:
+        return action(*arguments)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, step) from None
+
+
+def overlay(lower: str, layer: str, options: list[str]) -> int:
+    # A volatile overlay spares the disk every sync, and leaves this mark against being mounted again after a crash.
+    if os.path.isdir(mark := f"{layer}/work/work/incompat/volatile"):
+        remove(f"{mark}/dirty")
+        os.rmdir(mark)
+    paths = {"lowerdir": lower, "upperdir": f"{layer}/upper", "workdir": f"{layer}/work"}
+    folders = {name: os.open(path, os.O_PATH) for name, path in paths.items()}  # paths may be long, or hold commas
+    try:
+        layers = [f"{name}=/proc/self/fd/{descriptor}" for name, descriptor in folders.items()]
+        return kernel.new_mount("overlay", [*layers, "volatile", "index=off", *options], kernel.NO_DEVICES)
+    finally:
+        for descriptor in folders.values():
+            os.close(descriptor)
+
+
+def overlay_if_possible(lower: str, layer: str, options: list[str]) -> int | None:
+    try:
+        return overlay(lower, layer, options)
+    except OSError:  # as on FAT, or on a stack of overlays
+        return read_only(lower)
+
+
+def read_only(source: str, propagation: int = kernel.PRIVATE) -> int | None:
+    try:
+        return kernel.clone_mounts(source, kernel.READ_ONLY | kernel.NO_DEVICES, propagation)
+    except OSError:  # it has just gone, or is another user's FUSE mount
+        return None
+
+
+def automounts(source: str) -> int | None:
+    return read_only(source, kernel.FOLLOWING)
+
+
+def writable(source: str) -> int:
+    return kernel.clone_mounts(source, 0)
+
+
+def folder(path: str, mode: int) -> None:
+    if not os.path.lexists(path):
+        os.makedirs(path)
+        os.chmod(path, mode)
+
+
+def link(path: str, target: str) -> None:
+    if not os.path.lexists(path):
+        os.symlink(target, path)
+
+
+def node(path: str, mode: int, device: int, owner: int, group: int) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    os.mknod(path, mode, device)
+    os.chown(path, owner, group)
+    os.chmod(path, stat.S_IMODE(mode))
+
+
+def remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except OSError:
+        return
+
+
+def protect(path: str) -> None:
+    if os.path.exists(path):
+        _attach(kernel.clone_mounts(path, kernel.READ_ONLY), path)
+
+
+def hide(path: str) -> None:
+    """A folder looks empty, and a file cannot be opened."""
+    if os.path.isdir(path):
+        _attach(kernel.new_mount("tmpfs", ["mode=755"]), path)
+    elif os.path.exists(path):
+        _attach(kernel.clone_mounts(os.devnull, kernel.READ_ONLY | kernel.NO_DEVICES), path)
+
+
+def _attach(mount: int, path: str) -> None:
+    if not os.path.exists(path):
+        is_folder = stat.S_ISDIR(os.fstat(mount).st_mode)
+        path = os.path.realpath(path)
+        os.makedirs(path if is_folder else os.path.dirname(path), exist_ok=True)
+        if not is_folder:
+            os.mknod(path)
+    kernel.attach(mount, path)
+    os.close(mount)
+
+
+_MOUNTS: "dict[str, Callable[..., int | None]]" = {
+    "new": kernel.new_mount,
+    **{make.__name__: make for make in (overlay, overlay_if_possible, read_only, automounts, writable)},
+}
+_EDITS: "dict[str, Callable[..., None]]" = {edit.__name__: edit for edit in (folder, link, node, remove, protect, hide)}

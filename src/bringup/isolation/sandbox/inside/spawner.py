@@ -1,0 +1,95 @@
+"""PID 1 at work: it starts the job's processes, signals them, and reaps them and all orphans."""
+
+import _signal  # type: ignore[import-not-found]
+import errno
+import os
+import select
+
+from bringup.isolation.sandbox.inside.wire import Wire
+
+_SIGNALS = set(range(1, 32)) - {_signal.SIGKILL, _signal.SIGSTOP}
+
+
+class Spawner:
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self._reports: dict[int, Wire] = {}  # by pid, where its exit code is awaited
+
+    def serve(self) -> None:
+        """Ends with ConnectionError."""
+        deaths, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        _signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+        _signal.signal(_signal.SIGCHLD, lambda *_: None)
+        poll = select.poll()
+        for source in deaths, self._wire:
+            poll.register(source, select.POLLIN)
+        while True:
+            for descriptor, _ in poll.poll():
+                if descriptor == deaths:
+                    os.read(deaths, 1 << 16)
+                    self._reap()
+                else:
+                    self._obey()
+
+    def _obey(self) -> None:
+        (request, *arguments), descriptors = self._wire.receive()
+        if request == "spawn":
+            self._spawn(*arguments, *descriptors)
+        else:
+            _signal_group(*arguments)
+
+    def _spawn(
+        self, command: list[bytes], env: dict[bytes, bytes], cwd: bytes, terminal: str, answer: int, *streams: int
+    ) -> None:
+        """Reports the pid, or minus an error's number."""
+        report = Wire.inherited(answer)
+        # The first terminal that a session's leader opens becomes its controlling one.
+        actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_OPEN, 0, terminal or os.devnull, os.O_RDWR, 0)]
+        actions += [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams, 3 - len(streams))]
+        try:
+            os.chdir(cwd)
+            program = _find(command[0], env.get(b"PATH", os.defpath.encode()))
+            pid = os.posix_spawn(
+                program, command, env, file_actions=actions, setsid=True, setsigdef=_SIGNALS, setsigmask=()
+            )
+            self._reports[pid] = report
+        except OSError as error:
+            pid = -(error.errno or errno.EINVAL)
+        for stream in streams:
+            os.close(stream)
+        _tell(report, pid)
+
+    def _reap(self) -> None:
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if report := self._reports.pop(ended[0], None):
+                    code = os.waitstatus_to_exitcode(ended[1])
+                    _tell(report, 128 - code if code < 0 else code)
+        except ChildProcessError:
+            return
+
+
+def _find(program: bytes, search_path: bytes) -> bytes:
+    if b"/" in program:
+        return program
+    refused = None
+    for folder in search_path.split(b":"):
+        if os.path.isfile(path := os.path.join(folder, program)):
+            if os.access(path, os.X_OK):
+                return path
+            refused = errno.EACCES
+    raise OSError(refused or errno.ENOENT, "")
+
+
+def _signal_group(pid: int, number: int) -> None:
+    try:
+        os.killpg(pid, number)
+    except OSError:
+        return
+
+
+def _tell(report: Wire, number: int) -> None:
+    try:
+        report.send(number)
+    except ConnectionError:  # nobody waits for it any more
+        return

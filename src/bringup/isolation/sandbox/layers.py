@@ -1,0 +1,66 @@
+"""The folders that take what a job writes outside its workspace."""
+
+import os
+import stat
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+Step = tuple[Any, ...]  # see inside/mounts.py
+
+FOLDER = "@sandbox"  # in the job's work folder, under a name that no repository can have
+
+
+@cache
+def is_privileged() -> bool:
+    """Whether this is the machine's own root, and not that of a user namespace."""
+    with open("/proc/self/uid_map", "rb") as file:
+        return os.geteuid() == 0 and file.read().split() == [b"0", b"0", b"4294967295"]
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def folder_name(path: str) -> str:
+    """One that is readable, and another for each path."""
+    return f"{os.path.basename(path)[:32].lstrip('.') or 'root'}-{zlib.crc32(os.fsencode(path)):08x}"
+
+
+class Layers:
+    """Each is named after its place in the sandbox, so the next sandbox on the same folder finds it."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def plain(self, target: str) -> Step:
+        """A folder that starts empty."""
+        os.makedirs(path := os.path.join(self._folder, f"{folder_name(target)}-plain"), exist_ok=True)
+        return "writable", target, path
+
+    def overlay(self, target: str, lower: str, *, required: bool = True, opened: Iterable[str] = ()) -> Step:
+        """An ordinary user cannot copy up root's folders, so those on the way to the `opened` paths are made now."""
+        layer = os.path.join(self._folder, folder_name(target))
+        if not os.path.isdir(layer):
+            os.makedirs(f"{layer}/work")
+            _imitate(lower, f"{layer}/upper")
+        for path in opened:
+            names = os.path.relpath(path, target).split("/")
+            with suppress(OSError):  # the rest of the path does not exist, or the job has removed it
+                for count in range(1, len(names) + 1):
+                    _imitate(os.path.join(lower, *names[:count]), os.path.join(layer, "upper", *names[:count]))
+        options = ["redirect_dir=on" if is_privileged() else "userxattr"]
+        return "overlay" if required else "overlay_if_possible", target, lower, layer, options
+
+
+def _imitate(original: str, copy: str) -> None:
+    status = os.stat(original)
+    if os.path.islink(copy):
+        raise NotADirectoryError(copy)
+    if not os.path.lexists(copy):
+        os.mkdir(copy)
+        if is_privileged():
+            os.chown(copy, status.st_uid, status.st_gid)
+        os.chmod(copy, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)

@@ -1,0 +1,74 @@
+"""A job's machine in a sandbox."""
+
+import errno
+import os
+from collections.abc import Mapping, Sequence
+
+from bringup.errors import BringupError
+from bringup.isolation.protocol import Blueprint, Folders, Process
+from bringup.isolation.sandbox.layers import Layers
+from bringup.isolation.sandbox.namespaces import Namespaces, Refused
+from bringup.isolation.sandbox.paths import reach
+from bringup.isolation.sandbox.plan import WORK, make_plan
+from bringup.isolation.sandbox.spill import layers_folder, remove_spilled
+
+_REMEDIES = {
+    errno.ETIMEDOUT: "if a mount hangs, name it in 'hide' under [sandbox] in config.toml",
+    errno.ESRCH: "check that this user may set the job's resource limits",
+}
+
+
+class SandboxMachine:
+    def __init__(self, blueprint: Blueprint, spill_root: str = "") -> None:
+        home, self._work = blueprint.home, blueprint.work
+        workspace, temp, tool_cache, actions = blueprint.folders
+        self.folders = Folders(self._inside(workspace), self._inside(temp), tool_cache, self._inside(actions))
+        self.environment = {**blueprint.environment, **blueprint.granted}
+        self._namespaces = Namespaces(blueprint.limits, blueprint.leases)
+        try:
+            remove_spilled(home)
+            self._namespaces.build(make_plan(blueprint, Layers(layers_folder(home, self._work, spill_root))))
+        except Refused as refusal:
+            self.close()
+            remedy = _REMEDIES.get(refusal.number, "see what 'bringup doctor' says, or use --isolation none")
+            raise BringupError(f"cannot make the job's sandbox: {refusal}", remedy) from refusal
+        except BaseException:
+            self.close()
+            raise
+
+    def spawn(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> Process:
+        outputs, ends = zip(os.pipe(), os.pipe(), strict=True)
+        try:
+            return self._namespaces.spawn(command, env, cwd, ends, outputs=outputs)
+        except BaseException:
+            _close(outputs)
+            raise
+        finally:
+            _close(ends)
+
+    def attach(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:
+        def spawn(streams: Sequence[int], terminal: str = "") -> Process:
+            return self._namespaces.spawn(command, env, cwd, streams, terminal)
+
+        if os.isatty(0):
+            from bringup.isolation.sandbox.terminal import run_on_terminal
+
+            return run_on_terminal(self._namespaces.root, spawn)
+        process = spawn((0, 1, 2))
+        while (code := process.wait(3600)) is None:
+            pass
+        return code
+
+    def reach(self, path: str) -> str:
+        return reach(path, self._namespaces.root, self._work)
+
+    def close(self) -> None:
+        self._namespaces.close()
+
+    def _inside(self, folder: str) -> str:
+        return os.path.join(WORK, os.path.relpath(folder, self._work))
+
+
+def _close(descriptors: Sequence[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)

@@ -1,0 +1,60 @@
+"""What is mounted where in a job's sandbox."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from bringup.isolation.protocol import Blueprint
+from bringup.isolation.sandbox import host_view, system_view
+from bringup.isolation.sandbox.config import read_config
+from bringup.isolation.sandbox.layers import FOLDER, Layers, Step, folder_name, is_privileged, is_within
+from bringup.isolation.sandbox.mount_table import aliases, read_mounts
+from bringup.isolation.sandbox.spill import spill_roots
+
+WORK = "/__w"  # as in GitHub's containers
+
+_CONTAINER_STORES = "/var/lib/docker", "/var/lib/containers", "/var/lib/kubelet"  # other jobs may be in there
+
+
+def make_plan(blueprint: Blueprint, layers: Layers) -> list[Step]:
+    user_home = blueprint.environment.get("HOME") or os.path.expanduser("~")
+    config, mounts = read_config(blueprint.settings, user_home), read_mounts()
+    leased = _real(blueprint.devices)
+    withheld = _real(blueprint.withheld) - leased
+    state = _real([blueprint.home.path, os.path.dirname(blueprint.work), *spill_roots()])
+    hidden = {*_CONTAINER_STORES, *config.hide, *(alias for path in state for alias in aliases(path, mounts))}
+
+    left_out = {WORK, *system_view.FOLDERS, *hidden}
+    if is_privileged():
+        plan = list(host_view.as_root(layers, mounts, left_out))
+    else:
+        needed = _real(["/tmp", "/var/tmp", user_home, blueprint.environment.get("TMPDIR") or "/tmp", *config.persist])
+        plan = list(host_view.as_user(layers, mounts, left_out, needed))
+    plan += [("remove", path) for path in withheld]  # now, while no write can reach the host
+    plan += system_view.kernel_folders()
+    plan += system_view.run_folder(layers)
+    plan += system_view.dev_folder(mounts, leased, withheld)
+    plan += system_view.huge_pages(mounts)
+
+    exceptions: list[Step] = [("writable", path, path) for path in config.share]
+    exceptions += [("hide", path) for path in (*hidden, *withheld)]
+    for path in config.persist:
+        store = blueprint.home.folder("persist", folder_name(blueprint.repository.lower()), folder_name(path))
+        exceptions.append(_lasting(blueprint, layers, path, store))
+    exceptions += _tool_cache(blueprint, layers)
+    exceptions += [("writable", WORK, blueprint.work), ("hide", f"{WORK}/{FOLDER}")]
+    return plan + sorted(exceptions, key=lambda step: step[1].split("/"))  # the inner one wins
+
+
+def _tool_cache(blueprint: Blueprint, layers: Layers) -> Iterator[Step]:
+    own = blueprint.folders.tool_cache
+    if is_within(own, all_tools := os.path.join(blueprint.home.path, "tools")):  # it has links to its siblings
+        yield "read_only", all_tools, all_tools
+    yield _lasting(blueprint, layers, own, own)
+
+
+def _lasting(blueprint: Blueprint, layers: Layers, path: str, store: str) -> Step:
+    return ("writable", path, store) if blueprint.trusted else layers.overlay(path, store)
+
+
+def _real(paths: Iterable[str]) -> set[str]:
+    return set(map(os.path.realpath, paths))

@@ -1,0 +1,131 @@
+"""Find out whether a sandbox can be made here, by making one, and remember the answer."""
+
+import errno
+import json
+import os
+import re
+import sys
+from contextlib import suppress
+from typing import NamedTuple
+
+from bringup import __version__
+from bringup.errors import BringupError
+from bringup.host import system
+from bringup.isolation.protocol import Blueprint, Folders
+from bringup.store.home import Home
+
+_USER_NAMESPACES = {  # the settings that forbid them to ordinary users, with the values that do and do not
+    "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
+    "kernel.unprivileged_userns_clone": ("0", "1"),
+    "user.max_user_namespaces": ("0", "15000"),
+}
+
+
+class Verdict(NamedTuple):
+    obstacle: str = ""  # none if it works
+    remedy: str = ""
+    spill_root: str = ""  # where the layers go, if not into the home
+
+
+def verdict(home: Home, *, afresh: bool = False) -> Verdict:
+    if sys.platform != "linux":
+        return Verdict("the sandbox needs Linux", "use --isolation container")
+    path, circumstances = os.path.join(home.folder("sandbox", system.host_name()), "probe.json"), _circumstances(home)
+    with suppress(OSError, ValueError, TypeError), open(path, "rb") as file:
+        remembered, fields = json.load(file)
+        if remembered == circumstances and not afresh:
+            return Verdict(*fields)
+    found = _probe(home)
+    with open(draft := f"{path}.{os.urandom(4).hex()}", "w") as new:
+        json.dump([circumstances, found], new)
+    os.replace(draft, path)
+    return found
+
+
+def diagnose(home: Home) -> tuple[bool, str, str]:
+    """Whether the sandbox works, what it can do or why it cannot, and how to get more."""
+    from bringup.isolation.sandbox.layers import is_privileged
+
+    obstacle, remedy, spill_root = verdict(home, afresh=True)
+    if obstacle:
+        return False, obstacle, remedy
+    if is_privileged():
+        ability, remedies = "jobs can write anywhere and install packages, and this machine stays as it is", []
+    else:
+        ability = "jobs can change copies of your own files, but sudo does not work in them"
+        remedies = ["run bringup as root for jobs that install packages"]
+    if spill_root:
+        ability += f"; their changes are kept in {spill_root}, since {home.path} cannot hold an overlay's files"
+        remedies.append("set BRINGUP_HOME to a folder on a local disk to keep them there")
+    return True, ability, "; ".join(remedies)
+
+
+def _circumstances(home: Home) -> list[object]:
+    """What could change the answer."""
+    rights = re.findall(r"(?m)^(?:Uid|CapEff|CapBnd|Seccomp|NoNewPrivs):.*", _read("/proc/self/status"))
+    confinement = _read("/proc/self/uid_map"), _read("/proc/self/attr/current")
+    settings = map(_setting, ["kernel.random.boot_id", *_USER_NAMESPACES])
+    return [__version__, sys.executable, os.stat(home.path).st_dev, *rights, *confinement, *settings]
+
+
+def _probe(home: Home) -> Verdict:
+    """The home is the first choice for the layers. Only an overlay's failure is a reason to try elsewhere."""
+    from bringup.isolation.sandbox.namespaces import Refused
+    from bringup.isolation.sandbox.spill import spill_roots
+
+    for spill_root in "", *spill_roots():
+        try:
+            _try_sandbox(home, spill_root)
+            return Verdict(spill_root=spill_root)
+        except OSError as error:
+            found = Verdict(f"its files cannot be stored: {error}", "set BRINGUP_HOME to a folder on a local disk")
+        except BringupError as error:
+            if not isinstance(refusal := error.__cause__, Refused):
+                raise
+            found = _explain(refusal.number, refusal.step, str(refusal))
+            if refusal.step[:1] != ("overlay",):
+                break
+    return found
+
+
+def _try_sandbox(home: Home, spill_root: str) -> None:
+    from bringup.host.files import remove_tree
+    from bringup.isolation.sandbox.machine import SandboxMachine
+    from bringup.isolation.sandbox.spill import remove_spilled
+    from bringup.store.settings import Section
+    from bringup.workflow.source import Source
+
+    work = home.folder("trash", os.urandom(8).hex())
+    folders, no_settings = Folders(work, work, work, work), Section(Source("", ""), {})
+    try:
+        blueprint = Blueprint("sandbox", home, no_settings, "", (), work, folders, {}, lambda _: None)
+        SandboxMachine(blueprint, spill_root).close()
+    finally:
+        remove_tree(work)
+        remove_spilled(home)
+
+
+def _explain(number: int, step: tuple[object, ...], message: str) -> Verdict:
+    release = os.uname().release
+    if tuple(map(int, re.findall(r"\d+", release)[:2])) < (5, 13):
+        return Verdict(f"Linux {release} is older than 5.13", "upgrade the kernel, or use --isolation container")
+    for name, (forbidding, allowing) in _USER_NAMESPACES.items():
+        if os.geteuid() and _setting(name) == forbidding:
+            remedy = f"run bringup as root, or allow them with 'sysctl {name}={allowing}'"
+            return Verdict("ordinary users may not use namespaces here", remedy)
+    if number == errno.ENODEV:
+        return Verdict("the kernel has no overlay file system", "load it with 'modprobe overlay'")
+    if number == errno.ESRCH:
+        return Verdict(f"{sys.executable} cannot run the sandbox's first process", "use a Python that has ctypes")
+    cause = f"the kernel refuses {'to mount' if step else 'new namespaces:'} {message}"
+    return Verdict(cause, "run bringup as root on the machine itself, or in a container started with --privileged")
+
+
+def _setting(name: str) -> str:
+    return _read(f"/proc/sys/{name.replace('.', '/')}")
+
+
+def _read(path: str) -> str:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read().decode(errors="replace").strip()
+    return ""

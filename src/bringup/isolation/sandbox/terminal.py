@@ -1,0 +1,76 @@
+"""Join bringup's terminal to one in the sandbox, where a shell can then lead a session and control jobs."""
+
+import fcntl
+import os
+import select
+import signal
+import sys
+import termios
+import tty
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from bringup.host.stop import POLL_SECONDS
+from bringup.isolation.protocol import Process
+
+_UNLOCK, _GET_NUMBER = 0x40045431, 0x80045430  # TIOCSPTLCK and TIOCGPTN
+_LAST_READS = 64  # more than a terminal holds; a background job may write for ever
+
+
+def run_on_terminal(root: str, spawn: Callable[[list[int], str], Process]) -> int:
+    """Stdin is a terminal. Stdout and stderr are passed on as they are, unless they are terminals too."""
+    with ExitStack() as cleanup:
+
+        def opened(path: str, flags: int = 0) -> int:
+            cleanup.callback(os.close, descriptor := os.open(path, os.O_RDWR | os.O_NOCTTY | flags))
+            return descriptor
+
+        outer = opened(f"{root}/dev/pts/ptmx", os.O_NONBLOCK)
+        fcntl.ioctl(outer, _UNLOCK, bytes(4))
+        name = f"/dev/pts/{int.from_bytes(fcntl.ioctl(outer, _GET_NUMBER, bytes(4)), sys.byteorder)}"
+        inner = opened(root + name)
+        termios.tcsetattr(inner, termios.TCSANOW, termios.tcgetattr(0))
+        termios.tcsetwinsize(outer, termios.tcgetwinsize(0))
+        with _raw():
+            return _relay(spawn([inner if os.isatty(stream) else stream for stream in (0, 1, 2)], name), outer)
+
+
+@contextmanager
+def _raw() -> Iterator[None]:
+    usual = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSADRAIN)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):  # it was hung up
+            termios.tcsetattr(0, termios.TCSADRAIN, usual)
+
+
+def _relay(process: Process, outer: int) -> int:
+    screen = next(stream for stream in (1, 2, 0) if os.isatty(stream))
+    typed = b""
+    while (code := process.wait(0)) is None:
+        poll = select.poll()
+        poll.register(outer, select.POLLIN | (select.POLLOUT if typed else 0))
+        poll.register(0, 0 if typed else select.POLLIN)
+        ready = dict(poll.poll(POLL_SECONDS * 1000))
+        if ready.get(0, 0) & select.POLLHUP:
+            process.signal(signal.SIGHUP)
+            return 128 + signal.SIGHUP
+        termios.tcsetwinsize(outer, termios.tcgetwinsize(0))  # only the main thread could wait for SIGWINCH
+        if 0 in ready:
+            typed += os.read(0, 1 << 12)
+        if typed:
+            with suppress(BlockingIOError):
+                typed = typed[os.write(outer, typed) :]
+        _show(outer, screen)
+    for _ in range(_LAST_READS):
+        _show(outer, screen)
+    return code
+
+
+def _show(outer: int, screen: int) -> None:
+    with suppress(BlockingIOError):
+        output = os.read(outer, 1 << 12)
+        while output:
+            output = output[os.write(screen, output) :]
