@@ -16,11 +16,11 @@ MAIN = "refs/heads/main"
 
 def add_run(database, repository="lab/chip"):
     with database.transaction() as rows:
-        return rows.execute(
-            "INSERT INTO runs (repository, workflow, number, name, event, ref, sha, owner, created)"
-            " VALUES (?, 'ci.yml', 1, 'CI', 'push', ?, '0', 'test', 0)",
-            (repository, MAIN),
+        run = rows.execute(
+            "INSERT INTO runs VALUES (NULL, ?, 'ci.yml', 1, 'push', ?, '{}')", (repository, MAIN)
         ).lastrowid
+        rows.execute("INSERT INTO attempts VALUES (?, 1, 'CI', '0', 0, 'test', 0, NULL, NULL, 0, NULL)", (run,))
+        return run
 
 
 def cache_store(database, *scopes, repository="lab/chip", quota_bytes=1 << 40):

@@ -57,7 +57,7 @@ def test_a_killed_run_keeps_its_log(project):
 
 def test_a_damaged_log_says_so(project):
     project.steps("- run: seq 100000").run()
-    log = project.home / "logs/1/1.log.zst"
+    log = project.home / "logs/1/1-1.log.zst"
     log.write_bytes(b"junk" + log.read_bytes())
     assert "the rest of this log is damaged" in project.bringup("logs").stdout
 

@@ -73,7 +73,6 @@ def test_shells(project, shell, script, said):
         ("run: echo ::set-env name=A::1", "it is disabled; write to $GITHUB_ENV"),
         ("run: echo ::stop-commands::echo", "its token is easy to guess"),
         ("run: kill -SEGV $$", "exit code 139 (SIGSEGV)"),
-        ("uses: docker://alpine", "is a Docker action"),
     ],
 )
 def test_a_faulty_step_fails_and_says_why(project, step, message):
@@ -208,8 +207,3 @@ def test_a_step_that_runs_always_outlasts_one_interrupt_but_not_two(project):
     process.send_signal(signal.SIGINT)
     done = project.finish(process)
     assert (done.code, done.said) == (130, [])
-
-
-def test_a_job_with_a_container_is_not_run_on_the_host(project):
-    done = project.jobs("main: {runs-on: any, container: debian, steps: [run: say ran]}").run()
-    assert (done.code, done.said) == (1, [])

@@ -7,13 +7,24 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from bringup.store.text_files import read_source
 from bringup.errors import BringupError
 from bringup.expressions.json_text import from_json
 from bringup.expressions.values import ExpressionError
+from bringup.store.text_files import read_source
 from bringup.workflow.source import WorkflowError
 
 MAX_PAYLOAD_MIB = 25  # GitHub's own limit
+
+
+def add_value_flags(group: "argparse._ActionsContainer", name: str, what: str) -> None:
+    group.add_argument(f"--{name}", metavar="K[=V]", type=pair_or_name, action="append", default=[], help=what)
+    group.add_argument(
+        f"--{name}-file", metavar="FILE", action="append", default=[], help="the same, from a dotenv file"
+    )
+
+
+def add_secret_flags(group: "argparse._ActionsContainer") -> None:
+    add_value_flags(group, "secret", "a secret, masked wherever it is shown and never stored")
 
 
 def pair(text: str) -> tuple[str, str]:

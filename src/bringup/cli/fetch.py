@@ -6,7 +6,7 @@ After it, 'bringup run --offline' works with no network, unless the steps themse
 import argparse
 from contextlib import closing
 
-from bringup.cli.assignments import gather, pair_or_name
+from bringup.cli.assignments import add_secret_flags, gather
 from bringup.cli.excerpts import print_error
 from bringup.cli.selection import add_workflows, open_project, read_workflows
 from bringup.cli.text import printable
@@ -18,24 +18,26 @@ from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.expressions.values import look_up
 from bringup.isolation.bare import BareMachine
+from bringup.isolation.work_folder import WorkFolder
 from bringup.store.database import Database
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_workflows(parser, "all there")
-    text = "GITHUB_TOKEN, for private repositories that git has no credentials for"
-    parser.add_argument("--secret", metavar="K[=V]", type=pair_or_name, action="append", default=[], help=text)
+    add_secret_flags(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    project, secrets = open_project(), gather([], arguments.secret)
+    project, secrets = open_project(), gather(arguments.secret_file, arguments.secret)
     home, root, token = project.home, project.repository.root, look_up(secrets, "GITHUB_TOKEN") or ""
     occasion = occasion_for(project.repository, "push", None, None)
     site = Site(home, project.config, "none", secrets)
     prefetcher = Prefetcher(
-        LocalServices(Resources(Database(home), project.config, project.sources, secrets), 0, occasion),
+        LocalServices(Resources(Database(home), project.config, project.sources, secrets), 0, "", occasion),
         {**occasion.github_context(), "token": token},
-        lambda held: BareMachine(site.blueprint(held, project.repository.name, "fetch", "", ())),
+        lambda held: BareMachine(
+            site.blueprint(held, held.enter_context(closing(WorkFolder.fresh(home, "fetch", ""))), "fetch")
+        ),
         lambda line: print(printable(line), flush=True),
     )
     with closing(project.sources):

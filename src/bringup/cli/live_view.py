@@ -69,10 +69,14 @@ class LiveView:
         hidden = []
         for job in run.jobs.values():
             is_running = job.started and not job.end
-            if not (all_jobs or is_running or job.result == "failure"):
+            if not (
+                all_jobs or is_running or job.result == "failure" or (not job.end and (job, 0) in self._last_lines)
+            ):
                 hidden.append(job)
                 continue
-            yield self._with_waiting(job, job_row(job))
+            row = self._with_waiting(job, job_row(job))
+            is_preparing = not (job.end or job.steps) and (job, 0) in self._last_lines
+            yield row._replace(remark=self._last_line(job, 0)) if is_preparing else row
             if is_running and recent:
                 shown = sorted(
                     {*sorted(job.steps)[-recent:], *(number for number, step in job.steps.items() if not step.end)}

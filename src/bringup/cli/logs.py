@@ -5,7 +5,7 @@ import sys
 import time
 
 from bringup.cli.log_lines import LinePrinter, styled
-from bringup.cli.stored import add_run_argument, find_run, open_database
+from bringup.cli.stored import POLL_SECONDS, add_attempt_flag, add_run_argument, find_run, open_database
 from bringup.cli.text import Painter, printable
 from bringup.errors import BringupError, one_of
 from bringup.store.home import Home
@@ -13,11 +13,10 @@ from bringup.store.logs import LogReader
 from bringup.store.records import JobRecord, RunRecord
 from bringup.store.runs import RunStore
 
-_FOLLOW_SECONDS = 0.25
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_argument(parser)
+    add_attempt_flag(parser)
     parser.add_argument("--job", metavar="NAME", help="only this job, by its id, or this leg, by its name")
     parser.add_argument("--failed", action="store_true", help="only the steps that failed")
     parser.add_argument("--follow", action="store_true", help="go on printing until the run ends")
@@ -28,7 +27,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.follow and arguments.failed:
         raise BringupError("--follow cannot be combined with --failed", "a step's result is known only at its end")
     database = open_database()
-    run = find_run(database, arguments.run)
+    run = find_run(database, arguments.run, arguments.attempt)
     if arguments.job and not _chosen(run, arguments.job) and (run.result or not arguments.follow):
         names = dict.fromkeys(name for job in run.jobs.values() for name in (job.leg.job, job.leg.name))
         raise BringupError(f"run {run.id} has no job '{arguments.job}'", one_of(arguments.job, names))
@@ -39,12 +38,12 @@ def main(arguments: argparse.Namespace) -> int:
             printer.print_news(run, job, prefixed=len(jobs) > 1 or not arguments.job)
         if run.result or not arguments.follow:
             return 0
-        time.sleep(_FOLLOW_SECONDS)
-        run = RunStore(database).load(run.id)
+        time.sleep(POLL_SECONDS)
+        run = RunStore(database).load(run.id, run.attempt)
 
 
 def _chosen(run: RunRecord, wanted: str | None) -> list[JobRecord]:
-    return [job for job in run.jobs.values() if wanted in (None, job.leg.job, job.leg.name, job.key)]
+    return [job for job in run.jobs.values() if job.goes_by(wanted)]
 
 
 class _Printer:
@@ -58,10 +57,10 @@ class _Printer:
 
     def print_news(self, run: RunRecord, job: JobRecord, *, prefixed: bool) -> None:
         if job.key not in self._readers:
-            self._readers[job.key] = LogReader(self._home, run.id, job.number)
+            self._readers[job.key] = LogReader(self._home, run.id, job.log)
         name = self._paint(f"[{printable(job.leg.name)}] ", "dim") if prefixed else ""
         for output, moment in self._readers[job.key].read():
-            step = job.steps.get(output.step)
+            step = job.steps.get(output.step) or job.void_steps.get(output.step)
             result = step.end and step.end.outcome if step else job.result
             if self._arguments.failed and result != "failure":
                 continue

@@ -24,6 +24,13 @@ COMMANDS = {
     "runs": "list past runs",
     "show": "show the jobs and steps of a run",
     "logs": "print the logs of a run",
+    "wait": "wait until a run ends",
+    "cancel": "cancel a run",
+    "rerun": "run a run again, or its failed jobs",
+    "shell": "open a shell where a job failed",
+    "resume": "go on from the step where a job failed",
+    "devices": "show, quarantine or restore this machine's devices",
+    "with": "run any command under the lease of a device",
     "artifacts": "list the artifacts of a run, or get them out",
     "cache": "list or clear the cache",
     "fetch": "fetch all that the workflows use, to run them offline",
@@ -56,7 +63,7 @@ def main(words: Sequence[str]) -> int:
             raise BringupError(f"there is no command '{name}'", one_of(name, COMMANDS))
         # Only the command that is asked for is imported, since imports decide how fast bringup starts.
         parser = _command_parser(name) if name in COMMANDS else _parser([])
-        arguments = parser.parse_args(words[1:] if name in COMMANDS else words or [name])
+        arguments = _parse(parser, list(words[1:] if name in COMMANDS else words or [name]))
         code: int = arguments.main(arguments)
         sys.stdout.flush()
         return code
@@ -73,6 +80,14 @@ def main(words: Sequence[str]) -> int:
     except OSError as error:
         print(f"error: {error}", file=sys.stderr)
         return INVALID
+
+
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """argparse would take the first word after "--" for an optional argument that was left out."""
+    if parser.get_default("command") is None or "--" not in words:
+        return parser.parse_args(words)
+    end = words.index("--")
+    return parser.parse_args(words[:end], argparse.Namespace(command=words[end + 1 :]))
 
 
 def _parser(with_arguments: Sequence[str]) -> argparse.ArgumentParser:

@@ -7,7 +7,7 @@ from typing import TextIO
 
 from bringup.cli.log_lines import LinePrinter, styled
 from bringup.cli.text import Painter, duration, printable
-from bringup.store.events import Event, JobFinished, Output, StepFinished, StepStarted
+from bringup.store.events import Event, JobCarried, JobFinished, Output, StepFinished, StepStarted
 from bringup.store.records import JobRecord, RunRecord
 
 
@@ -35,6 +35,8 @@ class PlainView:
                 self._say(run, job, f"{paint('▶', 'cyan')} {printable(name)}")
             case StepFinished(_, name, "failure" | "cancelled" as outcome, _, seconds):
                 self._say(run, job, f"{paint.mark(outcome)} {printable(name)} ({duration(seconds)})")
+            case JobCarried():
+                self._say(run, job, f"{paint.mark('success')} succeeded in an earlier attempt")
             case JobFinished(result, _, reason):
                 self._say(run, job, f"{paint.mark(result)} {result}" + (f": {printable(reason)}" if reason else ""))
 

@@ -10,15 +10,15 @@ from contextlib import closing
 from typing import Any
 
 from bringup.cli.assignments import gather
-from bringup.cli.selection import Project, add_selecting_flags, open_project, select
+from bringup.cli.selection import Project, add_selecting_flags, open_project, select, wishes_of
 from bringup.cli.text import Painter, counted, print_json, printable
-from bringup.engine.labels import why_not_here
 from bringup.engine.requests import Request
+from bringup.engine.site import Site
 from bringup.errors import BringupError, one_of
-from bringup.expressions.values import look_up, to_string
+from bringup.expressions.values import to_string
 from bringup.schedule.foresight import Foreseen, foresee
 from bringup.schedule.selection import select_legs, values_at
-from bringup.store.records import finite
+from bringup.store.records import RunRecord, finite
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     project = open_project(offline=arguments.offline)
-    token = look_up(gather(arguments.secret_file, arguments.secret), "GITHUB_TOKEN") or ""
+    secrets = gather(arguments.secret_file, arguments.secret)
     with closing(project.sources):
-        requests, declined = select(project, arguments, token, callees_required=False)
+        requests, declined = select(project, arguments.workflows, wishes_of(arguments), secrets, callees_required=False)
     if arguments.matrix:
         check_matrix_filter(requests, project)
     plans = [(request, _foresee(request, project)) for request in requests]
@@ -65,8 +65,9 @@ def check_matrix_filter(requests: Sequence[Request], project: Project) -> None:
 
 
 def _foresee(request: Request, project: Project) -> list[Foreseen]:
-    github = request.github_context(1, 1, project.config.retention.artifacts_days)
-    return foresee(request.scheduler(github), lambda leg: why_not_here(leg.runs_on, project.config.labels))
+    github = request.github_context(RunRecord(1, 1, 1, request.heading(), 0), project.config.retention.artifacts_days)
+    site = Site(project.home, project.config)
+    return foresee(request.scheduler(github), lambda leg: site.why_not_here(leg.runs_on))
 
 
 def _as_json(request: Request, seen: Foreseen) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import TextIO
 from bringup.cli.log_lines import styled
 from bringup.cli.text import MARKS, Painter, printable
 from bringup.cli.tree import Row, job_row, run_row, step_rows
+from bringup.isolation.kept import list_kept
 from bringup.store.events import Style
 from bringup.store.home import Home
 from bringup.store.logs import LogReader
@@ -36,10 +37,12 @@ def print_report(run: RunRecord, home: Home, stream: TextIO, *, with_last_lines:
     for job in failed[:_DETAILED_FAILURES] if with_last_lines else ():
         for step in _failed_steps(job)[:1]:
             heading = printable(f"── {job.leg.name}: {job.steps[step].name}")
-            lines += ["", paint(heading, "red"), *_last_lines(LogReader(home, run.id, job.number), step, paint)]
+            lines += ["", paint(heading, "red"), *_last_lines(LogReader(home, run.id, job.log), step, paint)]
     lines += ["", _verdict(run, paint)]
     if failed:
         lines.append(f"See more with: bringup logs {run.id} --job {shlex.quote(printable(failed[0].leg.name))}")
+    if list_kept(home, run.id):
+        lines.append(f"Step inside with: bringup shell {run.id}    Go on from there with: bringup resume {run.id}")
     print("\n".join(lines), file=stream)
 
 

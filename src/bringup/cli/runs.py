@@ -34,7 +34,7 @@ def _row(run: RunRecord) -> tuple[str, ...]:
     heading = run.heading
     return (
         str(run.id),
-        run.result or "running",
+        (run.result or "running") + ", resumed" * run.resumed,
         time.strftime("%Y-%m-%d %H:%M", time.localtime(run.created)),
         duration((run.finished or time.time()) - run.created),
         heading.repository,

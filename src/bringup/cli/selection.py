@@ -2,17 +2,19 @@
 
 import argparse
 import os
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from bringup.cli.assignments import gather, pair, pair_or_name, read_payload
+from bringup.cli.assignments import add_secret_flags, add_value_flags, gather, pair, read_payload
 from bringup.cli.completing import completes
 from bringup.engine.config import Config, load_config
 from bringup.engine.loading import WORKFLOWS, callee_loader, read_workflow_file, with_callees, yaml_files
 from bringup.engine.requests import Declined, Request, Wishes, choose
 from bringup.engine.services import SharedSources
 from bringup.errors import BringupError, did_you_mean, one_of
-from bringup.forge.repository import Repository, open_repository
+from bringup.expressions.values import look_up
+from bringup.forge.repository import NO_COMMIT, Repository, open_repository
 from bringup.store.home import Home
 from bringup.workflow.events import EVENTS
 from bringup.workflow.model import Workflow
@@ -24,6 +26,8 @@ class Project(NamedTuple):
     config: Config
     repository: Repository
     sources: SharedSources
+    files: str  # the folder that workflows are read from
+    is_behind: bool  # whether it stands at another commit than HEAD
 
 
 def add_workflows(parser: argparse.ArgumentParser, verb: str) -> None:
@@ -44,29 +48,27 @@ def add_selecting_flags(parser: argparse.ArgumentParser) -> None:
     completes(narrowing.add_argument("--job", metavar="ID", **many, help="only this job, and those it needs"), _job_ids)
     narrowing.add_argument("--matrix", metavar="K=V", type=pair, **many, help="only the legs with this value")
     values = parser.add_argument_group("values, each repeatable; K alone is read from the environment")
-    for name, what in (
-        ("secret", "a secret, masked wherever it is shown"),
-        ("var", "an entry of the vars context"),
-        ("env", "a variable of every job"),
-    ):
-        values.add_argument(f"--{name}", metavar="K[=V]", type=pair_or_name, **many, help=what)
-        values.add_argument(f"--{name}-file", metavar="FILE", **many, help="the same, from a dotenv file")
+    add_secret_flags(values)
+    add_value_flags(values, "var", "an entry of the vars context")
+    add_value_flags(values, "env", "a variable of every job, which wins over the workflow's own")
 
 
-def open_project(*, uncommitted: bool = True, offline: bool = False) -> Project:
+def open_project(
+    folder: str = "", *, uncommitted: bool = True, offline: bool = False, commit: str | None = None
+) -> Project:
+    """With `commit`, the project stands at that commit even if HEAD has moved on."""
     home = Home.from_environment()
-    config, repository = load_config(home), open_repository(os.getcwd())
-    return Project(
-        home, config, repository, SharedSources(home, repository, config, uncommitted=uncommitted, offline=offline)
-    )
+    config, repository = load_config(home), open_repository(folder or os.getcwd())
+    if is_behind := commit not in (None, repository.sha, NO_COMMIT):
+        repository, uncommitted = repository._replace(sha=commit or ""), False
+    sources = SharedSources(home, repository, config, uncommitted=uncommitted, offline=offline)
+    return Project(home, config, repository, sources, repository.root, is_behind)
 
 
-def select(
-    project: Project, arguments: argparse.Namespace, token: str, *, callees_required: bool
-) -> tuple[list[Request], list[Declined]]:
+def wishes_of(arguments: argparse.Namespace) -> Wishes:
     if arguments.event and arguments.event not in EVENTS:
         raise BringupError(f"there is no event '{arguments.event}'", one_of(arguments.event, EVENTS))
-    wishes = Wishes(
+    return Wishes(
         event=arguments.event,
         ref=arguments.ref,
         payload=read_payload(arguments.payload) if arguments.payload else None,
@@ -74,11 +76,18 @@ def select(
         matrix={key: [value for own, value in arguments.matrix if own == key] for key, _ in arguments.matrix},
         inputs=dict(arguments.input),
         variables=gather(arguments.var_file, arguments.var),
+        env=gather(arguments.env_file, arguments.env),
         named_files=bool(arguments.workflows),
+        filters=bool(arguments.event),
     )
-    load = callee_loader(project.repository.root, project.sources, token)
-    workflows = read_workflows(arguments.workflows, project.repository.root)
-    return choose(workflows, project.repository, wishes, partial(with_callees, load=load, required=callees_required))
+
+
+def select(
+    project: Project, names: list[str], wishes: Wishes, secrets: Mapping[str, str], *, callees_required: bool
+) -> tuple[list[Request], list[Declined]]:
+    load = callee_loader(project.files, project.sources, look_up(secrets, "GITHUB_TOKEN") or "")
+    link = partial(with_callees, load=load, required=callees_required)
+    return choose(read_workflows(names, project.files), project.repository, wishes, link)
 
 
 def read_workflows(names: list[str], root: str) -> list[Workflow]:

@@ -4,18 +4,19 @@ import argparse
 import sys
 
 from bringup.cli.report import print_report
-from bringup.cli.stored import add_run_argument, find_run, open_database
+from bringup.cli.stored import add_attempt_flag, add_run_argument, find_run, open_database
 from bringup.cli.text import Painter, print_json, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_argument(parser)
+    add_attempt_flag(parser)
     parser.add_argument("--json", action="store_true", help="print it as 'bringup run --json' does")
 
 
 def main(arguments: argparse.Namespace) -> int:
     database = open_database()
-    run = find_run(database, arguments.run)
+    run = find_run(database, arguments.run, arguments.attempt)
     if arguments.json:
         print_json(run.as_json())
         return 0

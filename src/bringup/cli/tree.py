@@ -20,6 +20,8 @@ class Row(NamedTuple):
 def run_row(run: RunRecord) -> Row:
     heading = run.heading
     remark = f"run {run.id} · {heading.event} · {heading.ref.split('/', 2)[-1]} · {heading.sha[:7]}"
+    if run.attempt > 1:
+        remark += f" · attempt {run.attempt}{', resumed' * run.resumed}"
     return Row(0, *MARKS[run.result], printable(heading.name), _elapsed(run.created, run.finished), printable(remark))
 
 
@@ -28,6 +30,8 @@ def job_row(job: JobRecord) -> Row:
     if not end and not job.started:
         return Row(1, "·", "dim", name, remark="queued")
     remark = printable(end.reason or end.url or "") if end else ""
+    if job.start and job.start.devices and not remark:
+        remark = printable(", ".join(device["id"] for device in job.start.devices))
     if job.result == "skipped":
         remark = f"not run: {remark}"
     elif job.result == "failure" and job.leg.may_fail:

@@ -1,10 +1,12 @@
 """The settings that the engine itself acts on."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from bringup.errors import BringupError
+from bringup.host.limits import RESOURCES, UNLIMITED, Limits, is_allowed
 from bringup.store.home import Home
 from bringup.store.settings import Section, load_settings
 from bringup.workflow.source import Position, Source
@@ -17,11 +19,14 @@ class Retention(NamedTuple):
     artifacts_days: float = 90
     cache_days: float = 30  # since its last use
     mirrors_days: float = 30
+    kept_days: float = 3  # the files of failed jobs
+    kept_gib: float = 50
 
 
 class Config(NamedTuple):
     settings: Section  # the whole file, for the parts that read their own sections
     labels: tuple[str, ...] | None
+    limits: Limits
     actions: Mapping[str, str]
     repositories: Mapping[str, str]
     cache_quota_bytes: int
@@ -31,15 +36,32 @@ class Config(NamedTuple):
 def load_config(home: Home) -> Config:
     settings = load_settings(home).only(_SECTIONS)
     actions, repositories = settings.section("actions"), settings.section("repositories")
+    machine = settings.section("machine").only(["labels", "limits", "before_job", "after_job", "hook_minutes"])
     retention = settings.section("retention").only(Retention._fields)
     return Config(
         settings=settings,
-        labels=settings.section("machine").only(["labels"]).strings("labels") or None,
+        labels=machine.strings("labels") or None,
+        limits=_limits(machine.section("limits").only(RESOURCES)),
         actions={name.lower(): _replacement(actions, name) for name in actions},
         repositories={name.lower(): repositories.path(name) for name in repositories},
         cache_quota_bytes=int(settings.section("cache").only(["quota_gib"]).number("quota_gib", 50) * 2**30),
         retention=Retention(**{key: retention.number(key) for key in retention}),
     )
+
+
+def _limits(section: Section) -> Limits:
+    resources = {}
+    for name in section:
+        text = section.string(name) if section.is_string(name) else str(int(section.number(name)))
+        if not (found := re.fullmatch(r"(?i)unlimited|([0-9]{1,12}) ?(?:([KMGT])i?B?)?", text)):
+            raise section.error(
+                name, f"'{name}' cannot be '{text}'", 'write a number, a size such as "8G", or "unlimited"'
+            )
+        resources[name] = int(found[1]) << 10 * " KMGT".index((found[2] or " ").upper()) if found[1] else UNLIMITED
+        if not is_allowed(name, resources[name]):
+            remedy = "raise that in /etc/security/limits.conf or in the systemd unit that starts bringup"
+            raise section.error(name, f"'{name}' is above the hard limit of this process", remedy)
+    return Limits(resources)
 
 
 def _replacement(actions: Section, name: str) -> str:

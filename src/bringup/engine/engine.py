@@ -1,32 +1,35 @@
 """Drive runs to their ends. One thread talks to the schedulers; jobs and signals reach it through a queue."""
 
 import time
-from collections.abc import Mapping
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
-from bringup.engine.executor import Assignment, Executor
+from bringup.engine.berth import Assignment
+from bringup.engine.executor import Executor
+from bringup.engine.housekeeping import discard_kept
 from bringup.engine.journal import Journal
+from bringup.engine.precedent import Precedent
 from bringup.engine.requests import Request
 from bringup.engine.services import LocalServices, Resources
 from bringup.expressions.values import Value
 from bringup.job.spec import Control, JobSpec
 from bringup.schedule import messages
-from bringup.schedule.messages import Admitted, CancelRequested, Command, Displaced, Fact, Finished
+from bringup.schedule.messages import Admitted, CancelRequested, Command, Displaced, Fact, Finished, Frame, Leg
 from bringup.schedule.scheduler import Scheduler
 from bringup.store.claims import MAX_WAITING, QUEUE_IS_FULL, Claims, Standing
 from bringup.store.events import Event, JobFinished, JobQueued
 from bringup.store.owners import Owner
-from bringup.store.records import Heading, RunRecord
+from bringup.store.records import RunRecord
 from bringup.store.runs import RunStore
 
-_TICK_SECONDS = 0.25  # how stale the stored record, and the news of other processes' claims, can be
+_TICK_SECONDS = 0.25  # how stale the stored record, and the news from other processes, can be
 
 
 class _Run(NamedTuple):
     record: RunRecord
     request: Request
+    precedent: Precedent | None
     github: Value
     scheduler: Scheduler
     controls: dict[str, Control]
@@ -34,32 +37,34 @@ class _Run(NamedTuple):
 
 
 class Engine:
-    def __init__(self, resources: Resources, executor: Executor, journal: Journal, env: Mapping[str, str]) -> None:
+    def __init__(self, resources: Resources, executor: Executor, journal: Journal) -> None:
         self._resources = resources
         self._executor = executor
         self._journal = journal
-        self._env = env
+        self._store = RunStore(resources.database)
         self._owner = Owner(resources.database.home)
         self._claims = Claims(resources.database, self._owner)
         self._standings: dict[int, Standing] = {}
+        self._cancel_requests: dict[int, bool] = {}
         self._runs: list[_Run] = []
         self._facts: SimpleQueue[tuple[_Run, Fact]] = SimpleQueue()
 
-    def add(self, request: Request) -> RunRecord:
-        occasion, days = request.occasion, self._resources.config.retention.artifacts_days
-        heading = Heading(
-            occasion.repository.name,
-            request.workflow.source.path,
-            "",
-            occasion.event,
-            occasion.ref,
-            occasion.repository.sha,
-        )
-        record = RunStore(self._resources.database).create(
-            heading, self._owner, lambda run: request.run_name(request.github_context(run.id, run.number, days))
-        )
-        github = request.github_context(record.id, record.number, days)
-        self._runs.append(_Run(record, request, github, request.scheduler(github), {}, {}))
+    def add(self, request: Request, recipe: Value, precedent: Precedent | None = None) -> RunRecord:
+        """A new run, which `recipe` can make again; or with a precedent, a new attempt at that one."""
+
+        def github_of(run: RunRecord) -> Value:
+            return request.github_context(run, self._resources.config.retention.artifacts_days)
+
+        def name(run: RunRecord) -> str:
+            return request.run_name(github_of(run))
+
+        if precedent:
+            sha = request.occasion.repository.sha
+            record = self._store.attempt_again(precedent.run, sha, self._owner, name, resumed=precedent.resumes)
+        else:
+            record = self._store.create(request.heading(), recipe, self._owner, name)
+        github = github_of(record)
+        self._runs.append(_Run(record, request, precedent, github, request.scheduler(github), {}, {}))
         return record
 
     def cancel(self, reason: str, *, force: bool = False) -> None:
@@ -78,6 +83,7 @@ class Engine:
             try:
                 self._hear(*self._facts.get(timeout=max(0, next_tick - time.monotonic())))
             except Empty:
+                self._review_cancel_requests()
                 self._review_claims()
                 self._journal.flush()
                 next_tick = time.monotonic() + _TICK_SECONDS
@@ -102,12 +108,7 @@ class Engine:
                     queued = JobQueued(leg.job, leg.name, leg.matrix, leg.needs, leg.runs_on, leg.may_fail)
                     self._journal.add(record, leg.key, queued)
                 case messages.Start(leg, frames):
-                    spec = JobSpec(leg.key, frames, run.github, run.request.variables, self._env)
-                    services = LocalServices(self._resources, record.id, run.request.occasion)
-                    control = run.controls[leg.key] = Control()
-                    self._executor.submit(
-                        Assignment(spec, leg.runs_on, services, control, partial(self._emit, run, leg.key))
-                    )
+                    self._start(run, leg, frames)
                 case messages.Cancel(key, reason, force):
                     run.controls[key].cancel(reason, force=force)
                 case messages.Settle(key, result, reason):
@@ -123,12 +124,35 @@ class Engine:
         if any(isinstance(command, messages.Claim | messages.Release) for command in commands):
             self._review_claims()
 
+    def _start(self, run: _Run, leg: Leg, frames: tuple[Frame, ...]) -> None:
+        request, precedent = run.request, run.precedent
+        control = run.controls[leg.key] = Control()
+        if precedent and (earlier := precedent.settled(leg)) and earlier.end:
+            self._journal.carry_over(run.record, earlier)
+            return self._facts.put((run, Finished(leg.key, earlier.end.result, earlier.end.outputs)))
+        kept = precedent.kept.get(leg.key) if precedent else None
+        if kept and precedent and not precedent.resumes:
+            discard_kept(self._resources.database.home, kept)
+            kept = None
+        spec = JobSpec(leg.key, frames, run.github, request.variables, request.env, request.breaks)
+        services = LocalServices(self._resources, run.record.id, leg.key, request.occasion)
+        emit = partial(self._emit, run, leg.key)
+        return self._executor.submit(
+            Assignment(spec, leg.runs_on, services, control, emit, services.forget_artifacts, kept)
+        )
+
     def _emit(self, run: _Run, key: str, event: Event) -> None:
         try:
             self._journal.add(run.record, key, event)
         finally:
             if isinstance(event, JobFinished):
                 self._facts.put((run, Finished(key, event.result, event.outputs)))
+
+    def _review_cancel_requests(self) -> None:
+        before, self._cancel_requests = self._cancel_requests, self._store.cancel_requests(self._owner)
+        for run in self._runs:
+            if (force := self._cancel_requests.get(run.record.id)) not in (None, before.get(run.record.id)):
+                self._facts.put((run, CancelRequested("'bringup cancel' asked for it", bool(force))))
 
     def _review_claims(self) -> None:
         """Tell the schedulers of each claim whose standing has changed."""

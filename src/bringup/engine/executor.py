@@ -1,30 +1,19 @@
 """Where jobs run. This executor runs each in a thread, as many at once as it has slots."""
 
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from bringup.actions.services import Services
-from bringup.engine.labels import why_not_here
+from bringup.engine.berth import Assignment, Berth
 from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.host import system
-from bringup.job.runner import run_job
-from bringup.job.spec import Control, JobSpec
-from bringup.store.events import Event, JobFinished, JobStarted
-
-
-class Assignment(NamedTuple):
-    spec: JobSpec
-    labels: Sequence[str]
-    services: Services
-    control: Control
-    emit: Callable[[Event], None]  # from any thread; the last event is a JobFinished
+from bringup.job.spec import Control
+from bringup.store.events import JobFinished
 
 
 class Executor(Protocol):
-    def submit(self, assignment: Assignment) -> None: ...
+    def submit(self, assignment: Assignment) -> None:
+        """The last event that it emits for the job is a JobFinished."""
 
     def dispatch(self) -> None:
         """Start what can start."""
@@ -37,47 +26,51 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    def __init__(self, site: Site, slots: int) -> None:
+    def __init__(self, site: Site, slots: int | None) -> None:
+        """By default there is a slot for each core, and a job that leases something is held back only by its lease."""
         self._site = site
-        self._slots = slots
+        self._slots = slots or max(2, system.core_count())
+        self._leases_need_slots = slots is not None
         self._queue: list[Assignment] = []
-        self._running: dict[threading.Thread, Control] = {}
+        self._running: dict[Control, threading.Thread] = {}
+        self._in_slots: set[Control] = set()
 
     def submit(self, assignment: Assignment) -> None:
-        if reason := why_not_here(assignment.labels, self._site.config.labels):
+        if reason := self._site.why_not_here(assignment.labels):
             assignment.emit(JobFinished("skipped", {}, reason))
         else:
             self._queue.append(assignment)
 
     def dispatch(self) -> None:
-        for cancelled in [assignment for assignment in self._queue if assignment.control.stop.due]:
-            self._queue.remove(cancelled)
-            cancelled.emit(JobFinished("cancelled", {}, cancelled.control.reason))
-        while self._queue and len(self._running) < self._slots:
-            assignment = self._queue.pop(0)
-            thread = threading.Thread(target=self._run, args=(assignment,), name=assignment.spec.key)
-            self._running[thread] = assignment.control
-            thread.start()
+        queue, self._queue = self._queue, []
+        for assignment in queue:
+            control = assignment.control
+            if control.stop.due:
+                assignment.emit(JobFinished("cancelled", {}, control.reason))
+                continue
+            if self._leases_need_slots or not self._site.lab.needs_scarce(assignment.labels):
+                if len(self._in_slots) >= self._slots:
+                    self._queue.append(assignment)
+                    continue
+                self._in_slots.add(control)
+            self._running[control] = threading.Thread(target=self._run, args=(assignment,), name=assignment.spec.key)
+            self._running[control].start()
 
     def retire(self, control: Control) -> None:
-        self._running = {thread: own for thread, own in self._running.items() if own is not control}
+        self._running.pop(control, None)
+        self._in_slots.discard(control)
 
     def close(self) -> None:
-        for control in self._running.values():
+        for control in self._running:
             control.cancel("bringup is ending", force=True)
-        for thread in self._running:
+        for thread in self._running.values():
             thread.join()
 
     def _run(self, assignment: Assignment) -> None:
-        spec, labels, services, control, emit = assignment
         finished = JobFinished("failure", {}, "bringup itself failed; please report the traceback above")
         try:
-            emit(JobStarted(system.host_name()))
-            with ExitStack() as held:
-                identity = f"{spec.frames[0].path}\n{spec.key}"
-                blueprint = self._site.blueprint(held, spec.github["repository"], spec.frames[-1].job, identity, labels)
-                finished = run_job(spec, blueprint, services, control, emit)
+            finished = Berth(self._site, assignment).run()
         except (BringupError, OSError) as error:
-            finished = JobFinished("failure", {}, str(error))
+            finished = JobFinished("failure", {}, str(error), fault="machine")
         finally:
-            emit(finished)
+            assignment.emit(finished)

@@ -4,11 +4,11 @@ import os
 import time
 
 from bringup.engine.config import Config
-from bringup.forge import sources
 from bringup.host.files import remove_tree
+from bringup.isolation import kept
 from bringup.isolation.work_folder import remove_abandoned
-from bringup.store import artifacts, cache
 from bringup.store.database import Database
+from bringup.store.home import Home
 from bringup.store.logs import logs_folder
 from bringup.store.runs import RunStore
 
@@ -17,11 +17,27 @@ _DAY = 86_400
 Removed = list[tuple[str, int]]  # what, and its bytes
 
 
-def collect_garbage(database: Database, config: Config, *, dry_run: bool) -> Removed:
-    retention = config.retention
+def tidy_up(home: Home, config: Config, *, dry_run: bool = False) -> Removed:
+    """The part that is quick enough for every run: what killed runs left, and kept jobs whose time or room is up."""
     if not dry_run:
-        remove_abandoned(database.home)
+        remove_abandoned(home)
+    expired = list(kept.expired(home, config.retention.kept_days * _DAY, config.retention.kept_gib * 2**30))
+    for job in () if dry_run else expired:
+        discard_kept(home, job)
+    return [(f"the files of run {job.run}, {job.key}", job.size) for job in expired]
+
+
+def discard_kept(home: Home, job: kept.Kept) -> None:
+    kept.discard(home, job)
+
+
+def collect_garbage(database: Database, config: Config, *, dry_run: bool) -> Removed:
+    from bringup.forge import sources
+    from bringup.store import artifacts, cache
+
+    retention = config.retention
     return [
+        *tidy_up(database.home, config, dry_run=dry_run),
         *_old_runs(database, retention.runs_days * _DAY, dry_run),
         *artifacts.collect_garbage(database, dry_run=dry_run),
         *cache.collect_garbage(
@@ -35,10 +51,11 @@ def _old_runs(database: Database, seconds: float, dry_run: bool) -> Removed:
     store, removed = RunStore(database), []
     for run in store.finished_before(time.time() - seconds):
         folder = logs_folder(database.home, run)
-        removed.append(
-            (f"run {run}", sum(log.stat().st_size for log in os.scandir(folder)) if os.path.isdir(folder) else 0)
-        )
+        logs = list(os.scandir(folder)) if os.path.isdir(folder) else []
+        removed.append((f"run {run}", sum(log.stat().st_size for log in logs)))
         if not dry_run:
+            for job in kept.list_kept(database.home, run):
+                discard_kept(database.home, job)
             remove_tree(folder)  # first, so that a kill in between leaves no log without its run
             store.delete(run)
     return removed

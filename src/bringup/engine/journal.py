@@ -6,7 +6,7 @@ import time
 from typing import Protocol
 
 from bringup.store.database import Database
-from bringup.store.events import Annotation, Event, JobFinished, Output
+from bringup.store.events import Annotation, Event, JobCarried, JobFinished, Output, Recorded
 from bringup.store.logs import LogWriter
 from bringup.store.records import JobRecord, RunRecord
 from bringup.store.runs import Entry, RunStore
@@ -41,9 +41,15 @@ class Journal:
             self._close_log(run, key)
         with self.lock:
             if not isinstance(event, Output):
-                run.apply(key, event, now)
-                self._entries.append(Entry(run.id, next(self._sequence), key, now, event))
+                self._record(run, key, event, now)
             self._watcher.see(run, run.jobs[key], event)
+
+    def carry_over(self, run: RunRecord, earlier: JobRecord) -> None:
+        with self.lock:
+            self.add(run, earlier.key, JobCarried(earlier.log))
+            for event, moment in earlier.history:
+                if not isinstance(event, JobCarried):
+                    self._record(run, earlier.key, event, moment)
 
     def waiting(self, run: RunRecord, key: str) -> None:
         with self.lock:
@@ -63,10 +69,14 @@ class Journal:
         if entries or concluded:
             self._store.save(entries, concluded)
 
+    def _record(self, run: RunRecord, key: str, event: Recorded, moment: float) -> None:
+        run.apply(key, event, moment)
+        self._entries.append(Entry(run.id, run.attempt, next(self._sequence), key, moment, event))
+
     def _log(self, run: RunRecord, key: str) -> LogWriter:
         with self.lock:
             if (run.id, key) not in self._logs:
-                self._logs[run.id, key] = LogWriter(self._home, run.id, run.jobs[key].number)
+                self._logs[run.id, key] = LogWriter(self._home, run.id, run.jobs[key].log)
             return self._logs[run.id, key]
 
     def _close_log(self, run: RunRecord, key: str) -> None:

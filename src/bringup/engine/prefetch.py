@@ -11,6 +11,7 @@ from bringup.errors import BringupError
 from bringup.expressions.values import Value
 from bringup.host.stop import Stop
 from bringup.isolation.protocol import Machine
+from bringup.job.breaks import is_tmate
 from bringup.job.log import StepLog
 from bringup.job.masking import Masker
 from bringup.workflow.action import Composite
@@ -43,7 +44,7 @@ class Prefetcher:
             self.fetch_for(callee)
 
     def _fetch_steps(self, steps: Iterable[Step], origin: tuple[str, str] | None) -> None:
-        for use in (step.body for step in steps if isinstance(step.body, Use)):
+        for use in (step.body for step in steps if isinstance(step.body, Use) and not is_tmate(step)):
             target = resolve(use.action, self._services.substitutions)
             try:
                 if target.builtin and use.action.name.lower() == "actions/checkout":

@@ -1,6 +1,6 @@
 """Decide which workflows a command line starts, and with what."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from bringup.engine.occasion import Occasion, occasion_for
@@ -10,9 +10,10 @@ from bringup.expressions.values import Value, find_key, to_string
 from bringup.forge.repository import Repository
 from bringup.schedule.scheduler import Scheduler
 from bringup.schedule.selection import MatrixFilter, with_only
+from bringup.store.records import Heading, RunRecord
 from bringup.workflow.filters import why_not
 from bringup.workflow.inputs import inputs_from_text
-from bringup.workflow.model import Workflow
+from bringup.workflow.model import Job, Workflow
 from bringup.workflow.rendering import render
 
 
@@ -26,7 +27,9 @@ class Wishes(NamedTuple):
     matrix: MatrixFilter = {}
     inputs: Mapping[str, str] = {}
     variables: Mapping[str, str] = {}
+    env: Mapping[str, str] = {}
     named_files: bool = False
+    filters: bool = False  # whether those on branches, tags, paths and types apply
 
 
 class Request(NamedTuple):
@@ -37,16 +40,29 @@ class Request(NamedTuple):
     inputs: Mapping[str, Value]
     variables: Mapping[str, str]
     matrix: MatrixFilter
+    env: Mapping[str, str]
+    breaks: Sequence[str] = ()
 
-    def github_context(self, run_id: int, number: int, retention_days: float) -> dict[str, Value]:
+    def heading(self) -> Heading:
+        repository, event, ref, _ = self.occasion
+        return Heading(repository.name, self.workflow.source.path, self.workflow.name, event, ref, repository.sha)
+
+    def jobs(self) -> Iterator[Job]:
+        """Those of the workflows that it calls too."""
+        pending = [self.workflow]
+        while pending:
+            yield from (workflow := pending.pop()).jobs.values()
+            pending += workflow.callees.values()
+
+    def github_context(self, run: RunRecord, retention_days: float) -> dict[str, Value]:
         github = self.occasion.github_context()
         return github | {
             "workflow": self.workflow.name,
             "workflow_ref": f"{github['repository']}/{self.workflow.source.path}@{github['ref']}",
             "workflow_sha": github["sha"],
-            "run_id": str(run_id),
-            "run_number": str(number),
-            "run_attempt": "1",
+            "run_id": str(run.id),
+            "run_number": str(run.number),
+            "run_attempt": str(run.attempt),
             "retention_days": str(int(retention_days)),
         }
 
@@ -101,7 +117,7 @@ def _why_not(workflow: Workflow, occasion: Occasion, wishes: Wishes) -> str | No
         return "it has none of the jobs that --job names"
     if occasion.event not in workflow.triggers:
         return f"'{occasion.event}' does not start it; it runs on {', '.join(workflow.triggers) or 'no event'}"
-    return why_not(workflow.triggers[occasion.event], occasion.occurrence()) if wishes.event else None
+    return why_not(workflow.triggers[occasion.event], occasion.occurrence()) if wishes.filters else None
 
 
 def _request(workflow: Workflow, occasion: Occasion, wishes: Wishes) -> Request:
@@ -117,4 +133,4 @@ def _request(workflow: Workflow, occasion: Occasion, wishes: Wishes) -> Request:
     if declared and occasion.event == "workflow_dispatch":
         as_text = {name: to_string(value) for name, value in inputs.items()}
         occasion = occasion._replace(payload={**occasion.payload, "inputs": as_text})
-    return Request(workflow, occasion, inputs, wishes.variables, wishes.matrix)
+    return Request(workflow, occasion, inputs, wishes.variables, wishes.matrix, wishes.env)

@@ -12,8 +12,9 @@ from bringup.store.database import Database
 from bringup.store.home import Home
 
 if TYPE_CHECKING:
-    from bringup.actions.storage import Artifacts, Cache
+    from bringup.actions.storage import Cache
     from bringup.forge.sources import Sources
+    from bringup.store.artifacts import ArtifactStore
 
 
 class SharedSources:
@@ -49,7 +50,8 @@ class Resources(NamedTuple):
 
 
 class LocalServices:
-    def __init__(self, resources: Resources, run: int, occasion: Occasion) -> None:
+    def __init__(self, resources: Resources, run: int, job: str, occasion: Occasion) -> None:
+        self._job = job
         self.secrets = resources.secrets
         self.substitutions = resources.config.actions
         self._resources = resources
@@ -75,8 +77,11 @@ class LocalServices:
         )
 
     @cached_property
-    def artifacts(self) -> "Artifacts":
+    def artifacts(self) -> "ArtifactStore":
         from bringup.store.artifacts import ArtifactStore
 
         days = self._resources.config.retention.artifacts_days
-        return ArtifactStore(self._resources.database, run=self._run, retention_days=days)
+        return ArtifactStore(self._resources.database, run=self._run, retention_days=days, job=self._job)
+
+    def forget_artifacts(self, since: float) -> None:
+        self.artifacts.forget_own(since)

@@ -1,14 +1,20 @@
-"""What this machine lends to a job: folders, a tool cache and an environment."""
+"""What this machine lends to jobs: devices, folders, a tool cache and an environment, within its limits and hooks."""
 
 import os
+import shlex
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
+from bringup.devices.lab import Lab
+from bringup.devices.lease import Lease
 from bringup.engine.config import Config
+from bringup.engine.labels import why_not_here
 from bringup.forge.git import REPOSITORY_VARIABLES
+from bringup.host.memory import memory_group
 from bringup.isolation.protocol import Blueprint, Kind
 from bringup.isolation.tool_cache import ToolCache
 from bringup.isolation.work_folder import WorkFolder
+from bringup.job.hooks import Hooks
 from bringup.store.home import Home
 
 # What a CI system or a git hook that started bringup has set, which would mislead a job about where it is.
@@ -17,23 +23,38 @@ _FOREIGN = {"BRINGUP_TOKEN", "OLDPWD", "PWD", *REPOSITORY_VARIABLES}
 
 
 class Site:
-    def __init__(self, home: Home, config: Config, kind: Kind, hidden: Collection[str]) -> None:
+    def __init__(self, home: Home, config: Config, kind: Kind = "none", hidden: Collection[str] = ()) -> None:
         """Jobs inherit the environment, but for the `hidden` variables, which hold secrets."""
         self.home = home
         self.config = config
         self.kind = kind
+        self.lab = Lab(home, config.settings, config.limits)
+        self.keeps_jobs = config.retention.kept_days > 0 and config.retention.kept_gib > 0
+        machine = config.settings.section("machine")
+        self.hooks = Hooks(
+            before=_hook_commands(machine.string("before_job"), "ACTIONS_RUNNER_HOOK_JOB_STARTED"),
+            after=_hook_commands(machine.string("after_job"), "ACTIONS_RUNNER_HOOK_JOB_COMPLETED"),
+            minutes=machine.number("hook_minutes", 10),
+            on_failure=self.lab.take_out_of_service,
+        )
         self._environment = {
             name: value
             for name, value in os.environ.items()
             if not (name.startswith(_FOREIGN_PREFIXES) or name in _FOREIGN or name in hidden)
         }
 
-    def blueprint(self, held: ExitStack, repository: str, job: str, identity: str, labels: Sequence[str]) -> Blueprint:
+    def why_not_here(self, labels: Sequence[str]) -> str | None:
+        mapped = self.config.settings.section("containers").section("labels")
+        served = {*self.lab.labels, *(label.lower() for label in mapped)}
+        return why_not_here([label for label in labels if label.lower() not in served], self.config.labels)
+
+    def blueprint(
+        self, held: ExitStack, work: WorkFolder, repository: str, labels: Sequence[str] = (), lease: Lease | None = None
+    ) -> Blueprint:
         """All that it names is the job's until `held` closes."""
-        work = held.enter_context(closing(WorkFolder(self.home, job, f"{repository}\n{identity}")))
         tools = ToolCache(self.home)
         held.callback(tools.release)
-        return Blueprint(
+        blueprint = Blueprint(
             kind=self.kind,
             home=self.home,
             settings=self.config.settings,
@@ -44,3 +65,19 @@ class Site:
             environment=self._environment,
             settle_tools=lambda keep: tools.settle(keep=keep),
         )
+        if lease is None:
+            return blueprint
+        cgroup = held.enter_context(memory_group(lease.memory_bytes))
+        limits = self.config.limits._replace(cores=lease.cores, memory_bytes=lease.memory_bytes, cgroup=cgroup)
+        return blueprint._replace(
+            granted=lease.env, devices=lease.nodes, withheld=lease.withheld, leases=lease.descriptors, limits=limits
+        )
+
+
+def _hook_commands(configured: str, variable: str) -> list[str]:
+    """GitHub's runner names a script in a variable, and runs it with the shell that its extension implies."""
+    commands = [configured] if configured else []
+    if script := os.environ.get(variable):
+        shell = "pwsh -File" if script.endswith(".ps1") else "bash -e -o pipefail" if script.endswith(".sh") else ""
+        commands.append(f"{shell} {shlex.quote(script)}".lstrip())
+    return commands

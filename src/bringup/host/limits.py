@@ -1,10 +1,24 @@
 """Resource limits for the processes of a job or of a health check."""
 
+import resource
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 UNLIMITED = -1
+RESOURCES = ("as", "core", "cpu", "data", "fsize", "memlock", "nofile", "nproc", "rtprio", "stack")
+
+_CAP_SYS_RESOURCE = 1 << 24
+
+
+def is_allowed(name: str, value: int) -> bool:
+    """Whether this process can give its children that limit."""
+    hard = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))[1]
+    if hard == resource.RLIM_INFINITY or 0 <= value <= hard:
+        return True
+    with suppress(OSError), open("/proc/self/status") as status:
+        return any(line.startswith("CapEff:") and int(line.split()[1], 16) & _CAP_SYS_RESOURCE for line in status)
+    return False
 
 
 class Limits(NamedTuple):

@@ -3,6 +3,7 @@
 from bringup.errors import BringupError
 from bringup.isolation.bare import BareMachine
 from bringup.isolation.protocol import Blueprint, Kind, Machine
+from bringup.isolation.sandbox.nursery import NURSERY
 from bringup.isolation.sandbox.probe import verdict
 from bringup.store.home import Home
 
@@ -16,6 +17,7 @@ def choose_kind(wanted: Kind | None, home: Home) -> tuple[Kind, str]:
         return wanted, ""
     elif verdict(home).obstacle and (now := verdict(home, afresh=True)).obstacle:
         raise BringupError(f"there can be no sandbox here, because {now.obstacle}", now.remedy)
+    NURSERY.warm_up()
     return "sandbox", ""
 
 

@@ -7,8 +7,10 @@ import time
 import zlib
 from contextlib import suppress
 
+from bringup.errors import BringupError
 from bringup.host.files import discard_tree
-from bringup.host.locks import try_lock
+from bringup.host.locks import Lock, try_lock
+from bringup.isolation.kept import Kept, read_note
 from bringup.isolation.protocol import Folders
 from bringup.store.home import Home
 
@@ -16,40 +18,70 @@ _STALE_TRASH_SECONDS = 3600
 
 
 class WorkFolder:
-    """A leg gets the same path in every run unless it overlaps itself, so that cached build trees stay valid."""
-
-    def __init__(self, home: Home, job: str, identity: str) -> None:
-        stem = f"{re.sub(r'[^A-Za-z0-9_]', '-', job)[:32]}-{zlib.crc32(os.fsencode(identity)):08x}"
-        paths = (os.path.join(home.folder("work"), f"{stem}-{copy}") for copy in itertools.count())
-        self.path, self._lock = next((path, lock) for path in paths if (lock := try_lock(f"{path}.lock")))
+    def __init__(self, home: Home, path: str, lock: Lock) -> None:
+        self.path = path
         self._home = home
-        discard_tree(self.path, home.folder("trash"))
-        os.mkdir(self.path)
+        self._lock = lock
+
+    @classmethod
+    def fresh(cls, home: Home, job: str, identity: str) -> "WorkFolder":
+        """A leg gets the same path in every run unless it overlaps itself, so that cached build trees stay valid."""
+        stem = f"{re.sub(r'[^A-Za-z0-9_]', '-', job)[:32]}-{zlib.crc32(os.fsencode(identity)):08x}"
+        work = next(filter(None, (cls._claim(home, f"{stem}-{copy}") for copy in itertools.count())))
+        os.mkdir(work.path)
+        return work
+
+    @classmethod
+    def reopened(cls, home: Home, kept: Kept) -> "WorkFolder":
+        if not (work := cls._claim(home, kept.origin)):
+            raise BringupError(
+                "this job's folder is in use, by a shell or by a run of the same job", "wait until that ends"
+            )
+        try:
+            os.rename(kept.folder(home), work.path)
+        except FileNotFoundError:
+            work.close()
+            raise BringupError("this job's files have just been removed") from None
+        return work
+
+    @classmethod
+    def _claim(cls, home: Home, name: str) -> "WorkFolder | None":
+        path = os.path.join(home.folder("work"), name)
+        if not (lock := try_lock(f"{path}.lock")):
+            return None
+        work = cls(home, path, lock)
+        work._vacate()  # of what a killed bringup left
+        return work
 
     def lay_out(self, repository: str, tool_cache: str) -> Folders:
         project = repository.rpartition("/")[2]
-        workspace, temp, actions = (
-            os.path.join(self.path, name) for name in (f"{project}/{project}", "_temp", "_actions")
-        )
+        workspace, temp, actions = (f"{self.path}/{name}" for name in (f"{project}/{project}", "_temp", "_actions"))
         for folder in workspace, temp, actions:
             os.makedirs(folder, exist_ok=True)
         return Folders(workspace, temp, tool_cache, actions)
 
     def close(self) -> None:
-        discard_tree(self.path, self._home.folder("trash"))
+        """Its files are removed, unless they have a note that keeps them."""
+        self._vacate()
         os.unlink(f"{self.path}.lock")
         self._lock.release()
+
+    def _vacate(self) -> None:
+        trash = self._home.folder("trash")
+        if kept := read_note(self.path):
+            discard_tree(kept.folder(self._home), trash)
+            os.rename(self.path, kept.folder(self._home))
+        else:
+            discard_tree(self.path, trash)
 
 
 def remove_abandoned(home: Home) -> None:
     """Remove the folders of jobs whose bringup was killed, and trash whose removal was cut short."""
-    work, trash = home.folder("work"), home.folder("trash")
+    trash = home.folder("trash")
     for entry in list(os.scandir(trash)):
         with suppress(FileNotFoundError):
             if entry.stat().st_ctime < time.time() - _STALE_TRASH_SECONDS:
                 discard_tree(entry.path, trash)
-    for path in {os.path.join(work, name.removesuffix(".lock")) for name in os.listdir(work)}:
-        if lock := try_lock(f"{path}.lock"):
-            discard_tree(path, trash)
-            os.unlink(f"{path}.lock")
-            lock.release()
+    for name in {name.removesuffix(".lock") for name in os.listdir(home.folder("work"))}:
+        if work := WorkFolder._claim(home, name):
+            work.close()

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bringup.host.stop import Stop
-from bringup.job.state import Block, Execution
-from bringup.job.steps import Work, admit, carry_out, settle
-from bringup.workflow.model import Result, Step
+from bringup.job.state import Execution
+from bringup.job.steps import Work, carry_out, settle
+from bringup.workflow.model import Result
 
 MAX_AT_ONCE = 10
 
@@ -19,8 +19,7 @@ class _Task(NamedTuple):
 
 
 class Background:
-    def __init__(self, block: Block) -> None:
-        self._block = block
+    def __init__(self) -> None:
         self._slots = threading.Semaphore(MAX_AT_ONCE)
         self._unsettled: dict[str, _Task] = {}
         self._conclusions: dict[str, Result | None] = {}
@@ -34,14 +33,14 @@ class Background:
         """A failed background step fails its job, even if the step that waited for it may fail."""
         return "failure" in self._conclusions.values()
 
-    def start(self, step: Step, work: Work) -> None:
-        execution = admit(step, self._block)
-
+    def start(self, execution: Execution, work: Work) -> None:
         def in_a_slot() -> None:
             with self._slots:
                 carry_out(execution, work)
 
-        task = self._unsettled[step.id] = _Task(execution, threading.Thread(target=in_a_slot), execution.limit)
+        task = self._unsettled[execution.step.id] = _Task(
+            execution, threading.Thread(target=in_a_slot), execution.limit
+        )
         task.thread.start()
 
     def wait(self, ids: Sequence[str] | None) -> Result | None:
@@ -58,3 +57,7 @@ class Background:
         if step in self._unsettled:
             self._unsettled[step].cancellation.request()
             self.wait([step])
+
+    def cancel_all(self) -> None:
+        for step in list(self._unsettled):
+            self.cancel(step)

@@ -13,13 +13,13 @@ _MAX_MESSAGE = 4096
 class StepLog:
     def __init__(self, step: int, masker: Masker, emit: Callable[[Event], None], *, debugging: bool) -> None:
         self.step = step
-        self._masker = masker
-        self._emit = emit
+        self.masker = masker
+        self.emit = emit
         self._debugging = debugging
         self._annotations: Counter[str] = Counter()
 
     def write(self, data: bytes, style: Style = Style.TEXT) -> None:
-        self._emit(Output(self.step, style, self._masker.hide(data)))
+        self.emit(Output(self.step, style, self.masker.hide(data)))
 
     def say(self, style: Style, text: str) -> None:
         self.write(encode(text) + b"\n", style)
@@ -51,10 +51,10 @@ class StepLog:
         self._annotations[annotation.level] += 1
         if self._annotations[annotation.level] <= MAX_ANNOTATIONS:
             message, title, file = (
-                text and self._masker.hide_text(text)[:_MAX_MESSAGE]
+                text and self.masker.hide_text(text)[:_MAX_MESSAGE]
                 for text in (annotation.message, annotation.title, annotation.file)
             )
-            self._emit(annotation._replace(step=self.step, message=message or "", title=title, file=file))
+            self.emit(annotation._replace(step=self.step, message=message or "", title=title, file=file))
 
     def mask(self, secret: str) -> None:
-        self._masker.add(secret)
+        self.masker.add(secret)

@@ -4,7 +4,7 @@ import binascii
 import json
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 MASK = b"***"
 
@@ -12,10 +12,16 @@ _XML_ESCAPES = str.maketrans({"<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&ap
 
 
 class Masker:
-    def __init__(self) -> None:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: frozenset[bytes] = frozenset()
         self._telltales: tuple[bytes, ...] = ()  # the forms that hold no other form; text without these is clean
         self._lock = threading.Lock()
+        for secret in secrets:
+            self.add(secret)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._forms
 
     def add(self, secret: str) -> None:
         """Each line is hidden by itself too, since logs are masked a line at a time."""
@@ -29,10 +35,10 @@ class Masker:
             self._forms |= forms
             self._telltales = tuple(telltales)
 
-    def hide(self, data: bytes) -> bytes:
+    def hide(self, data: bytes, *, same_length: bool = False) -> bytes:
         pieces, shown_from = [], 0
         for start, end in self._spans(data):
-            pieces += [data[shown_from:start], MASK]
+            pieces += [data[shown_from:start], b"*" * (end - start) if same_length else MASK]
             shown_from = end
         return b"".join([*pieces, data[shown_from:]]) if pieces else data
 

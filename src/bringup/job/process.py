@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from bringup.errors import BringupError
 from bringup.host.stop import POLL_SECONDS, Stop, Stopped
 from bringup.isolation.protocol import Process
+from bringup.job.checkpoint import Launch
 from bringup.job.commands import Commands
 from bringup.job.output import OutputStream
 from bringup.job.state import Execution
@@ -24,6 +25,7 @@ _LINGER_SECONDS = 5  # for the output of children that outlive the process
 def run_process(execution: Execution, command: Sequence[str], env: Mapping[str, str], cwd: str) -> None:
     """Raises BringupError unless it exits with 0, and Stopped if the step's Stop comes first."""
     execution.stop.check()
+    execution.launch = Launch(execution.name, command, env, cwd)
     process = _spawn(execution, command, env, cwd)
     pump = _Pump(execution, process)
     try:

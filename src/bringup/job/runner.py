@@ -1,61 +1,55 @@
 """Run a job from its first step to its last."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from bringup.actions.services import Services
 from bringup.errors import BringupError
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.values import ExactKeys
 from bringup.host.stop import Stop, Stopped
-from bringup.isolation.protocol import Blueprint
-from bringup.job.background import Background
+from bringup.job.checkpoint import Checkpoint, Progress
 from bringup.job.contexts import definition
-from bringup.job.log import StepLog
+from bringup.job.hooks import Hooks, run_hooks
 from bringup.job.provision import provision
-from bringup.job.spec import Control, JobSpec
-from bringup.job.state import Block, Execution, Grace, JobState
+from bringup.job.sequence import StepSequence, fetched
+from bringup.job.spec import JobSpec
+from bringup.job.state import Block, Grace, JobState
 from bringup.job.steps import minutes_to_seconds, run_step
-from bringup.job.uses import perform, steps_with_pre
-from bringup.store.events import Event, JobFinished
-from bringup.workflow.model import Cancel, Job, Result, Wait, Workflow
+from bringup.store.events import JobFinished
+from bringup.workflow.model import Job, Workflow
 from bringup.workflow.nodes import as_table
 from bringup.workflow.rendering import render
-from bringup.workflow.steps import final_wait
 
 DEFAULT_TIMEOUT_SECONDS = 360 * 60
 DEFAULT_CANCEL_SECONDS = 5 * 60
 MAX_OUTPUT_CHARACTERS = 2**20
 
 
-def run_job(
-    spec: JobSpec, blueprint: Blueprint, services: Services, control: Control, emit: Callable[[Event], None]
-) -> JobFinished:
+class Ending(NamedTuple):
+    finished: JobFinished
+    checkpoint: Checkpoint | None = None  # of a job that failed, timed out, or stopped for a person to look inside
+
+
+def run_job(spec: JobSpec, state: JobState, hooks: Hooks, resumed: Progress | None) -> Ending:
+    if run_hooks(state, spec, hooks, "Set up runner", hooks.before):
+        with state.cleanup:
+            ending = _run_on_its_machine(spec, state, resumed)
+            state.keep_files &= ending.checkpoint is not None
+    else:
+        failed = JobFinished("failure", {}, "a hook failed before it could start", fault="machine")
+        ending = Ending(failed if state.status == "failure" else JobFinished("cancelled", {}))
+    state.env, state.path = {}, []  # what the job has set must not steer a command on the host
+    state.abort = Grace(math.inf, state.cancellation)  # only force stops the machine's own clean-up
+    if not run_hooks(state, spec, hooks, "Complete runner", hooks.after) and ending.finished.result == "success":
+        return Ending(ending.finished._replace(result="failure", reason="a hook failed after it", fault="machine"))
+    return ending
+
+
+def set_up(spec: JobSpec, state: JobState) -> Block:
+    """Give the job its machine, its time limits and its variables."""
     workflow, job = definition(spec.frames[-1])
-    state = JobState(blueprint, services, emit, control.stop, spec.frames[-1].origin)
-    for secret in services.secrets.values():
-        state.masker.add(secret)
-    log = state.new_log()
-    with state.cleanup:
-        try:
-            provision(state, spec, job, log)
-            block = _set_up(state, spec, workflow, job)
-            for step in steps_with_pre(state, job.steps, (), log):
-                run_step(step, block, perform, "pre")
-            _run_steps(job, block)
-            while state.post_steps:
-                state.post_steps.popitem()[1]()
-            outputs, url = _outputs(job, block, log)
-        except Stopped:
-            outputs, url = {}, None
-        except (BringupError, OSError) as error:
-            log.error(str(error))
-            return JobFinished("failure", {}, state.masker.hide_text(str(error)))
-    timed_out = "it took longer than its timeout-minutes" if state.cancellation.timed_out else None
-    status = state.status
-    return JobFinished(status, outputs, control.reason or timed_out if status == "cancelled" else None, url)
-
-
-def _set_up(state: JobState, spec: JobSpec, workflow: Workflow, job: Job) -> Block:
+    provision(state, spec, job, state.log)
     for secret in state.contexts["secrets"].values():  # a caller may have built new ones
         state.masker.add(secret)
     scope = Scope(state.contexts)
@@ -63,47 +57,64 @@ def _set_up(state: JobState, spec: JobSpec, workflow: Workflow, job: Job) -> Blo
     grace = minutes_to_seconds(render(job.cancel_timeout_minutes, scope)) or DEFAULT_CANCEL_SECONDS
     state.cancellation = Stop(timeout, state.cancellation)
     state.abort = Grace(grace, state.cancellation)
-    state.env = {**render(workflow.env, scope, {}), **render(job.env, scope, {}), **spec.env}
+    state.env |= {**render(workflow.env, scope, {}), **render(job.env, scope, {}), **spec.env}
+    contexts = {**state.contexts, "steps": state.step_contexts[()]}
+    return Block(state, contexts, state.conclusions, run_defaults=_run_defaults(workflow, job, state))
+
+
+def _run_on_its_machine(spec: JobSpec, state: JobState, resumed: Progress | None) -> Ending:
+    job = definition(spec.frames[-1])[1]
+    outputs: dict[str, str] = {}
+    sequence = url = reason = None
+    try:
+        block = set_up(spec, state)
+        first = _resume(job, block, resumed) if resumed else _run_pre_steps(job, block)
+        sequence = StepSequence(job, block, spec.breaks)
+        sequence.run(first, resumed=resumed is not None)
+        while state.post_steps:
+            state.post_steps.popitem()[1]()
+        outputs, url = _outputs(job, block)
+    except Stopped:
+        pass
+    except (BringupError, OSError) as error:
+        state.log.error(str(error))
+        state.conclusions.append("failure")
+        reason = state.masker.hide_text(str(error))
+    if sequence and sequence.stopped_before:
+        reason = f"it stopped before '{sequence.stopped_before}'"
+    elif state.cancellation.timed_out:
+        reason = "it took longer than its timeout-minutes"
+    finished = JobFinished(state.status, outputs, reason, url, state.fault if state.status == "failure" else None)
+    is_worth_a_look = state.status == "failure" or (state.status == "cancelled" and reason)
+    return Ending(finished, sequence.checkpoint() if sequence and is_worth_a_look else None)
+
+
+def _run_pre_steps(job: Job, block: Block) -> int:
+    if steps := fetched(job.steps):
+        from bringup.job.uses import perform, steps_with_pre
+
+        for step in steps_with_pre(block.job, steps, (), block.job.log):
+            run_step(step, block, perform, "pre")
+    return 0
+
+
+def _resume(job: Job, block: Block, progress: Progress) -> int:
+    from bringup.job.resuming import resume
+
+    return resume(job, block, progress)
+
+
+def _run_defaults(workflow: Workflow, job: Job, state: JobState) -> Mapping[str, str]:
     scope = Scope({**state.contexts, "env": ExactKeys(state.env)})
-    run_defaults = render(workflow.run_defaults, scope, {}) | render(job.run_defaults, scope, {})
-    return Block(state, {**state.contexts, "steps": {}}, state.conclusions, run_defaults=run_defaults)
+    return {**render(workflow.run_defaults, scope, {}), **render(job.run_defaults, scope, {})}
 
 
-def _run_steps(job: Job, block: Block) -> None:
-    background = Background(block)
-
-    def work(execution: Execution) -> Result | None:
-        match execution.step.body:
-            case Wait(ids):
-                return background.wait(ids)
-            case Cancel(target):
-                background.cancel(target)
-                return None
-        outcome: Result | None = "failure"
-        try:
-            outcome = perform(execution)
-        finally:
-            if background.is_idle:
-                block.job.blueprint.settle_tools(outcome in (None, "success", "skipped"))
-        return outcome
-
-    for step in job.steps:
-        if step.background:
-            background.start(step, perform)
-        else:
-            run_step(step, block, work)
-    if not background.is_idle:
-        run_step(final_wait(job.at), block, work)
-    if background.failed:
-        block.conclusions.append("failure")
-
-
-def _outputs(job: Job, block: Block, log: StepLog) -> tuple[Mapping[str, str], str | None]:
+def _outputs(job: Job, block: Block) -> tuple[dict[str, str], str | None]:
     state = block.job
     scope = Scope({**block.contexts, "env": ExactKeys(state.env), "job": {**state.containers, "status": state.status}})
     outputs = {name: value for name, value in render(job.outputs, scope).items() if value}
     for name in [name for name, value in outputs.items() if state.masker.holds_secret(value)]:
-        log.warning(f"the output '{name}' is dropped, since it may hold a secret")
+        state.log.warning(f"the output '{name}' is dropped, since it may hold a secret")
         del outputs[name]
     if sum(map(len, outputs.values())) > MAX_OUTPUT_CHARACTERS:
         raise BringupError(f"{job.outputs.at}: the job's outputs are larger than 1 MiB", "pass them as an artifact")

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from bringup.errors import BringupError, did_you_mean
 from bringup.isolation.protocol import Machine
+from bringup.job.checkpoint import Launch
 from bringup.job.command_files import command_files
 from bringup.job.files import write_file
 from bringup.job.process import run_process
@@ -31,19 +32,24 @@ _serials = itertools.count(1)
 
 
 def run_script(execution: Execution, script: Script) -> None:
-    machine, defaults = execution.job.machine, execution.block.run_defaults
     with command_files(execution):
-        scope, env = execution.scope(), execution.process_env()
-        text = render(script.text, scope)
-        shell = render(script.shell, scope) or defaults.get("shell")
-        folder = render(script.working_directory, scope) or defaults.get("working-directory", ".")
-        program, arguments = _shell(shell) if shell else (which(machine, "bash", env) or "sh", ["-e", "{0}"])
-        extension = _EXTENSIONS.get(os.path.basename(program).lower(), "")
-        path = os.path.join(machine.folders.temp, f"step-{next(_serials)}{extension}")
-        write_file(machine, path, _POWERSHELL_FRAME.format(text) if extension == ".ps1" else text)
-        command = [program, *(word.replace("{0}", path) for word in arguments)]
-        execution.log.debug(f"{' '.join(command)}\n{text}")
-        run_process(execution, command, env, os.path.join(machine.folders.workspace, folder).removesuffix("/."))
+        _, command, env, cwd = prepare_script(execution, script)
+        run_process(execution, command, env, cwd)
+
+
+def prepare_script(execution: Execution, script: Script) -> Launch:
+    machine, defaults = execution.job.machine, execution.block.run_defaults
+    scope, env = execution.scope(), execution.process_env()
+    text = render(script.text, scope)
+    shell = render(script.shell, scope) or defaults.get("shell")
+    folder = render(script.working_directory, scope) or defaults.get("working-directory", ".")
+    program, arguments = _shell(shell) if shell else (which(machine, "bash", env) or "sh", ["-e", "{0}"])
+    extension = _EXTENSIONS.get(os.path.basename(program).lower(), "")
+    path = os.path.join(machine.folders.temp, f"step-{next(_serials)}{extension}")
+    write_file(machine, path, _POWERSHELL_FRAME.format(text) if extension == ".ps1" else text)
+    command = [program, *(word.replace("{0}", path) for word in arguments)]
+    execution.log.debug(f"{' '.join(command)}\n{text}")
+    return Launch(execution.name, command, env, os.path.join(machine.folders.workspace, folder).removesuffix("/."))
 
 
 def which(machine: Machine, program: str, env: Mapping[str, str]) -> str | None:

@@ -1,7 +1,7 @@
 """A job as a value, and the channel by which it is cancelled."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bringup.expressions.values import Value
@@ -17,6 +17,7 @@ class JobSpec(NamedTuple):
     github: Mapping[str, Value]
     variables: Mapping[str, str]
     env: Mapping[str, str]  # wins over the workflow's and the job's
+    breaks: Sequence[str]  # the steps to stop before
 
     def encode(self) -> str:
         return json.dumps({**self._asdict(), "frames": [frame._asdict() for frame in self.frames]})

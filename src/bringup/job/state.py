@@ -1,29 +1,28 @@
 """What the steps of a job share, at three levels: the job, a block of steps, and one execution of a step."""
 
-import itertools
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from bringup.actions.services import Services
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.values import ExactKeys, Value
+from bringup.host.memory import MemoryWatch
 from bringup.host.stop import Stop
 from bringup.isolation.protocol import Blueprint, Machine
+from bringup.job.checkpoint import Launch
 from bringup.job.contexts import default_variables
 from bringup.job.log import StepLog
-from bringup.job.masking import Masker
-from bringup.store.events import Event
 from bringup.workflow.model import Reference, Result, Step
 
 if TYPE_CHECKING:
     from bringup.actions.toolkit.server import ToolkitServer
     from bringup.job.matchers import Matcher
 
-Stage = Literal["pre", "main", "post"]
+Stage = Literal["pre", "main", "post", "recall"]  # a resumed job recalls a step only to register its post stage
 StepPath = tuple[str, ...]  # the ids of the composite steps around a step, then its own
 
 
@@ -48,7 +47,8 @@ class JobState:
         self,
         blueprint: Blueprint,
         services: Services,
-        emit: Callable[[Event], None],
+        log: StepLog,
+        step_numbers: Iterator[int],
         cancellation: Stop,
         origin: Sequence[str] | None,
     ) -> None:
@@ -56,31 +56,40 @@ class JobState:
         self.blueprint = blueprint
         self.machine: Machine  # once it is provisioned
         self.services = services
-        self.emit = emit
+        self.log = log  # the job's own
+        self.emit = log.emit
         self.cancellation = cancellation
         self.abort: Stop = cancellation  # ends even the steps that cancellation leaves running
         self.cleanup = ExitStack()
         self.keep_files = False  # settled before `cleanup` closes
-        self.masker = Masker()
+        self.masker = log.masker
+        self.memory = MemoryWatch(blueprint.limits.cgroup, blueprint.limits.memory_bytes)
         self.matchers: tuple[Matcher, ...] = ()
         self.contexts: Mapping[str, Value] = {}
         self.containers: Mapping[str, Value] = {}  # the `container` and `services` of the `job` context
         self.env: dict[str, str] = {}
+        self.exported: dict[str, str] = {}  # the part of `env` that steps have set
         self.path: list[str] = []  # the latest first
+        self.step_contexts: dict[StepPath, dict[str, Value]] = {(): {}}  # of the job, and of each composite step
+        self.failed_launch: Launch | None = None
+        self.fault: str | None = None
         self.conclusions: list[Result] = []
         self.fetching = threading.Lock()  # background steps may need the same thing at once
         self.action_folders: set[str] = set()
         self.action_states: dict[StepPath, dict[str, str]] = {}
-        self.post_steps: dict[StepPath, Callable[[], None]] = {}
+        self.post_steps: dict[StepPath, Callable[[], object]] = {}
         self.toolkit: ToolkitServer | None = None
-        self._step_numbers = itertools.count()
+        self._step_numbers = step_numbers
 
     @property
     def status(self) -> Result:
         return "cancelled" if self.cancellation.due else _status(self.conclusions)
 
+    def export(self, variables: Mapping[str, str]) -> None:
+        self.env |= variables
+        self.exported |= variables
+
     def new_log(self) -> StepLog:
-        """The first one, number 0, is the job's own."""
         debugging = "debug" in self.contexts.get("runner", ())
         return StepLog(next(self._step_numbers), self.masker, self.emit, debugging=debugging)
 
@@ -127,6 +136,7 @@ class Execution:
         self.own_env = dict(block.env)
         self.env = ExactKeys(self.job.env | self.own_env)
         self.effects = Effects()
+        self.launch: Launch | None = None
         self.limit = Stop()  # its timeout, and a `cancel` step's request
         self.stop = self.limit  # that, and the job's cancellation
         self.outcome: Result | None = None

@@ -18,10 +18,11 @@ from bringup.workflow.source import WorkflowError
 Work = Callable[[Execution], Result | None]
 
 
-def run_step(step: Step, block: Block, work: Work, stage: Stage = "main") -> None:
+def run_step(step: Step, block: Block, work: Work, stage: Stage = "main") -> Execution:
     execution = admit(step, block, stage)
     carry_out(execution, work)
     settle(execution)
+    return execution
 
 
 def admit(step: Step, block: Block, stage: Stage = "main") -> Execution:
@@ -46,9 +47,14 @@ def carry_out(execution: Execution, work: Work) -> None:
             execution.outcome = _within_limits(execution, work)
     execution.conclusion = outcome = execution.outcome or "failure"
     if outcome == "failure":
+        if shortage := job.memory.news():
+            log.error(shortage)
+            job.fault = "memory"
         with _failing_on_error(execution):
             if render(execution.step.continue_on_error, execution.scope()):
                 execution.conclusion = "success"
+    if execution.conclusion != "success":
+        job.failed_launch = job.failed_launch or execution.launch
     if within:
         within.effects.summary += execution.effects.summary
     else:
@@ -61,7 +67,7 @@ def carry_out(execution: Execution, work: Work) -> None:
 def settle(execution: Execution, *, counts: bool = True) -> None:
     """Let later steps see what this one did."""
     job, block, effects = execution.job, execution.block, execution.effects
-    job.env |= effects.env
+    job.export(effects.env)
     job.path = list(dict.fromkeys([*reversed(effects.path), *job.path]))
     if counts and execution.conclusion in ("failure", "cancelled"):
         block.conclusions.append(execution.conclusion)

@@ -13,7 +13,7 @@ from bringup.job.javascript import run_javascript
 from bringup.job.log import StepLog
 from bringup.job.scripts import run_script
 from bringup.job.state import Block, Execution, JobState
-from bringup.job.steps import run_step
+from bringup.job.steps import admit, run_step
 from bringup.workflow.action import Action, Composite, Docker
 from bringup.workflow.model import Condition, Reference, Result, Script, Step, Use
 from bringup.workflow.rendering import render
@@ -63,6 +63,14 @@ def steps_with_pre(job: JobState, steps: Sequence[Step], around: tuple[Reference
     return found
 
 
+def recall(steps: Sequence[Step], block: Block) -> None:
+    """Fill in the post stages that the job, before it was resumed, had registered in these steps."""
+    for step in steps:
+        path = (*block.path, step.id)
+        if isinstance(step.body, Use) and any(wanted[: len(path)] == path for wanted in block.job.post_steps):
+            perform(admit(step, block, "recall"))
+
+
 def _run_action(execution: Execution, use: Use, loaded: Loaded) -> Result | None:
     runs, reference = loaded.action.runs, loaded.reference
     if isinstance(runs, Composite):
@@ -71,6 +79,8 @@ def _run_action(execution: Execution, use: Use, loaded: Loaded) -> Result | None
         execution.log.warning(f"the pre step of {reference.text} does not run, since the action is a local one")
     if runs.post:
         _register_post(execution, loaded.action.post_if)
+    if execution.stage == "recall":
+        return None
     if isinstance(runs, Docker):
         from bringup.job.docker import run_docker
 
@@ -85,13 +95,21 @@ def _run_composite(execution: Execution, loaded: Loaded, runs: Composite, inputs
     github = {**execution.github, "action_path": loaded.folder}
     block = Block(
         job=job,
-        contexts={**outer.contexts, "github": github, "inputs": inputs, "steps": {}},
+        contexts={
+            **outer.contexts,
+            "github": github,
+            "inputs": inputs,
+            "steps": job.step_contexts.setdefault(execution.path, {}),
+        },
         conclusions=[],
         env=execution.own_env,
         path=execution.path,
         actions=(*outer.actions, loaded.reference),
         within=execution,
     )
+    if execution.stage == "recall":
+        recall(runs.steps, block)
+        return "success"
     steps = steps_with_pre(job, runs.steps, block.actions, execution.log) if execution.stage == "pre" else runs.steps
     for step in steps:
         if execution.limit.due:
@@ -113,6 +131,8 @@ def _run_builtin(execution: Execution, use: Use, builtin: Builtin) -> None:
         )
     if builtin.post:
         _register_post(execution, read_condition(None, use.action.at, implied=builtin.post_if.removesuffix("()")))
+    if execution.stage == "recall":
+        return
     version = re.fullmatch(r"v?([0-9]{1,3})(\.[\w.-]*)?", use.action.ref)
     work = builtin.post if builtin.post and execution.stage == "post" else builtin.main
     work(
@@ -136,7 +156,7 @@ def _register_post(execution: Execution, condition: Condition) -> None:
     if execution.stage != "post":
         block = execution.block._replace(conclusions=execution.job.conclusions, within=None)
         step = execution.step._replace(condition=condition, background=False)
-        execution.job.post_steps.setdefault(execution.path, partial(run_step, step, block, perform, "post"))
+        execution.job.post_steps[execution.path] = partial(run_step, step, block, perform, "post")
 
 
 def _inputs(execution: Execution, use: Use, action: Action) -> dict[str, str]:

@@ -27,7 +27,8 @@ class Artifact(NamedTuple):
 class ArtifactStore:
     """Artifacts as one run sees them. None is kept for longer than `retention_days`."""
 
-    def __init__(self, database: Database, *, run: int, retention_days: float) -> None:
+    def __init__(self, database: Database, *, run: int, retention_days: float, job: str = "") -> None:
+        self._job = job
         self._database = database
         self._blobs = Blobs(database, "artifacts")
         self._run = run
@@ -72,9 +73,9 @@ class ArtifactStore:
             older = rows.execute("SELECT blob FROM artifacts WHERE run = ? AND name = ?", (self._run, name)).fetchall()
             values = (self._run, name, zipped, digest.hexdigest(), size, now := time.time(), now + days * DAY_SECONDS)
             added = rows.execute(
-                "REPLACE INTO artifacts (run, name, zipped, digest, size, created, expires, blob)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (*values, blob),
+                "REPLACE INTO artifacts (run, name, zipped, digest, size, created, expires, blob, job)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*values, blob, self._job),
             )
         for (blob,) in older:
             self._blobs.discard(blob)
@@ -85,6 +86,11 @@ class ArtifactStore:
 
     def delete(self, artifact: Artifact) -> None:
         self._blobs.remove([artifact.id])
+
+    def forget_own(self, since: float) -> None:
+        """Delete what this job has uploaded since then, so that it can upload it again."""
+        own = _select(self._database, "run = ? AND job = ? AND created >= ?", self._run, self._job, since)
+        self._blobs.remove([artifact.id for artifact in own])
 
     def _check_holder(self, name: str, expected: Artifact | None) -> None:
         if self.named(name) not in (None, expected):

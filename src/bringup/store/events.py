@@ -18,6 +18,18 @@ class JobQueued(NamedTuple):
 
 class JobStarted(NamedTuple):
     machine: str
+    isolation: str
+    devices: Sequence[Mapping[str, Any]]  # each with its id, kind, model, driver and firmware
+
+
+class JobRetried(NamedTuple):
+    """Its steps so far are void, since a device was to blame for their failure."""
+
+
+class JobCarried(NamedTuple):
+    """It succeeded in an earlier attempt, whose events follow."""
+
+    log: str
 
 
 class StepStarted(NamedTuple):
@@ -53,6 +65,8 @@ class JobFinished(NamedTuple):
     outputs: Mapping[str, str]
     reason: str | None = None
     url: str | None = None  # of its environment
+    fault: str | None = None  # "device", "memory" or "machine", if a failure was not the code's
+    kept: bool = False  # whether its files were, for a shell
 
 
 class Style(IntEnum):
@@ -74,5 +88,7 @@ class Output(NamedTuple):
     data: bytes
 
 
-Recorded: TypeAlias = JobQueued | JobStarted | StepStarted | Annotation | StepFinished | JobFinished
+Recorded: TypeAlias = (
+    JobQueued | JobStarted | JobRetried | JobCarried | StepStarted | Annotation | StepFinished | JobFinished
+)
 Event: TypeAlias = Recorded | Output

@@ -20,16 +20,12 @@ def logs_folder(home: Home, run: int) -> str:
     return os.path.join(home.path, "logs", str(run))
 
 
-def _log_path(home: Home, run: int, job: int) -> str:
-    return os.path.join(logs_folder(home, run), f"{job}.log.zst")
-
-
 class LogWriter:
     """A log that cannot be written ends there and sets `failure`: a full disk is no reason to stop a build."""
 
-    def __init__(self, home: Home, run: int, job: int) -> None:
+    def __init__(self, home: Home, run: int, name: str) -> None:
         self.failure: OSError | None = None
-        self._path = _log_path(home, run, job)
+        self._path = os.path.join(logs_folder(home, run), name)
         self._lock = threading.Lock()
         self._compressor: zstandard.ZstdCompressionObj | None = None
         self._unflushed = False
@@ -67,8 +63,8 @@ class LogWriter:
 class LogReader:
     """Each `read` goes on from where the last one ended."""
 
-    def __init__(self, home: Home, run: int, job: int) -> None:
-        self._path = _log_path(home, run, job)
+    def __init__(self, home: Home, run: int, name: str) -> None:
+        self._path = os.path.join(logs_folder(home, run), name)
         self._offset = 0
         self._decompressor = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
         self._pending = bytearray()

@@ -4,7 +4,17 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from bringup.store.events import Annotation, JobFinished, JobQueued, JobStarted, Recorded, StepFinished, StepStarted
+from bringup.store.events import (
+    Annotation,
+    JobCarried,
+    JobFinished,
+    JobQueued,
+    JobRetried,
+    JobStarted,
+    Recorded,
+    StepFinished,
+    StepStarted,
+)
 from bringup.workflow.model import Result
 
 
@@ -15,8 +25,10 @@ class StepRecord(NamedTuple):
 
 
 class JobRecord:
-    def __init__(self, number: int, key: str, queued: JobQueued) -> None:
-        self.number = number  # from 1, in the order of queueing
+    def __init__(self, key: str, queued: JobQueued, log: str) -> None:
+        self.log = log  # the name of its file among the run's logs
+        self.history: list[tuple[Recorded, float]] = []
+        self.void_steps: dict[int, StepRecord] = {}
         self.key = key
         self.leg = queued
         self.start: JobStarted | None = None
@@ -30,8 +42,17 @@ class JobRecord:
     def result(self) -> Result | None:
         return self.end.result if self.end else None
 
+    def goes_by(self, name: str | None) -> bool:
+        return name in (None, self.leg.job, self.leg.name, self.key)
+
     def apply(self, event: Recorded, time: float) -> None:
+        self.history.append((event, time))
         match event:
+            case JobCarried(log):
+                self.log = log
+            case JobRetried():
+                self.void_steps, self.steps = self.steps, {}
+                self.annotations = [annotation for annotation in self.annotations if not annotation.step]
             case JobStarted():
                 self.start, self.started = event, time
             case StepStarted(step, name):
@@ -54,6 +75,10 @@ class JobRecord:
             "matrix": finite(self.leg.matrix or {}),
             "result": self.result,
             "reason": self.end and self.end.reason,
+            "fault": self.end and self.end.fault,
+            "machine": self.start and self.start.machine,
+            "isolation": self.start and self.start.isolation,
+            "devices": self.start.devices if self.start else [],
             "may_fail": self.leg.may_fail,
             "outputs": self.end.outputs if self.end else {},
             "seconds": _seconds(self.started, self.finished),
@@ -83,7 +108,11 @@ class Heading(NamedTuple):
 
 
 class RunRecord:
-    def __init__(self, run_id: int, number: int, heading: Heading, created: float) -> None:
+    def __init__(
+        self, run_id: int, number: int, attempt: int, heading: Heading, created: float, resumed: bool = False
+    ) -> None:
+        self.attempt = attempt
+        self.resumed = resumed
         self.id = run_id
         self.number = number
         self.heading = heading
@@ -95,7 +124,7 @@ class RunRecord:
 
     def apply(self, key: str, event: Recorded, time: float) -> None:
         if isinstance(event, JobQueued):
-            self.jobs[key] = JobRecord(len(self.jobs) + 1, key, event)
+            self.jobs[key] = JobRecord(key, event, f"{self.attempt}-{len(self.jobs) + 1}.log.zst")
         else:
             self.jobs[key].apply(event, time)
 
@@ -105,6 +134,8 @@ class RunRecord:
             "status": "completed" if self.result else "in_progress",
             "result": self.result,
             "reason": self.reason,
+            "attempt": self.attempt,
+            "resumed": self.resumed,
             **self.heading._asdict(),
             "created": round(self.created, 3),
             "seconds": _seconds(self.created, self.finished),

@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from sqlite3 import Connection
 from typing import Any, NamedTuple, get_args
 
 from bringup.errors import BringupError
@@ -14,10 +15,15 @@ from bringup.store.records import Heading, RunRecord
 ABANDONED = "bringup ended before the run did"
 
 _KINDS = {kind.__name__: kind for kind in get_args(Recorded)}
+_ATTEMPTS = "SELECT * FROM runs JOIN attempts ON run = id"
+_IS_LATEST = "attempt = (SELECT max(attempt) FROM attempts WHERE run = id)"
+
+Naming = Callable[[RunRecord], str]  # a run's name may depend on its id, number and attempt
 
 
 class Entry(NamedTuple):
     run: int
+    attempt: int
     sequence: int
     job: str
     time: float
@@ -28,82 +34,113 @@ class RunStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def create(self, heading: Heading, owner: Owner, name: Callable[[RunRecord], str]) -> RunRecord:
-        """`name` gives the run's name, which may depend on its id and number."""
+    def create(self, heading: Heading, recipe: Mapping[str, Any], owner: Owner, name: Naming) -> RunRecord:
+        repository, workflow, _, event, ref, _ = map(_storable, heading)
         with self._database.transaction() as connection:
-            workflow = heading.repository, heading.workflow
             connection.execute(
                 "INSERT INTO run_numbers VALUES (?, ?, 1)"
                 " ON CONFLICT (repository, workflow) DO UPDATE SET latest = latest + 1",
-                workflow,
+                (repository, workflow),
             )
-            (number,) = connection.execute(
-                "SELECT latest FROM run_numbers WHERE repository = ? AND workflow = ?", workflow
-            ).fetchone()
-            created = time.time()
-            inserted = connection.execute(
-                "INSERT INTO runs (repository, workflow, name, event, ref, sha, number, owner, created)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*map(_storable, heading), number, owner.name, created),
-            )
-            run = RunRecord(inserted.lastrowid or 0, number, heading, created)
-            run.heading = heading._replace(name=name(run))
-            connection.execute("UPDATE runs SET name = ? WHERE id = ?", (_storable(run.heading.name), run.id))
-        return run
+            sql = "SELECT latest FROM run_numbers WHERE repository = ? AND workflow = ?"
+            (number,) = connection.execute(sql, (repository, workflow)).fetchone()
+            values = repository, workflow, number, event, ref, json.dumps(recipe)
+            run_id = connection.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0
+            return _add_attempt(connection, RunRecord(run_id, number, 1, heading, time.time()), owner, name)
+
+    def attempt_again(self, previous: RunRecord, sha: str, owner: Owner, name: Naming, *, resumed: bool) -> RunRecord:
+        heading = previous.heading._replace(sha=sha)
+        run = RunRecord(previous.id, previous.number, previous.attempt + 1, heading, time.time(), resumed)
+        with self._database.transaction() as connection:
+            if connection.execute(
+                "SELECT 1 FROM attempts WHERE run = ? AND attempt = ?", (run.id, run.attempt)
+            ).fetchone():
+                raise BringupError(f"run {run.id} has just been started again elsewhere")
+            return _add_attempt(connection, run, owner, name)
 
     def save(self, entries: Sequence[Entry], concluded: Sequence[RunRecord]) -> None:
         """All in one commit, since a commit waits for the disk."""
         with self._database.transaction() as connection:
             connection.executemany(
-                "INSERT INTO events VALUES (?, 1, ?, ?, ?, ?, ?)",
+                "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [(*entry[:-1], type(entry.event).__name__, json.dumps(entry.event._asdict())) for entry in entries],
             )
             connection.executemany(
-                "UPDATE runs SET result = ?, reason = ?, finished = ? WHERE id = ?",
-                [(run.result, run.reason and _storable(run.reason), run.finished, run.id) for run in concluded],
+                "UPDATE attempts SET result = ?, reason = ?, finished = ? WHERE run = ? AND attempt = ?",
+                [
+                    (run.result, run.reason and _storable(run.reason), run.finished, run.id, run.attempt)
+                    for run in concluded
+                ],
             )
 
-    def latest(self, limit: int, repository: str | None = None) -> list[RunRecord]:
+    def latest(self, limit: int) -> list[RunRecord]:
         """Without their jobs, the newest first."""
         self.close_abandoned()
-        sql = "SELECT * FROM runs WHERE repository = coalesce(?, repository) ORDER BY id DESC LIMIT ?"
-        return [_record(row) for row in self._database.query(sql, repository, limit)]
+        return list(
+            map(_record, self._database.query(f"{_ATTEMPTS} WHERE {_IS_LATEST} ORDER BY id DESC LIMIT ?", limit))
+        )
 
-    def load(self, run_id: int) -> RunRecord:
+    def load(self, run_id: int, attempt: int | None = None) -> RunRecord:
+        """Its latest attempt, unless one is named."""
         self.close_abandoned()
-        rows = self._database.query("SELECT * FROM runs WHERE id = ?", run_id)
+        rows = self._database.query(f"{_ATTEMPTS} WHERE id = ? ORDER BY attempt", run_id)
         if not rows:
             raise BringupError(f"there is no run {run_id}", "'bringup runs' lists them")
-        run = _record(rows[0])
-        for row in self._database.query("SELECT * FROM events WHERE run = ? ORDER BY attempt, sequence", run_id):
+        if attempt is not None and not 1 <= attempt <= len(rows):
+            raise BringupError(f"run {run_id} has no attempt {attempt}", f"its latest is {len(rows)}")
+        run = _record(rows[(attempt or 0) - 1])
+        sql = "SELECT * FROM events WHERE run = ? AND attempt = ? ORDER BY sequence"
+        for row in self._database.query(sql, run_id, run.attempt):
             run.apply(row["job"], _KINDS[row["kind"]](**json.loads(row["data"])), row["time"])
         for job in run.jobs.values():
             if run.finished and not job.end:
                 job.apply(JobFinished("cancelled", {}, run.reason), run.finished)
         return run
 
+    def recipe(self, run_id: int) -> dict[str, Any]:
+        return dict(json.loads(self._database.query("SELECT recipe FROM runs WHERE id = ?", run_id)[0][0]))
+
+    def request_cancel(self, run: RunRecord, *, force: bool) -> None:
+        sql = "UPDATE attempts SET cancel = max(cancel, ?) WHERE run = ? AND attempt = ?"
+        self._database.query(sql, 1 + force, run.id, run.attempt)
+
+    def cancel_requests(self, owner: Owner) -> dict[int, bool]:
+        """Whether by force, for each of the owner's runs that someone has asked to cancel."""
+        sql = "SELECT run, cancel FROM attempts WHERE owner = ? AND result IS NULL AND cancel"
+        return {run: cancel > 1 for run, cancel in self._database.query(sql, owner.name)}
+
     def finished_before(self, moment: float) -> list[int]:
         self.close_abandoned()
-        return [run for (run,) in self._database.query("SELECT id FROM runs WHERE finished < ? ORDER BY id", moment)]
+        return [row["id"] for row in self._database.query(f"{_ATTEMPTS} WHERE {_IS_LATEST} AND finished < ?", moment)]
 
     def delete(self, run_id: int) -> None:
         self._database.query("DELETE FROM runs WHERE id = ?", run_id)
 
     def close_abandoned(self) -> None:
         """Conclude the runs of processes that were killed."""
-        for (owner,) in self._database.query("SELECT DISTINCT owner FROM runs WHERE result IS NULL"):
+        for (owner,) in self._database.query("SELECT DISTINCT owner FROM attempts WHERE result IS NULL"):
             if not is_alive(self._database.home, owner):
                 self._database.query(
-                    "UPDATE runs SET result = 'cancelled', reason = ?,"
-                    " finished = coalesce((SELECT max(time) FROM events WHERE run = runs.id), created)"
+                    "UPDATE attempts SET result = 'cancelled', reason = ?,"
+                    " finished = max(created, (SELECT coalesce(max(time), 0) FROM events WHERE run = attempts.run))"
                     " WHERE owner = ? AND result IS NULL",
                     ABANDONED,
                     owner,
                 )
 
 
+def _add_attempt(connection: Connection, run: RunRecord, owner: Owner, name: Naming) -> RunRecord:
+    run.heading = run.heading._replace(name=name(run))
+    connection.execute(
+        "INSERT INTO attempts (run, attempt, name, sha, resumed, owner, created) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (run.id, run.attempt, _storable(run.heading.name), run.heading.sha, run.resumed, owner.name, run.created),
+    )
+    return run
+
+
 def _record(row: Any) -> RunRecord:
-    run = RunRecord(row["id"], row["number"], Heading(*(row[field] for field in Heading._fields)), row["created"])
+    heading = Heading(*(row[field] for field in Heading._fields))
+    run = RunRecord(row["id"], row["number"], row["attempt"], heading, row["created"], bool(row["resumed"]))
     run.result, run.reason, run.finished = row["result"], row["reason"], row["finished"]
     return run
 

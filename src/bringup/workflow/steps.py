@@ -40,11 +40,10 @@ def read_steps(node: Node | None, problems: Problems) -> tuple[Step, ...]:
     return tuple(step for table in _tables(node) for step in builder.steps_of(table))
 
 
-def final_wait(near: Position) -> Step:
-    """The step that GitHub adds to a job which leaves background steps running."""
-    return Step(
-        Table(near, ()), "__wait_all", None, read_condition(None, near, "always"), None, None, None, False, Wait(None)
-    )
+def added_step(body: Script | Wait, near: Position) -> Step:
+    """One that is in no file, such as the wait for background steps at a job's end. It runs whatever has happened."""
+    always = read_condition(None, near, "always")
+    return Step(Table(near, ()), "__added", None, always, None, None, None, False, body)
 
 
 def _tables(node: Node | None) -> list[Table]:

@@ -143,7 +143,8 @@ class _Connection(BaseHTTPRequestHandler):
         for name, value in response.headers.items():
             self.send_header(name, value)
         self.send_header("Content-Length", str(response.length))
-        if request.has_unread_body:
+        # Some clients never read an empty answer, and then cannot exit while its connection is open.
+        if request.has_unread_body or response.status == HTTPStatus.NO_CONTENT:
             self.send_header("Connection", "close")
         self.end_headers()
         if self.command != "HEAD":

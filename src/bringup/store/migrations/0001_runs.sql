@@ -5,18 +5,10 @@ CREATE TABLE runs (
     repository TEXT NOT NULL,       -- owner/name
     workflow TEXT NOT NULL,         -- its path in the repository
     number INTEGER NOT NULL,        -- counts the runs of that workflow
-    attempt INTEGER NOT NULL DEFAULT 1,
-    name TEXT NOT NULL,
     event TEXT NOT NULL,
     ref TEXT NOT NULL,
-    sha TEXT NOT NULL,
-    owner TEXT NOT NULL,            -- the process that drives the run
-    result TEXT,
-    reason TEXT,
-    created REAL NOT NULL,
-    finished REAL
+    recipe TEXT NOT NULL            -- a JSON object: all that a rerun needs, but for secrets
 );
-CREATE INDEX unfinished_runs ON runs (owner) WHERE result IS NULL;
 
 CREATE TABLE run_numbers (
     repository TEXT NOT NULL,
@@ -25,7 +17,24 @@ CREATE TABLE run_numbers (
     PRIMARY KEY (repository, workflow)
 ) WITHOUT ROWID;
 
--- Everything that happened in a run, in order. Its jobs and steps are read from these.
+-- A run has one attempt, and another for each rerun or resume.
+CREATE TABLE attempts (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    attempt INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    sha TEXT NOT NULL,
+    resumed INTEGER NOT NULL,
+    owner TEXT NOT NULL,            -- the process that drives it
+    cancel INTEGER NOT NULL DEFAULT 0,  -- 1 once that is asked for, and 2 by force
+    result TEXT,
+    reason TEXT,
+    created REAL NOT NULL,
+    finished REAL,
+    PRIMARY KEY (run, attempt)
+) WITHOUT ROWID;
+CREATE INDEX unfinished_attempts ON attempts (owner) WHERE result IS NULL;
+
+-- Everything that happened in an attempt, in order. Its jobs and steps are read from these.
 CREATE TABLE events (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     attempt INTEGER NOT NULL,

@@ -17,6 +17,7 @@ CREATE TABLE caches (
 CREATE TABLE artifacts (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    job TEXT NOT NULL,              -- the key of the leg that uploaded it
     name TEXT NOT NULL,
     zipped INTEGER NOT NULL,        -- else it is one file, as it was
     digest TEXT NOT NULL,           -- SHA-256, in hexadecimal

@@ -12,6 +12,8 @@ from bringup.actions.builtin.checkout.workspace import Workspace
 from bringup.actions.invocation import Builtin, Invocation
 from bringup.forge.remote import Remote
 
+OWN_CHECKOUT = "own checkout"  # in the step's state: where the user's own files went, for a resume to update
+
 
 def check_out(step: Invocation) -> None:
     settings = read_settings(step)
@@ -32,6 +34,8 @@ def check_out(step: Invocation) -> None:
         if not persist:
             take_back(step)
 
+    if settings.is_own and target.snapshot.head in (step.github["sha"], ""):
+        step.state.update({OWN_CHECKOUT: settings.path, "time": str(step.services.sources.since)})
     commit = target.snapshot.head
     step.log.info(f"Checked out {' at '.join(filter(None, (target.ref, commit or 'no commit')))}")
     if step.major is None or step.major >= 4:

@@ -1,0 +1,127 @@
+"""Make runs and watch them to their end: what `run`, `rerun` and `resume` share."""
+
+import argparse
+import gc
+import signal
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, NamedTuple, TextIO
+
+from bringup.cli.main import INTERRUPTED
+from bringup.cli.plain_view import PlainView
+from bringup.cli.report import print_report
+from bringup.cli.selection import Project
+from bringup.cli.text import is_terminal, print_json
+from bringup.engine.engine import Engine
+from bringup.engine.executor import LocalExecutor
+from bringup.engine.housekeeping import tidy_up
+from bringup.engine.journal import Journal
+from bringup.engine.precedent import Precedent
+from bringup.engine.requests import Request
+from bringup.engine.services import Resources
+from bringup.engine.site import Site
+from bringup.errors import BringupError, one_of
+from bringup.isolation.protocol import Kind
+from bringup.job.breaks import names_of
+from bringup.schedule.board import worst
+from bringup.store.database import Database
+from bringup.store.records import RunRecord
+from bringup.workflow.model import Use
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Order(NamedTuple):
+    request: Request
+    recipe: Any = None
+    precedent: Precedent | None = None
+
+
+def add_driving_flags(group: "argparse._ActionsContainer") -> None:
+    group.add_argument("--jobs", metavar="N", type=_positive, help="how many jobs run at once (default: one a core)")
+    text = "stop before this step, by its id or name, and keep the job for a shell"
+    group.add_argument("--break", dest="breaks", metavar="STEP", action="append", default=[], help=text)
+    group.add_argument("--offline", action="store_true", help="use only the actions and repositories fetched before")
+    group.add_argument("--plain", action="store_true", help="print every line, on a terminal too")
+    group.add_argument("--json", action="store_true", help="print the result as JSON, and all else on stderr")
+
+
+def stream_for(arguments: argparse.Namespace) -> TextIO:
+    return sys.stderr if arguments.json else sys.stdout
+
+
+def drive(
+    orders: Sequence[Order], project: Project, kind: Kind, secrets: Mapping[str, str], arguments: argparse.Namespace
+) -> int:
+    """Returns the exit code."""
+    _check_breaks([order.request for order in orders], arguments.breaks)
+    if any(_uses_actions(order.request) for order in orders):
+        project.sources().prepare()  # so that edits made from now on do not reach the run
+    stream, database = stream_for(arguments), Database(project.home)
+    if is_live := is_terminal(stream) and not arguments.plain:
+        from bringup.cli.live_view import LiveView
+    view = LiveView(stream) if is_live else PlainView(stream)
+    journal = Journal(database, view)
+    executor = LocalExecutor(Site(project.home, project.config, kind, secrets), arguments.jobs)
+    with closing(Engine(Resources(database, project.config, project.sources, secrets), executor, journal)) as engine:
+        runs = [engine.add(request._replace(breaks=arguments.breaks), *rest) for request, *rest in orders]
+        gc.freeze()
+        gc.enable()
+        with _cancelling_on_signals(engine) as received, view.showing(runs, journal.lock, engine.cancel):
+            engine.drive()
+    if any(job.end and job.end.kept for run in runs for job in run.jobs.values()):
+        tidy_up(project.home, project.config)
+    for run in runs:
+        print_report(run, project.home, stream, with_last_lines=is_live)
+    code = conclude(runs, as_json=arguments.json)
+    return INTERRUPTED if received else code
+
+
+def conclude(runs: Sequence[RunRecord], *, as_json: bool) -> int:
+    """Each workflow is a run of its own. In JSON they go together by the first one's id, and `runs` has every id."""
+    result = worst(run.result for run in runs)
+    if as_json:
+        each = [run.as_json() for run in runs]
+        first = each[0] if each else {"id": None, "status": "completed"}
+        merged = {**first, "result": result, "jobs": [job for run in each for job in run["jobs"]]}
+        print_json(merged if len(each) == 1 else {**merged, "runs": [run["id"] for run in each]})
+    return int(result in ("failure", "cancelled"))
+
+
+@contextmanager
+def _cancelling_on_signals(engine: Engine) -> Iterator[list[int]]:
+    received: list[int] = []
+
+    def cancel(number: int, _: object) -> None:
+        # A closing terminal and `timeout` send their signals twice; only a person means the second one.
+        engine.cancel("it was interrupted", force=number == signal.SIGINT and bool(received))
+        received.append(number)
+
+    wanted = [number for number in _SIGNALS if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, cancel) for number in wanted}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _check_breaks(requests: Sequence[Request], breaks: Sequence[str]) -> None:
+    for wanted in breaks:
+        known = {
+            name for request in requests for job in request.jobs() for step in job.steps for name in names_of(step)
+        }
+        if wanted.lower() not in known and not any("${{" in name for name in known if not name.startswith("run ")):
+            shown = sorted(name for name in known if not name.startswith(("__", "run ")))
+            raise BringupError(f"there is no step '{wanted}' to stop before", one_of(wanted, shown))
+
+
+def _uses_actions(request: Request) -> bool:
+    return any(isinstance(step.body, Use) for job in request.jobs() for step in job.steps)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("write a whole number from 1 on")
+    return int(text)

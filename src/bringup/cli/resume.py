@@ -1,0 +1,27 @@
+"""Go on from the step where each job of a run failed or stopped, without repeating the steps before.
+
+The job has its files as it left them, with the edits that you have made to the sources and the workflow since.
+Jobs that succeeded are not run again, and those that waited run after it. The run is marked as resumed.
+"""
+
+import argparse
+
+from bringup.cli.again import attempt_again
+from bringup.cli.assignments import add_secret_flags
+from bringup.cli.driving import add_driving_flags
+from bringup.cli.stored import add_run_argument, find_run, nothing_kept, open_database
+from bringup.engine.precedent import Precedent
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    add_secret_flags(parser)
+    add_driving_flags(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    database = open_database()
+    precedent = Precedent(database.home, find_run(database, arguments.run), only_failed=True, resumes=True)
+    if precedent.run.result and not precedent.kept:
+        raise nothing_kept(precedent.run)
+    return attempt_again(database, precedent, arguments)

@@ -1,0 +1,80 @@
+"""Open a shell in a job that failed or stopped, with its files, its step's environment, and its devices leased again.
+
+examples:
+  bringup shell 12
+  bringup shell 12 --job 'build (Debug)' -- ninja -C build check
+"""
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+
+from bringup.cli.again import project_of, recall
+from bringup.cli.assignments import add_secret_flags
+from bringup.cli.log_lines import styled
+from bringup.cli.stored import add_run_argument, find_run, nothing_kept, open_database
+from bringup.cli.text import Painter
+from bringup.engine.berth import Assignment, Berth
+from bringup.engine.occasion import occasion_for
+from bringup.engine.redaction import restored
+from bringup.engine.services import LocalServices, Resources
+from bringup.engine.site import Site
+from bringup.errors import BringupError, one_of
+from bringup.isolation.choice import choose_kind
+from bringup.isolation.kept import Kept, list_kept
+from bringup.isolation.work_folder import remove_abandoned
+from bringup.job.spec import Control, JobSpec
+from bringup.store.events import Event, Output
+from bringup.store.records import RunRecord
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "bringup shell [ID] [--job NAME] [--secret K[=V]] [-- COMMAND...]"
+    parser.set_defaults(command=[])
+    add_run_argument(parser)
+    parser.add_argument(
+        "--job", metavar="NAME", help="which job, by its id, or which leg, by its name (default: the first)"
+    )
+    add_secret_flags(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    database = open_database()
+    run = find_run(database, arguments.run)
+    remove_abandoned(database.home)  # which brings back a job whose last shell was killed
+    kept = _chosen(run, list_kept(database.home, run.id), arguments.job)
+    recipe, secrets = recall(database, run, arguments)
+    project = project_of(run, recipe)
+    with closing(project.sources):
+        occasion = occasion_for(project.repository, run.heading.event, run.heading.ref, recipe.wishes.payload)
+        services = LocalServices(
+            Resources(database, project.config, project.sources, secrets), run.id, kept.key, occasion
+        )
+        site = Site(project.home, project.config, choose_kind(kept.contents["isolation"], project.home)[0], secrets)
+        spec = JobSpec.decode(json.dumps(restored(kept.contents["spec"], secrets)))
+        for number in signal.SIGTERM, signal.SIGHUP:
+            signal.signal(number, signal.default_int_handler)  # so that the job is put away in order
+        return Berth(site, Assignment(spec, kept.contents["labels"], services, Control(), _tell, kept=kept)).enter(
+            arguments.command
+        )
+
+
+def _chosen(run: RunRecord, kept: Sequence[Kept], wanted: str | None) -> Kept:
+    by_key = {job.key: job for job in kept}
+    jobs = [job for job in run.jobs.values() if job.key in by_key]
+    if not jobs:
+        raise nothing_kept(run)
+    if not (fitting := [job for job in jobs if job.goes_by(wanted)]):
+        raise BringupError(f"run {run.id} kept no job '{wanted}'", one_of(wanted or "", [job.leg.name for job in jobs]))
+    if len(fitting) > 1:
+        print(f"This is '{fitting[0].leg.name}'; --job picks one of the {len(fitting) - 1} others.", file=sys.stderr)
+    return by_key[fitting[0].key]
+
+
+def _tell(event: Event) -> None:
+    if isinstance(event, Output):
+        sys.stderr.buffer.write(styled(event, Painter(sys.stderr)))
+        sys.stderr.buffer.flush()

@@ -1,0 +1,27 @@
+"""Wait until a run ends, and exit as 'bringup run' would have."""
+
+import argparse
+import sys
+import time
+
+from bringup.cli.report import print_report
+from bringup.cli.stored import POLL_SECONDS, add_run_argument, find_run, open_database
+from bringup.cli.text import print_json
+from bringup.store.runs import RunStore
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    parser.add_argument("--json", action="store_true", help="print it as 'bringup run --json' does")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    database = open_database()
+    run = find_run(database, arguments.run)
+    while not run.result:
+        time.sleep(POLL_SECONDS)
+        run = RunStore(database).load(run.id)
+    print_report(run, database.home, sys.stderr if arguments.json else sys.stdout, with_last_lines=True)
+    if arguments.json:
+        print_json(run.as_json())
+    return int(run.result in ("failure", "cancelled"))

@@ -1,0 +1,43 @@
+"""All that is needed to make a run again, but for the values of its secrets."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from bringup.engine.redaction import redacted, restored
+from bringup.engine.requests import Request, Wishes
+from bringup.isolation.protocol import Kind
+from bringup.job.masking import Masker
+
+
+class Recipe(NamedTuple):
+    root: str
+    path: str  # of the workflow's file
+    wishes: Wishes
+    isolation: Kind
+    committed: bool
+    secrets: Sequence[str]
+
+    @classmethod
+    def of(
+        cls, request: Request, wishes: Wishes, isolation: Kind, committed: bool, secrets: Mapping[str, str]
+    ) -> "Recipe":
+        """The event is the one that was settled on, with the payload that was made up for it."""
+        occasion, shown = request.occasion, request.workflow.source.path
+        root = occasion.repository.root
+        jobs = list(request.workflow.jobs) if wishes.jobs else []
+        settled = wishes._replace(
+            event=occasion.event, ref=occasion.ref, payload=occasion.payload, jobs=jobs, filters=False
+        )
+        inputs = {
+            name: value for name, value in wishes.inputs.items() if name.lower() in map(str.lower, request.inputs)
+        }
+        path = shown if os.path.exists(os.path.join(root, shown)) else os.path.abspath(shown)
+        return cls(root, path, settled._replace(inputs=inputs), isolation, committed, list(secrets))
+
+    @classmethod
+    def from_stored(cls, fields: Mapping[str, Any], secrets: Mapping[str, str]) -> "Recipe":
+        return cls(**{**fields, "wishes": Wishes(**restored(fields["wishes"], secrets))})
+
+    def stored(self, secrets: Mapping[str, str]) -> dict[str, Any]:
+        return {**self._asdict(), "wishes": redacted(self.wishes._asdict(), secrets, Masker(secrets.values()))}

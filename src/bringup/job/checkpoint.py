@@ -1,0 +1,80 @@
+"""Where a job stopped: enough to open a shell there, or to go on from there."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from bringup.expressions.values import Value
+from bringup.workflow.model import Script, Step, Use
+from bringup.workflow.nodes import Scalar, Template
+
+if TYPE_CHECKING:
+    from bringup.job.state import JobState
+
+
+class Launch(NamedTuple):
+    """How a step's process is started."""
+
+    step: str
+    command: Sequence[str]  # empty for a step that is no single process
+    env: Mapping[str, str]
+    cwd: str
+
+
+class Progress(NamedTuple):
+    """A job's state between two steps. All of it is JSON; a step's path is its ids with "/" between them."""
+
+    done: Sequence[str]  # the marks of the steps before
+    following: str  # the mark of the step that is next
+    time: float
+    exported: Mapping[str, str]
+    path: Sequence[str]
+    step_contexts: Mapping[str, Value]
+    action_states: Mapping[str, Mapping[str, str]]
+    post_steps: Sequence[str]
+
+    def place_in(self, steps: Sequence[Step]) -> int:
+        """Where to go on in steps that may have been edited: after the last one done, so that a new step there runs."""
+        marks = list(map(mark, steps))
+        if not self.done:
+            return 0
+        same = [index for index, own in enumerate(marks) if own == self.done[-1]]
+        if len(same) >= (count := self.done.count(self.done[-1])):
+            return same[count - 1] + 1
+        return marks.index(self.following) if self.following in marks else min(len(self.done), len(steps))
+
+    def restore(self, state: "JobState") -> None:
+        state.export(self.exported)
+        state.path = list(self.path)
+        state.step_contexts[()].update(self.step_contexts[""])
+        state.step_contexts |= {tuple(path.split("/")): own for path, own in self.step_contexts.items() if path}
+        state.action_states |= {tuple(path.split("/")): dict(own) for path, own in self.action_states.items()}
+
+
+class Checkpoint(NamedTuple):
+    progress: Progress
+    launch: Launch | None  # with only the variables that differ from the machine's own
+
+
+def progress_of(state: "JobState", marks: Sequence[str], index: int) -> Progress:
+    return Progress(
+        done=marks[:index],
+        following=marks[index] if index < len(marks) else "",
+        time=time.time(),
+        exported=dict(state.exported),
+        path=state.path,
+        step_contexts={"/".join(path): dict(own) for path, own in state.step_contexts.items()},
+        action_states={"/".join(path): dict(own) for path, own in state.action_states.items()},
+        post_steps=["/".join(path) for path in state.post_steps],
+    )
+
+
+def mark(step: Step) -> str:
+    """What tells a step from the others, and is least likely to change when it is edited."""
+    if not step.id.startswith("__"):
+        return step.id
+    if isinstance(step.name, Scalar | Template):
+        return step.name.text
+    if isinstance(step.body, Script):
+        return step.body.text.text.strip().partition("\n")[0]
+    return step.body.action.text if isinstance(step.body, Use) else step.id

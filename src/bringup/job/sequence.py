@@ -1,0 +1,97 @@
+"""Go through a job's own steps, and keep track of where it could be resumed."""
+
+from collections.abc import Collection, Sequence
+
+from bringup.job.background import Background
+from bringup.job.breaks import is_tmate, launch_of, stops_before
+from bringup.job.checkpoint import Checkpoint, Launch, mark, progress_of
+from bringup.job.scripts import run_script
+from bringup.job.state import Block, Execution
+from bringup.job.steps import admit, carry_out, run_step, settle
+from bringup.workflow.model import Cancel, Job, Result, Script, Step, Wait
+from bringup.workflow.steps import added_step
+
+
+class StepSequence:
+    def __init__(self, job: Job, block: Block, breaks: Collection[str]) -> None:
+        self.stopped_before: str | None = None
+        self._job = job
+        self._block = block
+        self._state = block.job
+        self._breaks = breaks
+        self._background = Background()
+        self._marks = list(map(mark, job.steps))
+        self._progress = progress_of(self._state, self._marks, 0)
+        self._launch: Launch | None = None
+
+    def checkpoint(self) -> Checkpoint:
+        launch, inherited = self._state.failed_launch or self._launch, self._state.machine.environment
+        own_env = {
+            name: value for name, value in (launch.env if launch else {}).items() if inherited.get(name) != value
+        }
+        return Checkpoint(self._progress, launch and launch._replace(env=own_env))
+
+    def run(self, first: int, *, resumed: bool) -> None:
+        for index, step in list(enumerate(self._job.steps))[first:]:
+            self._note_progress(index)
+            execution = admit(step, self._block)
+            if not (resumed and index == first) and stops_before(execution, self._breaks):
+                return self._stop(execution)
+            if step.background:
+                self._background.start(execution, _perform)
+            else:
+                self._carry_out(execution)
+        if not self._background.is_idle:
+            run_step(added_step(Wait(None), self._job.at), self._block, self._work)
+        if self._background.failed:
+            self._block.conclusions.append("failure")
+        return self._note_progress(len(self._marks))
+
+    def _note_progress(self, index: int) -> None:
+        """Not while steps run in the background: a resumed job needs those started again."""
+        if self._state.status == "success" and self._background.is_idle:
+            self._progress = progress_of(self._state, self._marks, index)
+            self._state.failed_launch = None
+
+    def _carry_out(self, execution: Execution) -> None:
+        carry_out(execution, self._work)
+        settle(execution)
+        if execution.conclusion in ("failure", "cancelled") and not self._launch:
+            self._launch = Launch(execution.name, (), execution.process_env(), self._state.machine.folders.workspace)
+
+    def _stop(self, execution: Execution) -> None:
+        self.stopped_before = execution.name
+        self._launch = self._launch or launch_of(execution)
+        self._background.cancel_all()
+        if self._state.status == "success":
+            self._block.conclusions.append("cancelled")
+
+    def _work(self, execution: Execution) -> Result | None:
+        match execution.step.body:
+            case Wait(ids):
+                return self._background.wait(ids)
+            case Cancel(target):
+                self._background.cancel(target)
+                return None
+        outcome: Result | None = "failure"
+        try:
+            outcome = _perform(execution)
+        finally:
+            if self._background.is_idle:
+                self._state.blueprint.settle_tools(outcome in (None, "success", "skipped"))
+        return outcome
+
+
+def fetched(steps: Sequence[Step]) -> list[Step]:
+    """The steps whose actions a job needs. tmate's is not one: a stop takes its place."""
+    return [step for step in steps if not isinstance(step.body, Script | Wait | Cancel) and not is_tmate(step)]
+
+
+def _perform(execution: Execution) -> Result | None:
+    if isinstance(execution.step.body, Script):
+        run_script(execution, execution.step.body)
+    elif not is_tmate(execution.step):
+        from bringup.job.uses import perform  # which a job of plain scripts never imports
+
+        return perform(execution)
+    return None
