@@ -91,7 +91,7 @@ def take_back(step: Invocation) -> None:
 
 def remove_credentials(step: Invocation, git_path: str) -> None:
     """Remove from a repository's settings what any checkout lent to it."""
-    config = os.path.join(step.machine.reach(git_path), "config")
+    config = step.machine.reach(os.path.join(git_path, "config"))
     git = Git(os.sep, step.stop).using(GIT_DIR=os.devnull)
     keys = git.ask("config", "--file", config, "--name-only", "--get-regexp", _LENT)
     for key in set(filter(None, keys.split("\n"))):

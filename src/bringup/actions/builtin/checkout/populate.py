@@ -4,6 +4,7 @@ import os
 import shutil
 from contextlib import suppress
 
+from bringup.actions.builtin.checkout.confinement import confined
 from bringup.actions.builtin.checkout.credentials import remove_credentials
 from bringup.actions.builtin.checkout.download import Download, download, folders_of, local_name
 from bringup.actions.builtin.checkout.lfs import bring_lfs_objects
@@ -26,13 +27,20 @@ def populate(workspace: Workspace, settings: Settings, target: Target, remote: R
     if target.note:
         step.log.notice(target.note)
     fetched = download(step, settings, target)
-    if workspace.reuse(settings.url, clean=settings.clean):
+    if os.path.isfile(workspace.git_file("config")):
         remove_credentials(step, workspace.git_path)
-        _prune(workspace, fetched)
-    else:
-        any_id = snapshot.head or next((entry.id for entry in snapshot.changes.values() if entry), "")
-        workspace.create(settings.url, object_format(any_id))
+    with confined(workspace) as set_aside:
+        if workspace.reuse(settings.url, clean=settings.clean):
+            _prune(workspace, fetched)
+        else:
+            set_aside.pop_all()
+            any_id = snapshot.head or next((entry.id for entry in snapshot.changes.values() if entry), "")
+            workspace.create(settings.url, object_format(any_id))
+        _fill(workspace, fetched, settings, target, remote)
 
+
+def _fill(workspace: Workspace, fetched: Download, settings: Settings, target: Target, remote: Remote) -> None:
+    step, snapshot = workspace.step, target.snapshot
     if fetched.pack:
         _add_pack(workspace, fetched.pack, [snapshot.head, *fetched.refs.values()], settings)
     _set_refs(workspace, fetched, target)
