@@ -12,10 +12,8 @@ from bringup.isolation.sandbox.paths import reach
 from bringup.isolation.sandbox.plan import WORK, make_plan
 from bringup.isolation.sandbox.spill import layers_folder, remove_spilled
 
-_REMEDIES = {
-    errno.ETIMEDOUT: "if a mount hangs, name it in 'hide' under [sandbox] in config.toml",
-    errno.ESRCH: "check that this user may set the job's resource limits",
-}
+_IF_SLOW = "if a mount hangs, name it in 'hide' under [sandbox] in config.toml"
+_OTHERWISE = "see what 'bringup doctor' says, or use --isolation none"
 
 
 class SandboxMachine:
@@ -24,13 +22,14 @@ class SandboxMachine:
         workspace, temp, tool_cache, actions = blueprint.folders
         self.folders = Folders(self._inside(workspace), self._inside(temp), tool_cache, self._inside(actions))
         self.environment = {**blueprint.environment, **blueprint.granted}
-        self._namespaces = Namespaces(blueprint.limits, blueprint.leases)
+        self._namespaces = Namespaces()
         try:
             remove_spilled(home)
-            self._namespaces.build(make_plan(blueprint, Layers(layers_folder(home, self._work, spill_root))))
+            plan = make_plan(blueprint, Layers(layers_folder(home, self._work, spill_root)))
+            self._namespaces.build(plan, blueprint.limits, blueprint.leases)
         except Refused as refusal:
             self.close()
-            remedy = _REMEDIES.get(refusal.number, "see what 'bringup doctor' says, or use --isolation none")
+            remedy = _IF_SLOW if refusal.number == errno.ETIMEDOUT else _OTHERWISE
             raise BringupError(f"cannot make the job's sandbox: {refusal}", remedy) from refusal
         except BaseException:
             self.close()

@@ -2,21 +2,18 @@
 
 import errno
 import os
+import resource
 import select
 import signal
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from subprocess import DEVNULL
 
-import bringup
+from bringup.errors import BringupError
 from bringup.host.limits import Limits
-from bringup.host.processes import Child, start
 from bringup.isolation.sandbox.inside.wire import Wire
 from bringup.isolation.sandbox.layers import Step, is_privileged
+from bringup.isolation.sandbox.nursery import NURSERY
 
-_PROGRAM = "import sys; sys.path.append(sys.argv[1]); from {}.inside.init import main; main(int(sys.argv[2]))"
-_PYTHON_NEEDS = "LD_LIBRARY_PATH", "LC_ALL", "LC_CTYPE", "LANG"
 _BUILD_SECONDS = 60
 _END_SECONDS = 5  # a process that hangs in a driver outlasts this, and keeps its leases
 _KILLED = 128 + signal.SIGKILL
@@ -42,7 +39,7 @@ class Process:
             raise OSError(-self._pid, os.strerror(-self._pid))
 
     def wait(self, seconds: float) -> int | None:
-        if self._code is None and _is_readable(self._report, seconds):
+        if self._code is None and _is_readable(self._report.fileno(), seconds):
             self._code = _KILLED
             with closing(self._report), suppress(ConnectionError):
                 self._code = self._report.receive()[0]
@@ -54,36 +51,27 @@ class Process:
 
 
 class Namespaces:
-    def __init__(self, limits: Limits, leases: Sequence[int]) -> None:
-        """Python takes a moment to start, in which the caller can make the plan."""
-        self._leases = list(leases)
+    def __init__(self) -> None:
+        """The keeper takes a moment to come, in which the caller can make the plan."""
+        self._wire = NURSERY.fork()
+        self._keepers_end: int | None = None  # a pipe that the keeper holds as if it were the last of the leases
         self._root: int | None = None
-        self._wire, far_end = Wire.pair()
-        with closing(far_end):
-            source = os.path.dirname(os.path.dirname(bringup.__file__))
-            python = [sys.executable, "-I", "-S", "-c", _PROGRAM.format(__package__), source, str(far_end.fileno())]
-            # It is in no Family, whose watchdog would kill it, and so free the leases, before the job's last process.
-            keeper = start(
-                limits.applied_to(python),
-                env={name: os.environ[name] for name in _PYTHON_NEEDS if name in os.environ},
-                cwd="/",
-                pass_fds=[far_end.fileno(), *leases],
-                start_new_session=True,
-                **dict.fromkeys(("stdin", "stdout", "stderr"), DEVNULL),
-            )
-        self._keeper = Child(keeper)
-        limits.admit(keeper.pid)
 
-    def build(self, plan: Sequence[Step]) -> None:
+    def build(self, plan: Sequence[Step], limits: Limits, leases: Sequence[int]) -> None:
         """Raises Refused."""
+        self._keepers_end, held = os.pipe()
         try:
-            self._wire.send((list(plan), is_privileged(), self._leases))
-            if not _is_readable(self._wire, _BUILD_SECONDS):
-                self._keeper.signal(signal.SIGKILL)
+            keeper, _ = self._wire.receive()
+            _restrict(keeper, limits)
+            self._wire.send((list(plan), is_privileged()), *leases, held)
+            if not _is_readable(self._wire.fileno(), _BUILD_SECONDS):
+                os.kill(keeper, signal.SIGKILL)
                 raise Refused(errno.ETIMEDOUT)
             failure, descriptors = self._wire.receive()
         except ConnectionError:
             raise Refused(errno.ESRCH) from None
+        finally:
+            os.close(held)
         if failure:
             raise Refused(*failure)
         self._root = descriptors[0]
@@ -116,14 +104,28 @@ class Namespaces:
             raise OSError(errno.ESRCH, "the job's sandbox was killed") from None
 
     def close(self) -> None:
-        root, self._root = self._root, None
+        root, keepers_end, self._root, self._keepers_end = self._root, self._keepers_end, None, None
         if root is not None:
             os.close(root)
         self._wire.close()
-        self._keeper.wait(_END_SECONDS)
+        if keepers_end is not None:
+            _is_readable(keepers_end, _END_SECONDS)
+            os.close(keepers_end)
 
 
-def _is_readable(wire: Wire, seconds: float) -> bool:
+def _restrict(pid: int, limits: Limits) -> None:
+    """All of the job's processes descend from this one."""
+    limits.admit(pid)
+    if limits.cores:
+        os.sched_setaffinity(pid, limits.cores)
+    for name, value in limits.resources.items():
+        try:
+            resource.prlimit(pid, getattr(resource, f"RLIMIT_{name.upper()}"), (value, value))
+        except PermissionError:
+            raise BringupError(f"cannot raise the job's {name} limit", "start bringup with a higher one") from None
+
+
+def _is_readable(descriptor: int, seconds: float) -> bool:
     poll = select.poll()
-    poll.register(wire, select.POLLIN)
+    poll.register(descriptor, select.POLLIN)
     return bool(poll.poll(seconds * 1000))

@@ -1,5 +1,5 @@
 """The program that builds a sandbox and is its first process.
 
-Every job waits for it to start, so it runs under `python -I -S` and does without typing, contextlib, signal and socket,
+A run waits for it to start, so it runs under `python -I -S` and does without typing, contextlib, signal and socket,
 whose imports would double that time.
 """

@@ -1,7 +1,7 @@
-"""Enter the namespaces, and stay there until bringup hangs up or dies.
+"""The three kinds of process behind a sandbox. Each ends when bringup hangs up or dies.
 
-There are two processes. The second is the sandbox's PID 1, and when it exits the kernel kills all the others. The first
-waits outside with the job's leases, and the kernel lets that wait end only when the last of them is gone.
+The nursery forks a keeper for each job, and the keeper forks the sandbox's PID 1. When that exits, the kernel kills all
+the job's processes. The keeper waits outside with the job's leases, and its wait ends only when the last one is gone.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -33,25 +33,41 @@ _CAPABILITIES = {
 }
 
 
-def main(descriptor: int) -> None:
-    """Answers the plan with the sandbox's root folder, or with what went wrong."""
-    wire = Wire.inherited(descriptor)
+def main() -> None:
+    requests = Wire.around(os.dup(0))
+    os.dup2(1, 0)  # with no gap there, no descriptor that arrives later is taken for a stream
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # a job can send PID 1 only the signals that it handles
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)  # so that keepers need no reaping
     try:
-        (plan, privileged, leases), _ = wire.receive()
+        while True:
+            _, (descriptor,) = requests.receive()
+            if not os.fork():
+                requests.close()
+                _be_keeper(Wire.around(descriptor))
+                break
+            os.close(descriptor)
+    finally:
+        os._exit(0)
+
+
+def _be_keeper(wire: Wire) -> None:
+    """Tells its pid. The answer to the plan is the sandbox's root folder, or what went wrong."""
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+    wire.send(os.getpid())
+    (plan, privileged), leases = wire.receive()
+    try:
         _unshare(privileged)
-        if init := os.fork():
-            wire.close()
-            os.waitpid(init, 0)
-        else:
-            for lease in leases:
-                os.close(lease)
-            _be_init(wire, plan)
-    except ConnectionError:
-        pass
+        init = os.fork()
     except OSError as error:
-        wire.send((error.errno, error.filename if isinstance(error.filename, tuple) else ()))
-    os._exit(0)
+        wire.send((error.errno, ()))
+        return
+    if init:
+        wire.close()
+        os.waitpid(init, 0)
+    for lease in leases:
+        os.close(lease)
+    if not init:
+        _be_init(wire, plan)
 
 
 def _unshare(privileged: bool) -> None:
@@ -66,9 +82,13 @@ def _unshare(privileged: bool) -> None:
 
 def _be_init(wire: Wire, plan: list[mounts.Step]) -> None:
     kernel.signal_at_parents_death(_signal.SIGKILL)
-    kernel.unshare(kernel.NEW_MOUNTS | kernel.NEW_IPC)
-    mounts.build(plan)
-    kernel.keep_only(set(_CAPABILITIES.values()))
+    try:
+        kernel.unshare(kernel.NEW_MOUNTS | kernel.NEW_IPC)
+        mounts.build(plan)
+        kernel.keep_only(set(_CAPABILITIES.values()))
+    except OSError as error:
+        wire.send((error.errno, error.filename or ()))
+        return
     kernel.become_opaque("bringup-init")
     wire.send(None, os.open("/", os.O_PATH))
     Spawner(wire).serve()

@@ -45,10 +45,12 @@ def overlay(lower: str, layer: str, options: list[str]) -> int:
     folders = {name: os.open(path, os.O_PATH) for name, path in paths.items()}  # paths may be long, or hold commas
     try:
         layers = [f"{name}=/proc/self/fd/{descriptor}" for name, descriptor in folders.items()]
-        return kernel.new_mount("overlay", [*layers, "volatile", "index=off", *options], kernel.NO_DEVICES)
+        mount = kernel.new_mount("overlay", [*layers, "volatile", "index=off", *options], kernel.NO_DEVICES)
     finally:
         for descriptor in folders.values():
             os.close(descriptor)
+    os.chmod(f"{layer}/work/work", 0o700)  # from 0, which would stop its owner's rm and du
+    return mount
 
 
 def overlay_if_possible(lower: str, layer: str, options: list[str]) -> int | None:

@@ -42,7 +42,7 @@ class Spawner:
         self, command: list[bytes], env: dict[bytes, bytes], cwd: bytes, terminal: str, answer: int, *streams: int
     ) -> None:
         """Reports the pid, or minus an error's number."""
-        report = Wire.inherited(answer)
+        report = Wire.around(answer)
         # The first terminal that a session's leader opens becomes its controlling one.
         actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_OPEN, 0, terminal or os.devnull, os.O_RDWR, 0)]
         actions += [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams, 3 - len(streams))]
