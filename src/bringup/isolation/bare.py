@@ -14,17 +14,19 @@ class BareMachine:
         self._family = Family(blueprint.leases)
 
     def spawn(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> Process:
-        child = self._family.spawn(self._limits.applied_to(command), env, cwd)
-        self._limits.admit(child.pid)
-        return child
+        return self._family.spawn(self._limited(command), env, cwd)
 
     def attach(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:
-        child = self._family.attach(self._limits.applied_to(command), env, cwd)
-        self._limits.admit(child.pid)
-        return child.finish()
+        return self._family.attach(self._limited(command), env, cwd).finish()
 
     def reach(self, path: str) -> str:
         return path
 
     def close(self) -> None:
         self._family.kill()
+
+    def _limited(self, command: Sequence[str]) -> list[str]:
+        """It joins its control group itself, before it can fork. sh would drop variables such as INPUT_FETCH-DEPTH."""
+        group = self._limits.cgroup
+        joining = ["bash", "-pc", 'echo 0 > "$0/cgroup.procs" && exec "$@"', group] if group else []
+        return [*joining, *self._limits.applied_to(command)]
