@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 from bringup.actions.services import Services
 from bringup.devices.lease import Lease
-from bringup.engine.housekeeping import discard_kept
 from bringup.engine.redaction import redacted, restored, scrub
 from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.host import system
 from bringup.host.stop import Stopped
-from bringup.isolation.kept import NOTE, Kept, list_kept, write_note
+from bringup.isolation.kept import NOTE, Kept, discard_kept, folders_of, list_kept, write_note
 from bringup.isolation.work_folder import WorkFolder
 from bringup.job.checkpoint import Checkpoint, Launch, Progress
 from bringup.job.log import StepLog
@@ -132,7 +131,7 @@ class Berth:
 
     def _keep(self, state: JobState, checkpoint: Checkpoint) -> bool:
         work, spec = state.blueprint.work, self._spec
-        size = scrub(work, self._masker)
+        size = sum(scrub(folder, self._masker) for folder in folders_of(work))
         if size > self._site.config.retention.kept_gib * 2**30:
             self._log.note("The job's files are not kept: they are larger than [retention] kept_gib allows.")
             return False

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from bringup.engine.berth import Assignment
 from bringup.engine.executor import Executor
-from bringup.engine.housekeeping import discard_kept
 from bringup.engine.journal import Journal
 from bringup.engine.precedent import Precedent
 from bringup.engine.requests import Request
 from bringup.engine.services import LocalServices, Resources
 from bringup.expressions.values import Value
+from bringup.isolation.kept import discard_kept
 from bringup.job.spec import Control, JobSpec
 from bringup.schedule import messages
 from bringup.schedule.messages import Admitted, CancelRequested, Command, Displaced, Fact, Finished, Frame, Leg

@@ -5,7 +5,7 @@ import time
 
 from bringup.engine.config import Config
 from bringup.host.files import remove_tree
-from bringup.isolation import kept
+from bringup.isolation.kept import discard_kept, expired, list_kept
 from bringup.isolation.work_folder import remove_abandoned
 from bringup.store.database import Database
 from bringup.store.home import Home
@@ -21,14 +21,10 @@ def tidy_up(home: Home, config: Config, *, dry_run: bool = False) -> Removed:
     """The part that is quick enough for every run: what killed runs left, and kept jobs whose time or room is up."""
     if not dry_run:
         remove_abandoned(home)
-    expired = list(kept.expired(home, config.retention.kept_days * _DAY, config.retention.kept_gib * 2**30))
-    for job in () if dry_run else expired:
+    jobs = list(expired(home, config.retention.kept_days * _DAY, config.retention.kept_gib * 2**30))
+    for job in () if dry_run else jobs:
         discard_kept(home, job)
-    return [(f"the files of run {job.run}, {job.key}", job.size) for job in expired]
-
-
-def discard_kept(home: Home, job: kept.Kept) -> None:
-    kept.discard(home, job)
+    return [(f"the files of run {job.run}, {job.key}", job.size) for job in jobs]
 
 
 def collect_garbage(database: Database, config: Config, *, dry_run: bool) -> Removed:
@@ -54,7 +50,7 @@ def _old_runs(database: Database, seconds: float, dry_run: bool) -> Removed:
         logs = list(os.scandir(folder)) if os.path.isdir(folder) else []
         removed.append((f"run {run}", sum(log.stat().st_size for log in logs)))
         if not dry_run:
-            for job in kept.list_kept(database.home, run):
+            for job in list_kept(database.home, run):
                 discard_kept(database.home, job)
             remove_tree(folder)  # first, so that a kill in between leaves no log without its run
             store.delete(run)

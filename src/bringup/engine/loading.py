@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from bringup.store.text_files import read_source
 from bringup.host.stop import Stop
+from bringup.store.text_files import read_source
 from bringup.workflow.model import Reference, Workflow
 from bringup.workflow.parser import parse_workflow
 from bringup.workflow.source import Problems, Source

@@ -12,6 +12,7 @@ from bringup.host.files import discard_tree
 from bringup.store.home import Home
 
 NOTE = "kept.json"  # in the folder; a folder that has it is never taken for abandoned
+KEPT_IMAGE = "_container/image.json"
 _FORMAT = 1
 
 
@@ -25,6 +26,12 @@ class Kept(NamedTuple):
 
     def folder(self, home: Home) -> str:
         return os.path.join(home.folder("kept"), f"{self.run}-{self.origin}")
+
+
+def folders_of(work: str) -> list[str]:
+    """All that hold a job's files: a sandbox's layers lie elsewhere if the home's file system cannot take them."""
+    layers = os.path.join(work, "@sandbox/layers")
+    return [work, os.path.realpath(layers)] if os.path.islink(layers) else [work]
 
 
 def write_note(folder: str, kept: Kept) -> None:
@@ -61,7 +68,16 @@ def expired(home: Home, seconds: float, quota_bytes: float) -> Iterator[Kept]:
             yield kept
 
 
-def discard(home: Home, kept: Kept) -> None:
+def discard_kept(home: Home, kept: Kept) -> None:
     with suppress(FileNotFoundError):
         os.unlink(os.path.join(kept.folder(home), NOTE))
-    discard_tree(kept.folder(home), home.folder("trash"))
+    discard_folder(home, kept.folder(home))
+
+
+def discard_folder(home: Home, work: str) -> None:
+    """Remove a work folder, with the image of its container if one was kept."""
+    if os.path.exists(os.path.join(work, KEPT_IMAGE)):
+        from bringup.isolation.container.kept import discard
+
+        discard(work)
+    discard_tree(work, home.folder("trash"))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from bringup.errors import BringupError
 from bringup.host.files import discard_tree
 from bringup.host.locks import Lock, try_lock
-from bringup.isolation.kept import Kept, read_note
+from bringup.isolation.kept import Kept, discard_folder, read_note
 from bringup.isolation.protocol import Folders
 from bringup.store.home import Home
 
@@ -67,12 +67,11 @@ class WorkFolder:
         self._lock.release()
 
     def _vacate(self) -> None:
-        trash = self._home.folder("trash")
         if kept := read_note(self.path):
-            discard_tree(kept.folder(self._home), trash)
+            discard_folder(self._home, kept.folder(self._home))
             os.rename(self.path, kept.folder(self._home))
         else:
-            discard_tree(self.path, trash)
+            discard_folder(self._home, self.path)
 
 
 def remove_abandoned(home: Home) -> None:
