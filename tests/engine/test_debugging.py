@@ -69,6 +69,10 @@ def test_what_is_changed_in_a_shell_stays_and_a_second_failure_is_kept_too(faile
     assert failed.bringup("resume", "--json").code == 0
 
 
+def test_resume_can_go_back_to_an_earlier_step(failed):
+    assert failed.bringup("resume", "--from", "configure", "--json").said == ["configure", "compile broken"]
+
+
 def test_rerun_of_failed_jobs_starts_them_anew(failed):
     failed.write({"main.c": "fixed"})
     done = failed.bringup("rerun", "1", "--failed", "--json")

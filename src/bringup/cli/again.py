@@ -38,7 +38,9 @@ def project_of(run: RunRecord, recipe: Recipe, *, commit: str | None = None, off
     return open_project(recipe.root, uncommitted=not recipe.committed, offline=offline, commit=commit)
 
 
-def attempt_again(database: Database, precedent: Precedent, arguments: argparse.Namespace) -> int:
+def attempt_again(
+    database: Database, precedent: Precedent, arguments: argparse.Namespace, first: str | None = None
+) -> int:
     run = precedent.run
     if not run.result:
         raise BringupError(
@@ -55,4 +57,6 @@ def attempt_again(database: Database, precedent: Precedent, arguments: argparse.
         if not requests:
             raise BringupError(f"{recipe.path} no longer runs: {declined[0].reason}")
         kind, _ = choose_kind(recipe.isolation, project.home)
-        return drive([Order(requests[0], precedent=precedent)], project, kind, secrets, arguments)
+        return drive(
+            [Order(requests[0]._replace(resume_from=first), precedent=precedent)], project, kind, secrets, arguments
+        )

@@ -4,7 +4,7 @@ import argparse
 import gc
 import signal
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple, TextIO
 
@@ -55,8 +55,9 @@ def drive(
     orders: Sequence[Order], project: Project, kind: Kind, secrets: Mapping[str, str], arguments: argparse.Namespace
 ) -> int:
     """Returns the exit code."""
-    _check_breaks([order.request for order in orders], arguments.breaks)
-    if any(_uses_actions(order.request) for order in orders):
+    requests = [order.request for order in orders]
+    _check_step_names(requests, filter(None, [*arguments.breaks, *(request.resume_from for request in requests)]))
+    if any(map(_uses_actions, requests)):
         project.sources().prepare()  # so that edits made from now on do not reach the run
     stream, database = stream_for(arguments), Database(project.home)
     if is_live := is_terminal(stream) and not arguments.plain:
@@ -107,14 +108,14 @@ def _cancelling_on_signals(engine: Engine) -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _check_breaks(requests: Sequence[Request], breaks: Sequence[str]) -> None:
-    for wanted in breaks:
+def _check_step_names(requests: Sequence[Request], names: Iterable[str]) -> None:
+    for wanted in names:
         known = {
             name for request in requests for job in request.jobs() for step in job.steps for name in names_of(step)
         }
         if wanted.lower() not in known and not any("${{" in name for name in known if not name.startswith("run ")):
             shown = sorted(name for name in known if not name.startswith(("__", "run ")))
-            raise BringupError(f"there is no step '{wanted}' to stop before", one_of(wanted, shown))
+            raise BringupError(f"there is no step '{wanted}'", one_of(wanted, shown))
 
 
 def _uses_actions(request: Request) -> bool:

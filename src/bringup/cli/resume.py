@@ -15,6 +15,8 @@ from bringup.engine.precedent import Precedent
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_argument(parser)
+    text = "go on from this step instead, such as the build before a failed test"
+    parser.add_argument("--from", dest="first", metavar="STEP", help=text)
     add_secret_flags(parser)
     add_driving_flags(parser)
 
@@ -24,4 +26,4 @@ def main(arguments: argparse.Namespace) -> int:
     precedent = Precedent(database.home, find_run(database, arguments.run), only_failed=True, resumes=True)
     if precedent.run.result and not precedent.kept:
         raise nothing_kept(precedent.run)
-    return attempt_again(database, precedent, arguments)
+    return attempt_again(database, precedent, arguments, arguments.first)

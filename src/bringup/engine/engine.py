@@ -134,7 +134,7 @@ class Engine:
         if kept and precedent and not precedent.resumes:
             discard_kept(self._resources.database.home, kept)
             kept = None
-        spec = JobSpec(leg.key, frames, run.github, request.variables, request.env, request.breaks)
+        spec = JobSpec(leg.key, frames, run.github, request.variables, request.env, request.breaks, request.resume_from)
         services = LocalServices(self._resources, run.record.id, leg.key, request.occasion)
         emit = partial(self._emit, run, leg.key)
         return self._executor.submit(

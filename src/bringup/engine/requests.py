@@ -42,6 +42,7 @@ class Request(NamedTuple):
     matrix: MatrixFilter
     env: Mapping[str, str]
     breaks: Sequence[str] = ()
+    resume_from: str | None = None
 
     def heading(self) -> Heading:
         repository, event, ref, _ = self.occasion

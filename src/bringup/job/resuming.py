@@ -4,15 +4,17 @@ import os
 
 from bringup.actions.builtin.checkout import OWN_CHECKOUT
 from bringup.forge.edits import carry_edits
+from bringup.job.breaks import names_of
 from bringup.job.checkpoint import Progress, mark
 from bringup.job.state import Block, JobState
 from bringup.job.uses import recall
 from bringup.workflow.model import Job
 
 
-def resume(job: Job, block: Block, progress: Progress) -> int:
+def resume(job: Job, block: Block, progress: Progress, wanted: str | None) -> int:
     """Returns the index of the step to go on with."""
-    state, first = block.job, progress.place_in(job.steps)
+    named = (index for index, step in enumerate(job.steps) if wanted and wanted.lower() in names_of(step))
+    state, first = block.job, next(named, progress.place_in(job.steps))
     progress.restore(state)
     state.log.notice(
         f"resumed at '{mark(job.steps[first])}'" if first < len(job.steps) else "resumed after its last step"

@@ -68,7 +68,7 @@ def _run_on_its_machine(spec: JobSpec, state: JobState, resumed: Progress | None
     sequence = url = reason = None
     try:
         block = set_up(spec, state)
-        first = _resume(job, block, resumed) if resumed else _run_pre_steps(job, block)
+        first = _resume(job, block, resumed, spec.resume_from) if resumed else _run_pre_steps(job, block)
         sequence = StepSequence(job, block, spec.breaks)
         sequence.run(first, resumed=resumed is not None)
         while state.post_steps:
@@ -98,10 +98,10 @@ def _run_pre_steps(job: Job, block: Block) -> int:
     return 0
 
 
-def _resume(job: Job, block: Block, progress: Progress) -> int:
+def _resume(job: Job, block: Block, progress: Progress, wanted: str | None) -> int:
     from bringup.job.resuming import resume
 
-    return resume(job, block, progress)
+    return resume(job, block, progress, wanted)
 
 
 def _run_defaults(workflow: Workflow, job: Job, state: JobState) -> Mapping[str, str]:
