@@ -7,6 +7,7 @@ process that inherited it, however that dies. Anyone can write to the folder, so
 import errno
 import fcntl
 import json
+import math
 import os
 import stat
 import time
@@ -21,13 +22,15 @@ WHOLE = "whole-"  # follows either in the name of a claim on the whole machine, 
 
 _SILENT_SECONDS = 5  # after which a waiter is passed over: it may be suspended
 _MAX_TICKET_BYTES = 1 << 20
+_MAX_HOLDER_CHARACTERS = 200
 _FIRST_DESCRIPTOR = 10  # scripts use the lower ones for themselves
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _NO_TICKET = (errno.ENOENT, errno.ELOOP, errno.EACCES, errno.ENXIO)
 
 
 class Ticket(NamedTuple):
-    holder: str
+    holder: str  # every user can read it
+    uid: int
     pid: int
     since: float
     rank: float  # the lowest goes first
@@ -62,28 +65,20 @@ class Board:
         """Its name, and the descriptor that keeps it alive."""
         text = json.dumps({**ticket._asdict(), "claim": ticket.claim._asdict()}).encode()
         while True:
-            name = f"{state}{WHOLE * ticket.claim.whole}{os.urandom(8).hex()}"
+            name = f"{state}{WHOLE * ticket.claim.whole}{os.urandom(8).hex()}@{ticket.rank!r}"
             with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=self._folder), "wb") as file:
                 os.fchmod(file.fileno(), 0o644)
                 file.write(text)
             with suppress(FileNotFoundError, BlockingIOError):  # until it is locked, a reader may sweep it away
                 return name, self._lock(name)
 
-    def read(self, prefix: str) -> dict[str, Ticket]:
+    def read(self, prefix: str, last_rank: float = math.inf) -> dict[str, Ticket]:
         """The live tickets whose names start so. Dead ones are removed on the way."""
-        found = {name: self._read(name) for name in os.listdir(self._folder) if name.startswith(prefix)}
+        names = [name for name in os.listdir(self._folder) if name.startswith(prefix) and _rank(name) <= last_rank]
+        found = {name: self.ticket(name) for name in names}
         return {name: ticket for name, ticket in found.items() if ticket}
 
-    def _lock(self, name: str) -> int:
-        opened = os.open(name, _READ, dir_fd=self._folder)
-        try:
-            fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            os.stat(name, dir_fd=self._folder)
-            return fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, _FIRST_DESCRIPTOR)
-        finally:
-            os.close(opened)
-
-    def _read(self, name: str) -> Ticket | None:
+    def ticket(self, name: str) -> Ticket | None:
         try:
             descriptor = os.open(name, _READ, dir_fd=self._folder)
         except OSError as error:
@@ -105,6 +100,15 @@ class Board:
         finally:
             os.close(descriptor)
 
+    def _lock(self, name: str) -> int:
+        opened = os.open(name, _READ, dir_fd=self._folder)
+        try:
+            fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            os.stat(name, dir_fd=self._folder)
+            return fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, _FIRST_DESCRIPTOR)
+        finally:
+            os.close(opened)
+
 
 def _open_folder(path: str) -> int:
     is_new = False
@@ -120,6 +124,14 @@ def _open_folder(path: str) -> int:
     return folder
 
 
+def _rank(name: str) -> float:
+    """It is in the name too, so that the head of a long queue need not read the rest."""
+    try:
+        return float(name.partition("@")[2])
+    except ValueError:
+        return math.inf
+
+
 def _parse(text: bytes) -> Ticket | None:
     """Another user, or a later version, may have written it."""
     try:
@@ -131,7 +143,10 @@ def _parse(text: bytes) -> Ticket | None:
             cores=tuple(map(int, claim["cores"])),
             **{key: int(claim[key]) for key in ("device_count", "core_count", "memory", "disk", "volume")},
         )
+        holder = "".join(filter(str.isprintable, str(ticket["holder"])[:_MAX_HOLDER_CHARACTERS]))
         since, rank = float(ticket["since"]), float(ticket["rank"])
-        return Ticket(str(ticket["holder"]), int(ticket["pid"]), since, rank, str(ticket["resting"]), parsed)
+        if not math.isfinite(since + rank):
+            return None
+        return Ticket(holder, int(ticket["uid"]), int(ticket["pid"]), since, rank, str(ticket["resting"]), parsed)
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return None

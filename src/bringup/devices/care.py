@@ -5,29 +5,28 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
-from bringup.devices import commands
 from bringup.devices.claims import Claim
+from bringup.devices.commands import why_left_out
 from bringup.devices.device import Command, Device
-from bringup.devices.facts import read_facts, variables
 from bringup.devices.openers import find_openers
+from bringup.devices.probe import Probe
 from bringup.devices.quarantine import Quarantine
-from bringup.devices.turn import PAUSE_SECONDS, Turn
-from bringup.host.limits import Limits
+from bringup.devices.turn import Turn
 from bringup.host.stop import Stop
 
 _BUSY_CODE = os.EX_TEMPFAIL
 _MAX_CURES = 3  # of one device, for one job that has not even started
-_RECORDED = ("model", "driver", "firmware")
+_OUTSIDER_PAUSE_SECONDS = 0.25
 
 
 class Busy(Exception):
     """A process outside bringup uses a device, so it is neither to be leased nor to be reset."""
 
     def __init__(self, device: str, reason: str) -> None:
+        super().__init__(f"{device} is busy: {reason}.")
         self.device = device
-        self.reason = reason
 
 
 class Care:
@@ -35,125 +34,119 @@ class Care:
         self,
         everything: Sequence[Device],
         quarantine: Quarantine,
-        limits: Limits,
+        probe: Probe,
         tell: Callable[[str], None],
-        queue: Callable[[], Turn],  # gives a place for a reset that reaches beyond the lease
+        holder: str,
+        lease: str,
     ) -> None:
         self._everything = everything
         self._quarantine = quarantine
-        self._limits = limits
+        self._probe = probe
         self._tell = tell
-        self._queue = queue
+        self._holder = holder
+        self._lease = lease
+        self._awaited = ""
 
     def make_ready(self, devices: Sequence[Device], cures: Counter[str], stop: Stop) -> bool:
-        """Whether a job can start on them. If not, it queues again: other resets may be waiting. Raises Busy."""
-        for busy in find_openers(devices, dying_too=True).items():
-            raise Busy(*busy)
+        """Whether a job can start on them. After a cure it cannot: it queues again, as other resets may be waiting."""
+        _refuse_busy(devices, dying_too=True)
         for device in devices:
             if self._quarantine.reason(device.id):
                 return False
-            if not commands.is_at_hand(device.health):
-                if device.health.tool:
-                    self._tell(f"{device.id} is not checked, since {device.health.tool} is not on the PATH.")
-            elif symptom := self.symptom(device, stop):
+            self._probe.learn(device, stop)
+            if symptom := self.symptom(device, stop):
                 cures[device.id] += 1
                 if cures[device.id] > _MAX_CURES:
                     self._give_up(device, f"{symptom}, again after {_MAX_CURES} cures")
                 else:
                     self.treat(device, symptom, stop)
                 return False
-            else:
+            if self._can_run(device.health, f"The health check of {device.id}"):
                 self._tell(f"{device.id} passed its health check.")
-            self._discharge(device)
+            self._quarantine.discharge(device.id)
         return True
 
     def symptom(self, device: Device, stop: Stop) -> str:
         """What is wrong with it, if anything. Raises Busy."""
-        if not commands.is_at_hand(device.health):
+        if not device.health.script or why_left_out(device.health):
             return ""
-        outcome = self._run(device.health, device, stop)
+        outcome = self._probe.run(device.health, device, stop)
         if outcome.code == _BUSY_CODE:
             raise Busy(device.id, "its health check says so")
-        for busy in find_openers([device] if outcome.failure else [], dying_too=False).items():
-            raise Busy(*busy)
+        if outcome.failure:
+            _refuse_busy([device], dying_too=False)
         return outcome.failure and f"its health check {outcome.failure}"
 
     def treat(self, device: Device, symptom: str, stop: Stop) -> None:
         """Afterwards it is well, or in quarantine. Raises Busy."""
         self._tell(f"{device.id} is sick: {symptom}.")
-        had_last_resort = self._quarantine.entry(device.id) is not None  # then a reboot would follow a reboot
-        remedies = {"reset": device.reset, "last resort": Command() if had_last_resort else device.last_resort}
+        if self._quarantine.reason(device.id):
+            return
+        remedies = {"reset": device.reset}
+        if not self._quarantine.entry(device.id):  # or one reboot would follow another
+            remedies["last resort"] = device.last_resort
         story, is_last = symptom, False
-        for name, remedy in ((name, remedy) for name, remedy in remedies.items() if commands.is_at_hand(remedy)):
-            with self._room_for(remedy, device, stop):
+        for name, remedy in remedies.items():
+            if not self._can_run(remedy, f"The {name} of {device.id}"):
+                continue
+            with nullcontext() if remedy.scope == "device" else self._alone(device, remedy.scope, stop):
                 if remedy.scope != "device" and not self.symptom(device, stop):
                     self._tell(f"{device.id} has recovered meanwhile.")
-                    return self._discharge(device)
+                    return
                 if is_last := name == "last resort":
-                    self._quarantine.add(device.id, f"{story}; its last resort was started", until_reboot=True)
+                    self._quarantine.put_on_probation(device.id, story)
                 self._tell(f"Running the {name} of {device.id}.")
-                failure = self._run(remedy, device, _Forced(math.inf, stop)).failure
+                failure = self._probe.run(remedy, device, _OnlyForced(math.inf, stop)).failure
                 if not self.symptom(device, stop):
+                    self._quarantine.discharge(device.id)
                     self._tell(f"{device.id} is healthy after its {name}.")
-                    return self._discharge(device)
+                    return
                 story += f"; its {name} {failure or 'did not help'}"
-        return self._give_up(device, story, until_reboot=is_last)
+        self._give_up(device, story, until_reboot=is_last)
 
-    def record(self, device: Device, stop: Stop) -> dict[str, str | None]:
-        facts = read_facts(device)
-        if commands.is_at_hand(device.identify):
-            lines = self._run(device.identify, device, stop).output.splitlines()
-            facts |= {name.strip(): value.strip() for name, _, value in (line.partition("=") for line in lines)}
-        return {"id": device.id, "kind": device.kind, **{name: facts.get(name) or None for name in _RECORDED}}
+    def _can_run(self, command: Command, name: str) -> bool:
+        if reason := why_left_out(command):
+            self._tell(f"{name} is left out, since {reason}.")
+        return bool(command.script) and not reason
 
     def _give_up(self, device: Device, reason: str, *, until_reboot: bool = False) -> None:
-        self._quarantine.add(device.id, reason, until_reboot=until_reboot)
+        self._quarantine.add(device.id, reason, lease=self._lease, until_reboot=until_reboot)
         self._tell(f"{device.id} is quarantined: {reason}.")
 
-    def _discharge(self, device: Device) -> None:
-        if (entry := self._quarantine.entry(device.id)) and entry.boot:
-            self._quarantine.remove(device.id)
-
-    def _run(self, command: Command, device: Device, stop: Stop) -> commands.Outcome:
-        facts = read_facts(device)
-        own = {"BRINGUP_DEVICE_ADDRESS": facts.get("address", ""), "BRINGUP_DEVICE_NUMBER": str(device.number)}
-        env = {**os.environ, **variables([device], {device.id: facts}), **own}
-        return commands.run(command, env, self._limits, stop)
-
     @contextmanager
-    def _room_for(self, remedy: Command, device: Device, stop: Stop) -> Iterator[None]:
-        """Wait until nobody uses what the remedy takes down, and keep it so."""
-        with ExitStack() as held:
-            if remedy.scope != "device":
-                whole = remedy.scope == "machine"
-                reached = [other for other in self._everything if whole or other.kind == device.kind]
-                with closing(self._queue()) as turn:
-                    told = ""
-                    while not (hold := turn.take(self._claim(reached, device, whole))):
-                        told = self._wait(device, turn.rivals(), told, PAUSE_SECONDS, stop)
-                held.callback(hold.close)
-                while openers := find_openers(reached, dying_too=False):
-                    users = "; ".join(f"{name}: {opener}" for name, opener in openers.items())
-                    told = self._wait(device, users, told, 0.25, stop)
+    def _alone(self, device: Device, scope: str, stop: Stop) -> Iterator[None]:
+        """Wait until nobody uses anything in the scope, and keep it so."""
+        reached = [other for other in self._everything if scope == "machine" or other.kind == device.kind]
+        claim = Claim(scope == "machine", len(reached), tuple(other.keys for other in reached))
+        with closing(Turn(f"a reset for {self._holder}", resting=self._lease)) as turn:
+            while not (hold := turn.take(claim, disregarding=self._written_off(reached))):
+                self._tell_of_wait(device, turn.rivals())
+                turn.pause(stop)
+        with closing(hold):
+            while openers := find_openers(reached, dying_too=False):
+                self._tell_of_wait(device, ", ".join(dict.fromkeys(openers.values())))
+                time.sleep(_OUTSIDER_PAUSE_SECONDS)
+                stop.check()
             yield
 
-    def _claim(self, reached: Sequence[Device], sick: Device, whole: bool) -> Claim:
-        """Not those that bringup has given up on, which a process that cannot die may hold for ever."""
-        entries = [(device, self._quarantine.entry(device.id)) for device in reached]
-        keys = tuple(device.keys for device, entry in entries if device is sick or not entry or entry.by_hand)
-        return Claim(whole, len(keys), keys)
+    def _written_off(self, devices: Sequence[Device]) -> list[str]:
+        """The leases that ended in a quarantine, and which a process that cannot die may hold for ever."""
+        return [entry.lease for device in devices if (entry := self._quarantine.entry(device.id))]
 
-    def _wait(self, device: Device, users: str, told: str, seconds: float, stop: Stop) -> str:
-        if users != told:
+    def _tell_of_wait(self, device: Device, users: str) -> None:
+        if users != self._awaited:
+            self._awaited = users
             self._tell(f"Curing {device.id} would disturb others, so it waits for {users}.")
-        stop.check()
-        time.sleep(seconds)
-        return users
 
 
-class _Forced(Stop):
-    """Comes only when its parent is forced: half a reset is worse than none."""
+class _OnlyForced(Stop):
+    """Half a reset is worse than none."""
 
     @property
     def due(self) -> bool:
         return self.forced
+
+
+def _refuse_busy(devices: Sequence[Device], *, dying_too: bool) -> None:
+    for name, opener in find_openers(devices, dying_too=dying_too).items():
+        raise Busy(name, f"{opener} has it open")

@@ -22,8 +22,10 @@ class Outcome(NamedTuple):
     failure: str  # what is to be said after the command's name; empty if it succeeded
 
 
-def is_at_hand(command: Command) -> bool:
-    return bool(command.script) and (not command.tool or shutil.which(command.tool) is not None)
+def why_left_out(command: Command) -> str:
+    if command.tool and not shutil.which(command.tool):
+        return f"{command.tool} is not on the PATH"
+    return "only root can run it" if command.needs_root and os.geteuid() else ""
 
 
 def run(command: Command, env: Mapping[str, str], limits: Limits, stop: Stop) -> Outcome:

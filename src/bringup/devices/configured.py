@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Sequence
 
-from bringup.devices.device import SCOPES, Command, Device
+from bringup.devices.device import RECORDED_FACTS, SCOPES, Command, Device
 from bringup.errors import one_of
 from bringup.store.settings import Section
 
 _KEYS = (
-    *("id", "kind", "enabled", "labels", "nodes", "shared_nodes", "env", "residents", "identify"),
+    *("id", "kind", "enabled", "labels", "nodes", "shared_nodes", "env", "residents", "facts"),
     *("health", "health_seconds"),
     *("reset", "reset_seconds", "reset_scope"),
     *("last_resort", "last_resort_seconds", "last_resort_scope"),
@@ -19,7 +19,7 @@ _KEYS = (
 def configure(discovered: Sequence[Device], sections: Sequence[Section]) -> list[Device]:
     """A section with the id or a node of a discovered device overrides it, key by key. Any other adds a device."""
     remaining = list(discovered)
-    configured: dict[str, Device] = {}
+    configured = []
     ids = set()
     for section in sections:
         name = _id(section.only(_KEYS))
@@ -30,9 +30,9 @@ def configure(discovered: Sequence[Device], sections: Sequence[Section]) -> list
         remaining = [device for device in remaining if device is not base]
         device = _read(section, (base or Device(name))._replace(id=name))
         if section.flag("enabled", True):
-            configured[name] = device
+            configured.append(device)
     renamed = [device._replace(id=f"{device.id}-found") if device.id in ids else device for device in remaining]
-    return [*configured.values(), *renamed]
+    return [*configured, *renamed]
 
 
 def _overridden(discovered: Sequence[Device], name: str, nodes: Sequence[str]) -> Device | None:
@@ -60,9 +60,9 @@ def _read(section: Section, base: Device) -> Device:
         health=_command(section, "health", base.health),
         reset=_command(section, "reset", base.reset),
         last_resort=_command(section, "last_resort", base.last_resort),
-        identify=_command(section, "identify", base.identify),
+        facts={**base.facts, **_strings(section.section("facts").only(RECORDED_FACTS))},
         residents=(*base.residents, *section.strings("residents")),
-        env={**base.env, **_variables(section.section("env"))},
+        env={**base.env, **_strings(section.section("env"))},
     )
 
 
@@ -73,19 +73,23 @@ def _paths(section: Section, key: str) -> tuple[str, ...]:
     return section.strings(key)
 
 
-def _variables(env: Section) -> dict[str, str]:
-    for name in env:
-        if not name.isidentifier() or "\0" in env.string(name):
-            raise env.error(name, f"'{name}' cannot be set as a variable")
-    return {name: env.string(name) for name in env}
+def _strings(table: Section) -> dict[str, str]:
+    for name in table:
+        if not name.isidentifier():
+            raise table.error(name, f"'{name}' cannot be the name of a variable")
+    return {name: _text(table, name) for name in table}
+
+
+def _text(section: Section, key: str) -> str:
+    if "\0" in (text := section.string(key)):
+        raise section.error(key, f"'{key}' has a null character")
+    return text
 
 
 def _command(section: Section, key: str, base: Command) -> Command:
-    script = section.string(key, base.script)
-    if "\0" in script:
-        raise section.error(key, f"'{key}' has a null character")
     if not (seconds := section.number(f"{key}_seconds", base.seconds)):
         raise section.error(f"{key}_seconds", f"'{key}_seconds' must be more than 0")
     if (scope := section.string(f"{key}_scope", base.scope)) not in SCOPES:
         raise section.error(f"{key}_scope", f"there is no scope '{scope}'", one_of(scope, SCOPES))
-    return Command(script, seconds, scope, "" if key in section else base.tool)
+    command = Command(_text(section, key)) if key in section else base
+    return command._replace(seconds=seconds, scope=scope)

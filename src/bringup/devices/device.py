@@ -4,21 +4,16 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 SCOPES = ("device", "kind", "machine")  # what a command takes down with it
+RECORDED_FACTS = ("model", "driver", "firmware")
+SELECTOR = "{selector}"  # in a variable's value: the fact of that name or, for want of it, the device's index
 
 
 class Command(NamedTuple):
     script: str = ""
     seconds: float = 60
     scope: str = "device"
-    tool: str = ""  # of a profile's command, which is left out where that program is not installed
-
-
-class Fact(NamedTuple):
-    """Where the driver tells something of a device. `{n}` stands for the number in the name of its node."""
-
-    files: str  # a glob
-    pattern: str = r"(.+)"
-    having: str = ""  # picks the device's own among the files
+    tool: str = ""  # a profile's command is left out where this program is not installed
+    needs_root: bool = False  # and where it could only fail
 
 
 class Device(NamedTuple):
@@ -30,9 +25,8 @@ class Device(NamedTuple):
     health: Command = Command()
     reset: Command = Command(seconds=300)
     last_resort: Command = Command(seconds=600, scope="machine")
-    identify: Command = Command()
     residents: tuple[str, ...] = ()  # programs that keep its nodes open without using it
-    env: Mapping[str, str] = {}  # `{selector}` in a value is filled in from the facts
-    facts: Mapping[str, Fact] = {}
-    number: int = 0  # in the name of its node
+    env: Mapping[str, str] = {}
+    facts: Mapping[str, str] = {}  # commands that each print one; a hung card can block even a read of /sys
+    position: int = 0  # among the discovered devices of its kind
     keys: tuple[str, ...] = ()

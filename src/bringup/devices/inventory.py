@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 
 from bringup.devices.device import Device
@@ -24,27 +23,35 @@ def take_inventory(home: Home, settings: Section, root: str) -> list[Device]:
     return [_with_keys(device, common, home) for device in devices]
 
 
-def _discover(profile: Profile, root: str) -> Iterator[Device]:
+def _discover(profile: Profile, root: str) -> list[Device]:
     folder, stem = os.path.split(root + profile.node)
     endings = []
     with suppress(OSError):
         endings = [name.removeprefix(stem) for name in os.listdir(folder) if name.startswith(stem)]
-    numbers = sorted(int(ending) for ending in endings if ending.isdecimal())
-    for index, number in enumerate(number for number in numbers if _has_driver(profile, root, number)):
-        model = profile.device
-        yield model._replace(
-            id=f"{model.id}{index}",
-            labels=(model.kind, *model.labels),
-            nodes=(f"{root}{profile.node}{number}", *(root + node.format(n=number) for node in model.nodes)),
-            shared_nodes=tuple(root + node for node in model.shared_nodes),
-            facts={name: fact._replace(files=root + fact.files) for name, fact in model.facts.items()},
-            number=number,
-        )
+    numbers = sorted(int(ending) for ending in endings if ending.isdecimal() and _has_driver(profile, root, ending))
+    return [_found(profile, root, number, position) for position, number in enumerate(numbers)]
 
 
-def _has_driver(profile: Profile, root: str, number: int) -> bool:
-    link = f"{root}{profile.sysfs}{number}/device/driver"
+def _has_driver(profile: Profile, root: str, number: str) -> bool:
+    link = f"{root}{profile.sysfs.format(n=number)}/device/driver"
     return not profile.driver or os.path.basename(os.path.realpath(link)) == profile.driver
+
+
+def _found(profile: Profile, root: str, number: int, position: int) -> Device:
+    def filled(text: str) -> str:
+        return text.replace("{sysfs}", root + profile.sysfs).replace("{root}", root).replace("{n}", str(number))
+
+    model = profile.device
+    return model._replace(
+        id=f"{model.id}{position}",
+        labels=(model.kind, *model.labels),
+        nodes=tuple(root + filled(node) for node in (profile.node + "{n}", *model.nodes)),
+        shared_nodes=tuple(root + node for node in model.shared_nodes),
+        health=model.health._replace(script=filled(model.health.script)),
+        reset=model.reset._replace(script=filled(model.reset.script)),
+        facts={name: filled(script) for name, script in model.facts.items()},
+        position=position,
+    )
 
 
 def _with_keys(device: Device, common: set[str], home: Home) -> Device:

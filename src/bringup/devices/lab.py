@@ -1,15 +1,14 @@
 """This machine's devices, cores, memory and disk, as jobs lease them."""
 
-import time
 from collections.abc import Callable, Collection, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from bringup.devices.claims import Claim
 from bringup.devices.inventory import take_inventory
-from bringup.devices.lease import Lease, outer_leases
+from bringup.devices.lease import Lease
 from bringup.devices.needs import need_of, read_needs
 from bringup.devices.quarantine import MACHINE, Quarantine
-from bringup.devices.turn import PAUSE_SECONDS, Turn
+from bringup.devices.turn import Hold, Turn
 from bringup.errors import BringupError
 from bringup.host.limits import Limits
 from bringup.host.stop import Stop
@@ -31,6 +30,7 @@ class Lab:
         device_labels = {label for device in self.devices for label in device.labels}
         self.needs = read_needs(settings.section("labels"), device_labels)
         self.labels = frozenset(self.needs)
+        self._has_swept = False
 
     def needs_scarce(self, labels: Iterable[str]) -> bool:
         return need_of(labels, self.needs).is_scarce
@@ -51,19 +51,7 @@ class Lab:
 
             return Request(self, need, holder, tell).wait(stop, avoid)
         self.check_in_service()
-        try:
-            turn = Turn(holder, outer_leases(), priority=need.priority)
-        except BringupError:  # a plain job can do without the queue
-            return Lease(None, [], self.devices)
-        with closing(turn):
-            told = ""
-            while not (hold := turn.take(Claim())):
-                if told != (told := turn.rivals()):
-                    tell(f"Waiting for the machine, which is for {told} alone.")
-                time.sleep(PAUSE_SECONDS)
-                stop.check()
-                self.check_in_service()
-        return Lease(hold, [], self.devices)
+        return Lease(self._join(holder, need.priority, stop, tell), [], self.devices)
 
     def take_out_of_service(self, reason: str) -> None:
         self.quarantine.add(MACHINE, reason)
@@ -76,7 +64,28 @@ class Lab:
             remedy = "mend that, then run 'bringup devices restore --machine'"
             raise BringupError(f"this machine is out of service: {reason}", remedy)
 
+    def _join(self, holder: str, priority: float, stop: Stop, tell: Callable[[str], None]) -> Hold | None:
+        """A job that reserves nothing only keeps out of the way of those that have the whole machine."""
+        try:
+            turn = Turn(holder, priority=priority)
+        except BringupError:  # so it can do without the queue
+            return None
+        with closing(turn), suppress(OSError):
+            if not self._has_swept:
+                self._has_swept = True
+                turn.sweep()
+            told = ""
+            while not (hold := turn.take(Claim())):
+                if told != (told := turn.rivals()):
+                    tell(f"Waiting behind {told}, for whom the whole machine is reserved.")
+                turn.pause(stop)
+                self.check_in_service()
+            return hold
+        return None
+
 
 def describe(lab: Lab) -> list[str]:
     """Lines for `bringup doctor`."""
-    return [f"{device.id} ({device.kind})" for device in lab.devices]
+    from bringup.devices.status import advice
+
+    return advice(lab)

@@ -3,12 +3,10 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 
-from bringup.devices.device import Device
+from bringup.devices.device import SELECTOR, Device
 from bringup.devices.inventory import EVERYONES_NODES
-from bringup.devices.turn import Hold
+from bringup.devices.turn import LEASE_VARIABLE, Hold, outer_leases
 from bringup.host.stop import Stop
-
-LEASE_VARIABLE = "BRINGUP_LEASE"  # tells a bringup inside the job which leases it runs under
 
 Examination = Callable[[Stop], tuple[str | None, tuple[str, ...]]]
 
@@ -26,6 +24,7 @@ class Lease:
         self.env = {name: "" for device in everything for name in ("BRINGUP_DEVICES", *_selecting(device))}
         if hold:
             self.env[LEASE_VARIABLE] = ",".join([*outer_leases(), hold.name])
+        self.confined_env = dict(self.env)  # the same, but for the indices of cards that have no UUID
         self.record: list[dict[str, str | None]] = []
         self.avoid: tuple[str, ...] = ()  # after `blame`: for the `acquire` of the retry
         self.examine: Examination = lambda _: (None, ())
@@ -42,14 +41,10 @@ class Lease:
             hold.close()
 
 
-def outer_leases() -> list[str]:
-    return [name for name in os.environ.get(LEASE_VARIABLE, "").split(",") if name]
-
-
 def _nodes(devices: Iterable[Device]) -> tuple[str, ...]:
     nodes = dict.fromkeys(node for device in devices for node in (*device.nodes, *device.shared_nodes))
     return tuple(node for node in nodes if os.path.exists(node) and os.path.realpath(node) not in EVERYONES_NODES)
 
 
 def _selecting(device: Device) -> list[str]:
-    return [name for name, value in device.env.items() if "{selector}" in value]
+    return [name for name, value in device.env.items() if SELECTOR in value]

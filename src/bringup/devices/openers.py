@@ -22,7 +22,7 @@ def find_openers(devices: Sequence[Device], *, dying_too: bool) -> dict[str, str
                 name, is_dying = _status(pid)
                 is_resident = any(fnmatchcase(name, resident[:_NAME_LENGTH]) for resident in device.residents)
                 if not is_resident and (dying_too or not is_dying):
-                    found.setdefault(device.id, f"{name} (pid {pid}) has it open")
+                    found.setdefault(device.id, f"{name} (pid {pid})")
     return found
 
 

@@ -17,8 +17,8 @@ _VERSION = 1
 class Entry(NamedTuple):
     reason: str
     since: float = 0
-    by_hand: bool = False
-    boot: str = ""  # set with a last resort, which may be a reboot: in a later boot the device gets one more check
+    lease: str = ""  # under which the device was given up
+    boot: str = ""  # if set, it holds only in that boot, and the device is on probation in any other
 
 
 class Quarantine:
@@ -27,12 +27,12 @@ class Quarantine:
         self._folder = ("quarantine", system.host_name())
 
     def entry(self, name: str) -> Entry | None:
-        """Even one that a reboot has suspended."""
+        """Even that of a device on probation."""
         try:
             with open(self._path(name), "rb") as file:
                 stored = json.load(file)
             if stored["version"] == _VERSION:
-                return Entry(str(stored["reason"]), float(stored["since"]), bool(stored["by_hand"]), stored["boot"])
+                return Entry(str(stored["reason"]), float(stored["since"]), str(stored["lease"]), str(stored["boot"]))
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (ValueError, LookupError, TypeError):
@@ -43,9 +43,24 @@ class Quarantine:
         entry = self.entry(name)
         return entry.reason if entry and (not entry.boot or entry.boot == _boot()) else None
 
-    def add(self, name: str, reason: str, *, by_hand: bool = False, until_reboot: bool = False) -> None:
+    def add(self, name: str, reason: str, *, lease: str = "", until_reboot: bool = False) -> None:
+        self._write(name, Entry(reason or "no reason was given", time.time(), lease, _boot() if until_reboot else ""))
+
+    def put_on_probation(self, name: str, reason: str) -> None:
+        """Before a last resort, which may be a reboot. The device can be leased, but gets no second one."""
+        self._write(name, Entry(reason, time.time(), boot="none"))
+
+    def discharge(self, name: str) -> None:
+        """End a probation."""
+        if (entry := self.entry(name)) and entry.boot:
+            self.remove(name)
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._path(name))
+
+    def _write(self, name: str, entry: Entry) -> None:
         """It is on the disk when this returns, since a power cycle may come next."""
-        entry = Entry(reason or "no reason was given", time.time(), by_hand, _boot() if until_reboot else "")
         folder = self._home.folder(*self._folder)
         draft = os.path.join(folder, f".{os.urandom(8).hex()}")
         with open(draft, "w") as file:
@@ -58,10 +73,6 @@ class Quarantine:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-    def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(self._path(name))
 
     def _path(self, name: str) -> str:
         return os.path.join(self._home.path, *self._folder, f"{name}.json")

@@ -12,10 +12,10 @@ from bringup.devices import capacity
 from bringup.devices.care import Busy, Care
 from bringup.devices.claims import Claim
 from bringup.devices.device import Device
-from bringup.devices.facts import read_facts, variables
-from bringup.devices.lease import Lease, outer_leases
+from bringup.devices.lease import Lease
 from bringup.devices.needs import Need
-from bringup.devices.turn import PAUSE_SECONDS, Hold, Turn
+from bringup.devices.probe import Probe
+from bringup.devices.turn import Hold, Turn
 from bringup.errors import BringupError
 from bringup.host.stop import Stop
 
@@ -39,24 +39,23 @@ class Request:
 
     def wait(self, stop: Stop, avoid: Collection[str]) -> Lease:
         reservation = self._reservation()
-        with closing(Turn(self._holder, outer_leases(), priority=self._need.priority)) as turn:
+        with closing(Turn(self._holder, priority=self._need.priority)) as turn:
             while True:
                 stop.check()
                 self._lab.check_in_service()
                 usable = self._usable(avoid)
                 count = len(usable) if self._need.whole else self._need.devices
                 idle = tuple(one.keys for one in usable if self._busy_until.get(one.id, 0) <= time.monotonic())
+                claim = reservation._replace(device_count=count, devices=idle)
                 if len(idle) < count:
                     turn.step_aside()
-                elif not (
-                    hold := turn.take(reservation._replace(device_count=count, devices=idle), self._lab.home.path)
-                ):
+                elif not (hold := turn.take(claim, folder=self._lab.home.path)):
                     self._tell_once(f"Waiting for {self._need}, behind {turn.rivals()}.")
                 elif lease := self._prepare(hold, stop):
                     return lease
                 else:
                     continue
-                time.sleep(PAUSE_SECONDS)
+                turn.pause(stop)
 
     def _reservation(self) -> Claim:
         need, cores, memory = self._need, capacity.cores(), capacity.memory_bytes()
@@ -89,8 +88,8 @@ class Request:
     def _prepare(self, hold: Hold, stop: Stop) -> Lease | None:
         lab = self._lab
         devices = [device for device in self._fitting if device.keys in hold.claim.devices]
-        queue = partial(Turn, f"a reset for {self._holder}", outer_leases(), resting=hold.name)
-        care = Care(lab.devices, lab.quarantine, lab.limits, self._tell, queue)
+        probe = Probe(lab.limits)
+        care = Care(lab.devices, lab.quarantine, probe, self._tell, self._holder, hold.name)
         with ExitStack() as unless_granted:
             unless_granted.callback(hold.close)
             try:
@@ -98,12 +97,12 @@ class Request:
                     return None
             except Busy as busy:
                 self._busy_until[busy.device] = time.monotonic() + _BUSY_SECONDS
-                self._tell_once(f"{busy.device} is busy: {busy.reason}.")
+                self._tell_once(str(busy))
                 return None
             lease = Lease(hold, devices, lab.devices)
-            if devices:
-                lease.env |= variables(devices, {device.id: read_facts(device) for device in devices})
-            lease.record = [care.record(device, stop) for device in devices]
+            lease.env |= probe.variables(devices)
+            lease.confined_env |= probe.variables(devices, confined=True)
+            lease.record = [probe.record(device) for device in devices]
             lease.examine = partial(self._examine, care, devices)
             unless_granted.pop_all()
             return lease
@@ -114,7 +113,7 @@ class Request:
             try:
                 symptoms[device.id] = care.symptom(device, stop)
             except Busy as busy:
-                self._tell(f"{busy.device} is busy: {busy.reason}.")
+                self._tell(str(busy))
         sick = [device for device in devices if symptoms.get(device.id)]
         for device in sick:
             with suppress(Busy):

@@ -1,0 +1,96 @@
+"""Show this machine's devices and who holds them, or quarantine and restore them.
+
+  bringup devices                                   what is free, leased or quarantined, and why
+  bringup devices quarantine npu0 --reason 'fan'    give npu0 to no more jobs
+  bringup devices restore npu0                      use it again, after a health check
+  bringup devices quarantine --machine              start no more jobs here
+  bringup devices restore --machine
+
+A job that is running is left to finish.
+"""
+
+import argparse
+import os
+import pwd
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from bringup.cli.text import counted, duration, print_json, print_table, printable, size
+from bringup.devices.lab import Lab
+from bringup.devices.quarantine import MACHINE
+from bringup.devices.status import Status
+from bringup.engine.config import load_config
+from bringup.errors import BringupError, one_of
+from bringup.store.home import Home
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    verbs = ("list", "quarantine", "restore")
+    parser.add_argument("verb", nargs="?", choices=verbs, default="list", help="what to do (default: list)")
+    parser.add_argument("ids", nargs="*", metavar="ID", default=[], help="the devices to do it to")
+    parser.add_argument("--machine", action="store_true", help="do it to the machine itself")
+    parser.add_argument("--reason", metavar="TEXT", default="", help="why, for those who meet the quarantine")
+    parser.add_argument("--json", action="store_true", help="list the devices, or with --machine the machine, as JSON")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    home = Home.from_environment()
+    lab = Lab(home, load_config(home).settings)
+    known = [device.id for device in lab.devices]
+    for name in (name for name in arguments.ids if name not in known):
+        raise BringupError(f"there is no device '{name}'", one_of(name, known))
+    names = [*arguments.ids, *[MACHINE] * arguments.machine]
+    if arguments.verb != "list" and not names:
+        raise BringupError(f"say what to {arguments.verb}", "give the id of a device, or --machine")
+    for name in names:
+        if arguments.verb == "quarantine":
+            lab.quarantine.add(name, arguments.reason or f"{_user(os.getuid())} said so")
+        elif arguments.verb == "restore":
+            lab.quarantine.remove(name)
+    status = Status(lab)
+    devices = [device for device in status.devices() if not names or device["id"] in names]
+    if arguments.json:
+        print_json(status.machine() if arguments.machine else devices)
+        return 0
+    if devices:
+        print_table([("ID", "KIND", "STATE", "LABELS", "DETAIL"), *map(_device_row, devices)])
+    elif not names:
+        print("No devices were found. [[devices]] in config.toml adds one.")
+    _print_machine(status.machine())
+    return 0
+
+
+def _device_row(device: Mapping[str, Any]) -> tuple[str, ...]:
+    holders = [holder["name"] for holder in device["holders"]]
+    details = [device["reason"], *holders, device["busy"] and f"busy: {device['busy']} has it open"]
+    labels = [label for label in device["labels"] if label != device["id"].lower()]
+    return device["id"], device["kind"], device["state"], ",".join(labels), "; ".join(filter(None, details))
+
+
+def _print_machine(machine: Mapping[str, Any]) -> None:
+    for heading, key in (("HOLDER", "holders"), ("WAITER", "waiters")):
+        if machine[key]:
+            print()
+            print_table([(heading, "USER", "PID", "TIME", "CLAIM"), *map(_ticket_row, machine[key])])
+    service = "in service." if machine["in_service"] else f"out of service: {printable(machine['reason'])}"
+    print(f"\nThis machine is {service}")
+
+
+def _ticket_row(ticket: Mapping[str, Any]) -> tuple[str, ...]:
+    parts = {
+        "whole_machine": "the whole machine",
+        "devices": counted(ticket["devices"], "device"),
+        "cores": counted(ticket["cores"], "core"),
+        "memory_bytes": f"{size(ticket['memory_bytes'])} of memory",
+        "disk_bytes": f"{size(ticket['disk_bytes'])} of disk",
+    }
+    claim = ", ".join(text for key, text in parts.items() if ticket[key]) or "-"
+    return ticket["name"], _user(ticket["uid"]), str(ticket["pid"]), duration(time.time() - ticket["since"]), claim
+
+
+def _user(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)

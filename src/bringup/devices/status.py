@@ -1,0 +1,87 @@
+"""Who has and who wants what, for people to read."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from bringup.devices import capacity
+from bringup.devices.board import HELD, WAITING, Board, Ticket, board_path
+from bringup.devices.commands import why_left_out
+from bringup.devices.device import Device
+from bringup.devices.openers import find_openers
+from bringup.errors import BringupError
+
+if TYPE_CHECKING:
+    from bringup.devices.lab import Lab
+
+
+class Status:
+    def __init__(self, lab: "Lab") -> None:
+        self._lab = lab
+        with closing(Board(board_path())) as board:
+            self._held = sorted(board.read(HELD).values(), key=lambda ticket: ticket.since)
+            self._waiting = sorted(board.read(WAITING).values(), key=lambda ticket: ticket.rank)
+
+    def devices(self) -> list[dict[str, Any]]:
+        openers = find_openers(self._lab.devices, dying_too=True)
+        return [self._device(device, openers.get(device.id)) for device in self._lab.devices]
+
+    def machine(self) -> dict[str, Any]:
+        reason = self._lab.out_of_service()
+        tickets = {"holders": self._listed(self._held), "waiters": self._listed(self._waiting)}
+        return {"in_service": reason is None, "reason": reason, **tickets}
+
+    def _device(self, device: Device, opener: str | None) -> dict[str, Any]:
+        reason = self._lab.quarantine.reason(device.id)
+        holders = self._listed(ticket for ticket in self._held if ticket.claim.keys & {*device.keys})
+        return {
+            "id": device.id,
+            "kind": device.kind,
+            "state": "quarantined" if reason else "leased" if holders else "free",
+            "labels": device.labels,
+            "nodes": device.nodes,
+            "reason": reason,
+            "busy": None if holders else opener,
+            "holders": holders,
+            "waiters": self._listed(ticket for ticket in self._waiting if ticket.claim.keys & {*device.keys}),
+        }
+
+    def _listed(self, tickets: Iterable[Ticket]) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": ticket.holder,
+                "uid": ticket.uid,
+                "pid": ticket.pid,
+                "since": ticket.since,
+                "whole_machine": ticket.claim.whole,
+                "devices": ticket.claim.device_count,
+                "cores": ticket.claim.core_count,
+                "memory_bytes": ticket.claim.memory,
+                "disk_bytes": ticket.claim.disk,
+            }
+            for ticket in tickets
+        ]
+
+
+def advice(lab: "Lab") -> list[str]:
+    lines = [line for device in lab.devices for line in _about(lab, device)]
+    if not lines:
+        lines.append("no devices were found; [[devices]] in config.toml adds one")
+    lines.append(f"{len(capacity.cores())} cores and {capacity.in_gib(capacity.memory_bytes())} of memory to reserve")
+    try:
+        Board(board_path()).close()
+        lines.append(f"leases are kept in {board_path()}")
+    except BringupError as error:
+        lines.append(str(error))
+    if reason := lab.out_of_service():
+        lines.append(f"out of service: {reason}; 'bringup devices restore --machine' ends that")
+    return lines
+
+
+def _about(lab: "Lab", device: Device) -> Iterable[str]:
+    yield f"{device.id} ({device.kind}) goes to jobs with one of the labels {', '.join(device.labels)}"
+    if reason := lab.quarantine.reason(device.id):
+        yield f"{device.id} is quarantined: {reason}; 'bringup devices restore {device.id}' ends that"
+    for key, command in (("health", device.health), ("reset", device.reset)):
+        if reason := why_left_out(command) or ("" if command.script else "none is known"):
+            yield f"{device.id} has no {key} command, since {reason}; '{key}' in config.toml gives it one"
