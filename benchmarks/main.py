@@ -6,10 +6,13 @@ import tempfile
 from pathlib import Path
 
 import engine
+import isolation
 import storage
-from harness import Bench, Unavailable
+from harness import Bench, Figure, Unavailable
 
-BENCHMARKS = {benchmark.__name__: benchmark for module in (engine, storage) for benchmark in module.BENCHMARKS}
+BENCHMARKS = {
+    benchmark.__name__: benchmark for module in (engine, storage, isolation) for benchmark in module.BENCHMARKS
+}
 
 
 def main() -> int:
@@ -28,14 +31,15 @@ def main() -> int:
             except Unavailable as reason:
                 print(f"| {name} | not run | | {reason} |")
                 continue
-        for what, value, target, unit, details in figures:
-            missed |= value > target
-            measured = f"{value:.1f} {unit}" if unit else f"{value:.2f}"
-            print(
-                f"| {what} | {measured}{' (missed)' * (value > target)} | ≤ {f'{target:g} {unit}'.strip()} | {details} |",
-                flush=True,
-            )
+        missed |= any(figure.value > figure.target for figure in figures)
+        print("\n".join(map(_row, figures)), flush=True)
     return int(missed)
+
+
+def _row(figure: Figure) -> str:
+    what, value, target, unit, details = figure
+    measured = (f"{value:.1f} {unit}" if unit else f"{value:.2f}") + " (missed)" * (value > target)
+    return f"| {what} | {measured} | ≤ {target:g}{' ' * bool(unit)}{unit} | {details} |"
 
 
 if __name__ == "__main__":
