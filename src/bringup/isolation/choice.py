@@ -25,6 +25,8 @@ def host_machine(blueprint: Blueprint) -> Machine:
     """The machine of a job that runs in no container."""
     if blueprint.kind != "sandbox":
         return BareMachine(blueprint)
+    from bringup.isolation.sandbox.config import read_config
     from bringup.isolation.sandbox.machine import SandboxMachine
 
-    return SandboxMachine(blueprint, verdict(blueprint.home).spill_root)
+    config = read_config(blueprint.settings, blueprint.environment)
+    return SandboxMachine(blueprint, config, verdict(blueprint.home).spill_root)

@@ -1,8 +1,10 @@
 """The [sandbox] section of config.toml."""
 
 import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from bringup.isolation.sandbox.mount_table import read_mounts
 from bringup.store.settings import Section
 
 
@@ -12,12 +14,15 @@ class Config(NamedTuple):
     hide: tuple[str, ...] = ()
 
 
-def read_config(settings: Section, user_home: str) -> Config:
+def read_config(settings: Section, environment: Mapping[str, str]) -> Config:
     """All paths come back absolute, with no links in them."""
     section = settings.section("sandbox").only(Config._fields)
+    mount_points = {mount.path for mount in read_mounts()} if "hide" in section else set()
 
     def resolve(key: str, text: str) -> str:
-        path = user_home + text[1:] if text.partition("/")[0] == "~" else text
+        path = user_home(environment) + text[1:] if text.partition("/")[0] == "~" else text
+        if key == "hide" and path.rstrip("/") in mount_points:  # it may be hidden because it hangs when touched
+            return path.rstrip("/")
         if not os.path.isabs(path) or "\0" in path or os.path.realpath(path) == "/":
             raise section.error(key, f"'{key}' cannot have {text!r}", "write a path below / or ~/")
         if key == "share" and not os.path.exists(path):
@@ -25,3 +30,7 @@ def read_config(settings: Section, user_home: str) -> Config:
         return os.path.realpath(path)
 
     return Config(*(tuple(resolve(key, text) for text in section.strings(key)) for key in Config._fields))
+
+
+def user_home(environment: Mapping[str, str]) -> str:
+    return environment.get("HOME") or os.path.expanduser("~")

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from bringup.errors import BringupError
 from bringup.isolation.protocol import Blueprint, Folders, Process
+from bringup.isolation.sandbox.config import Config
 from bringup.isolation.sandbox.layers import Layers
 from bringup.isolation.sandbox.namespaces import Namespaces, Refused
 from bringup.isolation.sandbox.paths import reach
@@ -17,7 +18,7 @@ _OTHERWISE = "see what 'bringup doctor' says, or use --isolation none"
 
 
 class SandboxMachine:
-    def __init__(self, blueprint: Blueprint, spill_root: str = "") -> None:
+    def __init__(self, blueprint: Blueprint, config: Config, spill_root: str) -> None:
         home, self._work = blueprint.home, blueprint.work
         workspace, temp, tool_cache, actions = blueprint.folders
         self.folders = Folders(self._inside(workspace), self._inside(temp), tool_cache, self._inside(actions))
@@ -25,7 +26,7 @@ class SandboxMachine:
         self._namespaces = Namespaces()
         try:
             remove_spilled(home)
-            plan = make_plan(blueprint, Layers(layers_folder(home, self._work, spill_root)))
+            plan = make_plan(blueprint, config, Layers(layers_folder(home, self._work, spill_root)))
             self._namespaces.build(plan, blueprint.limits, blueprint.leases)
         except Refused as refusal:
             self.close()

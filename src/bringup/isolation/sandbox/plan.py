@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from bringup.isolation.protocol import Blueprint
 from bringup.isolation.sandbox import host_view, system_view
-from bringup.isolation.sandbox.config import read_config
+from bringup.isolation.sandbox.config import Config, user_home
 from bringup.isolation.sandbox.layers import FOLDER, Layers, Step, folder_name, is_privileged, is_within
 from bringup.isolation.sandbox.mount_table import aliases, read_mounts
 from bringup.isolation.sandbox.spill import spill_roots
@@ -15,9 +15,8 @@ WORK = "/__w"  # as in GitHub's containers
 _CONTAINER_STORES = "/var/lib/docker", "/var/lib/containers", "/var/lib/kubelet"  # other jobs may be in there
 
 
-def make_plan(blueprint: Blueprint, layers: Layers) -> list[Step]:
-    user_home = blueprint.environment.get("HOME") or os.path.expanduser("~")
-    config, mounts = read_config(blueprint.settings, user_home), read_mounts()
+def make_plan(blueprint: Blueprint, config: Config, layers: Layers) -> list[Step]:
+    mounts, environment = read_mounts(), blueprint.environment
     leased = _real(blueprint.devices)
     withheld = _real(blueprint.withheld) - leased
     state = _real([blueprint.home.path, os.path.dirname(blueprint.work), *spill_roots()])
@@ -27,7 +26,9 @@ def make_plan(blueprint: Blueprint, layers: Layers) -> list[Step]:
     if is_privileged():
         plan = list(host_view.as_root(layers, mounts, left_out))
     else:
-        needed = _real(["/tmp", "/var/tmp", user_home, blueprint.environment.get("TMPDIR") or "/tmp", *config.persist])
+        needed = _real(
+            ["/tmp", "/var/tmp", user_home(environment), environment.get("TMPDIR") or "/tmp", *config.persist]
+        )
         plan = list(host_view.as_user(layers, mounts, left_out, needed))
     plan += [("remove", path) for path in withheld]  # now, while no write can reach the host
     plan += system_view.kernel_folders()

@@ -13,6 +13,7 @@ from bringup.errors import BringupError
 from bringup.host import system
 from bringup.isolation.protocol import Blueprint, Folders
 from bringup.store.home import Home
+from bringup.store.settings import load_settings
 
 _USER_NAMESPACES = {  # the settings that forbid them to ordinary users, with the values that do and do not
     "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
@@ -90,16 +91,16 @@ def _probe(home: Home) -> Verdict:
 
 def _try_sandbox(home: Home, spill_root: str) -> None:
     from bringup.host.files import remove_tree
+    from bringup.isolation.sandbox.config import Config, read_config
     from bringup.isolation.sandbox.machine import SandboxMachine
     from bringup.isolation.sandbox.spill import remove_spilled
-    from bringup.store.settings import Section
-    from bringup.workflow.source import Source
 
+    settings = load_settings(home)
+    config = Config(hide=read_config(settings, os.environ).hide)
     work = home.folder("trash", os.urandom(8).hex())
-    folders, no_settings = Folders(work, work, work, work), Section(Source("", ""), {})
     try:
-        blueprint = Blueprint("sandbox", home, no_settings, "", (), work, folders, {}, lambda _: None)
-        SandboxMachine(blueprint, spill_root).close()
+        blueprint = Blueprint("sandbox", home, settings, "", (), work, Folders(*[work] * 4), {}, lambda _: None)
+        SandboxMachine(blueprint, config, spill_root).close()
     finally:
         remove_tree(work)
         remove_spilled(home)
