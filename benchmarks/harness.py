@@ -44,6 +44,7 @@ class Bench:
         )
         self.env = os.environ | {
             "BRINGUP_HOME": str(self.home),
+            "BRINGUP_LOCKS": str(folder / "locks"),
             "XDG_CACHE_HOME": str(folder / "act"),
             "GIT_CONFIG_GLOBAL": str(folder / "gitconfig"),
             "ACT_DISABLE_VERSION_CHECK": "1",

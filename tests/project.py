@@ -56,6 +56,7 @@ class Project:
         )
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "BRINGUP_"))} | {
             "BRINGUP_HOME": str(self.home),
+            "BRINGUP_LOCKS": str(folder / "locks"),
             "GIT_CONFIG_GLOBAL": str(folder / "gitconfig"),
             "PATH": f"{tools}:{os.environ['PATH']}",
             "SCRATCH": str(self.scratch),

@@ -81,7 +81,8 @@ class Berth:
             state.keep_files = self._site.keeps_jobs
             finished, checkpoint = run_job(self._spec, state, self._site.hooks, resumed.progress if resumed else None)
             went_wrong = finished.result == "failure" or state.cancellation.timed_out
-            if went_wrong and not finished.fault and (blame := lease.blame(self._assignment.control.stop)):
+            stop = self._assignment.control.stop
+            if went_wrong and not (finished.fault or stop.due) and (blame := lease.blame(stop)):
                 finished = finished._replace(result="failure", reason=blame, fault="device")
             if finished.result == "cancelled" or (finished.fault == "device" and resumed):
                 checkpoint = checkpoint or resumed

@@ -70,7 +70,12 @@ class Site:
         cgroup = held.enter_context(memory_group(lease.memory_bytes))
         limits = self.config.limits._replace(cores=lease.cores, memory_bytes=lease.memory_bytes, cgroup=cgroup)
         return blueprint._replace(
-            granted=lease.env, devices=lease.nodes, withheld=lease.withheld, leases=lease.descriptors, limits=limits
+            environment=self._environment | lease.env,
+            granted=lease.confined_env,
+            devices=lease.nodes,
+            withheld=lease.withheld,
+            leases=lease.descriptors,
+            limits=limits,
         )
 
 

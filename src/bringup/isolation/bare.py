@@ -9,7 +9,7 @@ from bringup.isolation.protocol import Blueprint, Process
 class BareMachine:
     def __init__(self, blueprint: Blueprint) -> None:
         self.folders = blueprint.folders
-        self.environment = {**blueprint.environment, **blueprint.granted}
+        self.environment = blueprint.environment
         self._limits = blueprint.limits
         self._family = Family(blueprint.leases)
 

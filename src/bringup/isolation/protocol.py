@@ -27,7 +27,7 @@ class Blueprint(NamedTuple):
     folders: Folders  # on the host
     environment: Mapping[str, str]  # inherited from the host
     settle_tools: Callable[[bool], None]  # whether the tools installed since the last call are whole, or to be dropped
-    granted: Mapping[str, str] = {}  # variables that name the leased devices, which a container gets too
+    granted: Mapping[str, str] = {}  # the variables that name the leased devices, where only those are visible
     devices: Sequence[str] = ()  # the nodes that the job has leased
     withheld: Sequence[str] = ()  # those of the other devices
     leases: Sequence[int] = ()  # descriptors that must stay open until the job's last process is gone
