@@ -51,7 +51,7 @@ def as_user(
                 continue
             elif any(mount.path != path and is_within(mount.path, path) for mount in mounts):
                 yield from [("folder", path, 0o755), *rebuild(path)] if opened else [("read_only", path, path)]
-            elif opened or os.access(path, os.R_OK if folder == "/" else os.W_OK):
+            elif opened or _is_worth_an_overlay(path):
                 yield layers.overlay(path, path, required=path == "/tmp", opened=opened)
             else:
                 yield "read_only", path, path
@@ -60,7 +60,13 @@ def as_user(
     yield from rebuild("/")
 
 
+def _is_worth_an_overlay(folder: str) -> bool:
+    """What lies deeper below another user's folder could not be copied up anyway."""
+    inner = (entry.path for entry in _entries(folder) if not entry.is_symlink())
+    return os.access(folder, os.W_OK) or any(os.access(path, os.W_OK) for path in inner)
+
+
 def _entries(folder: str) -> list[os.DirEntry[str]]:
-    with suppress(PermissionError):
+    with suppress(OSError):
         return list(os.scandir(folder))
     return []
