@@ -83,6 +83,8 @@ class Commands:
             return
         if self._echoing and command.name not in ("add-mask", "debug", "error", "notice", "warning"):
             self._log.info(line)
+        if group := self._execution.job.container_group:  # a Docker action names files by its own paths
+            command = Command(command.name, *group.with_job_paths(*command))
         try:
             self._handlers[command.name](command)
         except (BringupError, OSError) as error:

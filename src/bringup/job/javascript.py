@@ -13,27 +13,44 @@ from bringup.job.state import Execution, JobState
 
 def run_javascript(execution: Execution, loaded: Loaded, script: str, inputs: Mapping[str, str]) -> None:
     job, reference = execution.job, loaded.reference
-    # The machine's own Node, and not one that an earlier step put on the PATH for the project.
-    node = which(job.machine, "node", job.machine.environment) or which(job.machine, "node", execution.process_env())
-    if not node:
-        remedy = "install Node.js 20 or newer, or skip the action under [actions] in config.toml"
-        raise BringupError(
-            f"{reference.at}: {reference.text} is a JavaScript action, and there is no 'node' on the PATH", remedy
-        )
+    try:
+        node = _node(execution)
+    except BringupError as error:
+        cause = f"{reference.at}: {reference.text} is a JavaScript action, and {error.cause}"
+        raise BringupError(cause, f"{error.remedy}, or skip the action under [actions] in config.toml") from None
     path = os.path.join(loaded.folder, script)
     if not os.path.isfile(job.machine.reach(path)):
         remedy = "an action's built files must be committed; use one of its release tags"
         raise BringupError(f"{reference.at}: {reference.text} has no file '{script}'", remedy)
     with command_files(execution):
         env = execution.process_env()
-        env |= _toolkit_env(job, env)
-        env |= {f"STATE_{name}": value for name, value in execution.state.items()}
-        env |= {f"INPUT_{name.replace(' ', '_').upper()}": value for name, value in inputs.items()}
+        env |= action_variables(execution, inputs, env)
         try:
-            run_process(execution, [node, path], env, job.machine.folders.workspace)
+            run_process(execution, [*node, path], env, job.machine.folders.workspace)
         except BringupError:
             _point_out_missing_token(execution, inputs)
             raise
+
+
+def action_variables(execution: Execution, inputs: Mapping[str, str], env: Mapping[str, str]) -> dict[str, str]:
+    """What a JavaScript or a Docker action gets beside its step's `env`."""
+    return {
+        **_toolkit_env(execution.job, env),
+        **{f"STATE_{name}": value for name, value in execution.state.items()},
+        **{f"INPUT_{name.replace(' ', '_').upper()}": value for name, value in inputs.items()},
+    }
+
+
+def _node(execution: Execution) -> list[str]:
+    """The machine's own Node, and not one that an earlier step put on the PATH for the project."""
+    job = execution.job
+    if job.container_group and (container := job.containers.get("container", {}).get("id")):
+        return job.container_group.node.command_in(container)
+    if node := which(job.machine, "node", job.machine.environment) or which(
+        job.machine, "node", execution.process_env()
+    ):
+        return [node]
+    raise BringupError("there is no 'node' on the PATH", "install Node.js 20 or newer")
 
 
 def _point_out_missing_token(execution: Execution, inputs: Mapping[str, str]) -> None:
@@ -47,7 +64,7 @@ def _point_out_missing_token(execution: Execution, inputs: Mapping[str, str]) ->
 
 
 def _toolkit_env(job: JobState, env: Mapping[str, str]) -> Mapping[str, str]:
-    """The services that @actions/cache and @actions/artifact call start with the job's first JavaScript action."""
+    """The services that @actions/cache and @actions/artifact call start with the first action that may call them."""
     with job.fetching:
         if job.toolkit is None:
             from bringup.actions.toolkit.server import ToolkitServer
@@ -57,4 +74,6 @@ def _toolkit_env(job: JobState, env: Mapping[str, str]) -> Mapping[str, str]:
             job.toolkit = ToolkitServer(job.services.cache, job.services.artifacts, run_id=run_id, spool=spool)
             job.cleanup.callback(job.toolkit.close)
             job.masker.add(job.toolkit.token)
+    if job.container_group:
+        job.container_group.forward(int(job.toolkit.env["ACTIONS_RUNTIME_URL"].rpartition(":")[2].rstrip("/")))
     return job.toolkit.env_for(env)

@@ -116,4 +116,5 @@ class Matching:
         """Relative to the workspace, if it is in it."""
         workspace = self._job.machine.folders.workspace
         path = os.path.join(workspace, os.path.dirname(fields.get("fromPath", "")), fields.get("file", ""))
+        path = self._job.container_group.job_path(path) if self._job.container_group else path
         return os.path.normpath(path).removeprefix(workspace + "/") if "file" in fields else None

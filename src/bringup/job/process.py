@@ -26,7 +26,10 @@ def run_process(execution: Execution, command: Sequence[str], env: Mapping[str, 
     """Raises BringupError unless it exits with 0, and Stopped if the step's Stop comes first."""
     execution.stop.check()
     execution.launch = Launch(execution.name, command, env, cwd)
-    process = _spawn(execution, command, env, cwd)
+    follow_process(execution, _spawn(execution, command, env, cwd))
+
+
+def follow_process(execution: Execution, process: Process) -> None:
     pump = _Pump(execution, process)
     try:
         code = pump.until_exit(math.inf, lambda: execution.stop.due)

@@ -43,6 +43,7 @@ def prepare_script(execution: Execution, script: Script) -> Launch:
     text = render(script.text, scope)
     shell = render(script.shell, scope) or defaults.get("shell")
     folder = render(script.working_directory, scope) or defaults.get("working-directory", ".")
+    shell = shell or ("sh" if "id" in execution.job.containers.get("container", ()) else None)  # as on GitHub
     program, arguments = _shell(shell) if shell else (which(machine, "bash", env) or "sh", ["-e", "{0}"])
     extension = _EXTENSIONS.get(os.path.basename(program).lower(), "")
     path = os.path.join(machine.folders.temp, f"step-{next(_serials)}{extension}")

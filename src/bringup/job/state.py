@@ -20,6 +20,7 @@ from bringup.workflow.model import Reference, Result, Step
 
 if TYPE_CHECKING:
     from bringup.actions.toolkit.server import ToolkitServer
+    from bringup.isolation.container.group import ContainerGroup
     from bringup.job.matchers import Matcher
 
 Stage = Literal["pre", "main", "post", "recall"]  # a resumed job recalls a step only to register its post stage
@@ -67,6 +68,7 @@ class JobState:
         self.matchers: tuple[Matcher, ...] = ()
         self.contexts: Mapping[str, Value] = {}
         self.containers: Mapping[str, Value] = {}  # the `container` and `services` of the `job` context
+        self.container_group: ContainerGroup | None = None
         self.env: dict[str, str] = {}
         self.exported: dict[str, str] = {}  # the part of `env` that steps have set
         self.path: list[str] = []  # the latest first

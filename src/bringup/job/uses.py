@@ -135,12 +135,13 @@ def _run_builtin(execution: Execution, use: Use, builtin: Builtin) -> None:
         return
     version = re.fullmatch(r"v?([0-9]{1,3})(\.[\w.-]*)?", use.action.ref)
     work = builtin.post if builtin.post and execution.stage == "post" else builtin.main
+    env = execution.process_env()
     work(
         Invocation(
             major=int(version[1]) if version else None,
             inputs=inputs,
             github=execution.github,
-            env=execution.process_env(),
+            env=job.container_group.for_builtin(env) if job.container_group else env,
             outputs=execution.effects.outputs,
             state=execution.state,
             log=execution.log,

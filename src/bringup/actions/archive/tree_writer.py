@@ -67,7 +67,8 @@ def _walk(
     stack = tops[::-1]
     while stack:
         root, path = stack.pop()
-        source = reach(f"{roots[root].rstrip('/')}/{path}" if path else roots[root])
+        folder, name = os.path.split(f"{roots[root].rstrip('/')}/{path}")  # `reach` may follow a link at the end
+        source = os.path.join(reach(folder), name) if path else reach(roots[root])
         status = os.lstat(source)
         yield root, path, source, status
         if stat.S_ISDIR(status.st_mode):

@@ -1,0 +1,37 @@
+"""The container of one stage of a Docker action."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from bringup.isolation.container.group import ContainerGroup
+from bringup.isolation.container.images import Image
+from bringup.isolation.container.layout import HOME, WORKSPACE, action_places, mount_options
+from bringup.isolation.container.paths import inverted
+from bringup.isolation.container.processes import ContainerProcess, signal_all
+from bringup.isolation.container.request import Request
+from bringup.isolation.container.resources import step_client, step_options
+from bringup.isolation.protocol import Process
+
+
+@contextmanager
+def action_process(group: ContainerGroup, image: Image, request: Request) -> Iterator[Process]:
+    blueprint, name = group.blueprint, group.new_name()
+    group.layout.make_folders()  # a step may have emptied RUNNER_TEMP
+    options = [
+        f"--name={name}",
+        f"--workdir={WORKSPACE}",
+        *([f"--network=container:{group.anchor}"] if group.anchor else group.network_options()),
+        *mount_options(inverted(action_places(blueprint.folders))),
+        *step_options(group.client, blueprint),
+    ]
+    env = {**group.environment, **blueprint.granted, **request.env, "HOME": HOME}
+    group.layout.open_command_files(env)
+    command = ["run", "--rm", *group.run_command(image, request, options)]
+    process = ContainerProcess(
+        step_client(group.client, blueprint), command, env, partial(signal_all, group.client, name)
+    )
+    try:
+        yield process
+    finally:
+        group.reclaim()

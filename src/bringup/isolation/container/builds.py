@@ -1,0 +1,90 @@
+"""Build the image of a Docker action, once for each content."""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterator
+
+from bringup.host.locks import locked, try_lock
+from bringup.host.stop import Stop
+from bringup.isolation.container.client import Client
+from bringup.isolation.container.group import ContainerGroup
+from bringup.isolation.container.images import Image, Log
+from bringup.isolation.container.outside import loopback_ports, proxies
+from bringup.isolation.container.resources import usual_limits
+
+UNUSED_SECONDS = 30 * 86_400
+_REPOSITORY = "localhost/bringup-action"
+_FROM = re.compile(r"(?im)^([ \t]*FROM[ \t]+(?:--\S+[ \t]+)*)([^\s$]+)(?=\s|\Z)(?:[ \t]+AS[ \t]+(\S+))?")
+
+
+def build(group: ContainerGroup, dockerfile: str, log: Log, stop: Stop) -> Image:
+    context = os.path.dirname(dockerfile)
+    with open(dockerfile, errors="surrogateescape") as file:
+        text, bases = _with_local_bases(file.read(), group, log, stop)
+    digest = hashlib.sha256(os.fsencode("\0".join([text, *(base.id for base in bases)])))
+    for part in _content(context, stop):
+        digest.update(part)
+    tag = digest.hexdigest()[:32]
+    name, last_use = f"{_REPOSITORY}:{tag}", os.path.join(group.blueprint.home.folder("containers", "built"), tag)
+    with locked(last_use, stop=stop):
+        os.utime(last_use)
+        if image := group.images.find(name):
+            return image
+        log.note(f"Building {os.path.basename(dockerfile)}")
+        rewritten = os.path.join(group.layout.private, f"Dockerfile.{tag}")
+        with open(rewritten, "w", errors="surrogateescape") as file:
+            file.write(text)
+        group.client(
+            "build", *_options(group), f"--tag={name}", f"--file={rewritten}", context, stop=stop, show=log.info
+        )
+    _remove_unused(group.client, os.path.dirname(last_use))
+    return Image(name, name)
+
+
+def _remove_unused(client: Client, folder: str) -> None:
+    for path in (os.path.join(folder, tag) for tag in os.listdir(folder)):
+        if lock := try_lock(path):
+            if os.stat(path).st_mtime < time.time() - UNUSED_SECONDS:
+                client.succeeds("rmi", f"{_REPOSITORY}:{os.path.basename(path)}")
+                os.unlink(path)
+            lock.release()
+
+
+def _options(group: ContainerGroup) -> list[str]:
+    environment = group.blueprint.environment
+    options = ["--force-rm", *(f"--build-arg={name}" for name in proxies(environment))]
+    if group.client.is_podman:
+        options += ["--format=docker", *usual_limits(group.client)]  # its own format has no SHELL
+    if group.settings.network == "host" or loopback_ports(environment):
+        options.append("--network=host")
+    return options
+
+
+def _with_local_bases(text: str, group: ContainerGroup, log: Log, stop: Stop) -> tuple[str, list[Image]]:
+    """The images after FROM are mapped and pulled as all others are."""
+    bases, stages = [], {"scratch"}
+
+    def replaced(found: re.Match[str]) -> str:
+        start, name, stage = found.groups()
+        if name.lower() not in stages:
+            bases.append(group.images.obtain(name, log, stop))
+            name = bases[-1].name
+        stages.add((stage or "").lower())
+        return f"{start}{name} AS {stage}" if stage else start + name
+
+    return _FROM.sub(replaced, text), bases
+
+
+def _content(context: str, stop: Stop) -> Iterator[bytes]:
+    for folder, folders, files in os.walk(context):
+        folders[:] = sorted(set(folders) - {".git"})  # which differs between two checkouts of one commit
+        for path in (os.path.join(folder, name) for name in [*folders, *sorted(files)]):
+            stop.check()
+            yield os.fsencode(f"\0{os.path.relpath(path, context)}\0{os.lstat(path).st_mode}\0")
+            if os.path.islink(path):
+                yield os.fsencode(os.readlink(path))
+            elif os.path.isfile(path):
+                with open(path, "rb") as file:
+                    yield hashlib.file_digest(file, "sha256").digest()

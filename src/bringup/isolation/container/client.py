@@ -1,0 +1,152 @@
+"""The command line of podman or docker.
+
+Its processes belong to no `Family`, since podman leaves helpers running that all of a user's containers share.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from bringup.errors import BringupError
+from bringup.host.processes import Child, start
+from bringup.host.stop import POLL_SECONDS, Stop, Stopped
+from bringup.isolation.container.settings import ContainerSettings
+
+_ANSWER_SECONDS = 120
+_TERMINATE_SECONDS = 5
+_MAX_FILE_LINE = 15_000  # characters of up to four bytes, in the 64 KiB that both engines read
+_STEERING = re.compile(
+    r"PATH|HOME|TMPDIR|(LD|XDG|GCONV|GLIBC|_?CONTAINERS|STORAGE|PODMAN)_.*"
+    r"|CONTAINER_(HOST|CONNECTION|SSHKEY)|DOCKER_(HOST|CONFIG|CONTEXT|CERT_PATH)"
+)
+
+_working: dict[tuple[str, ...], bool] = {}  # each command that has answered, and whether it is podman
+
+
+class EngineError(BringupError):
+    """The engine ran and failed."""
+
+    def __init__(self, command: str, output: str) -> None:
+        lines = [line for line in output.splitlines() if line.strip() and not line.startswith(("See '", "Run '"))]
+        errors = [line for line in lines if line.startswith(("Error", "ERROR", "docker: "))]
+        self.output = output
+        self.reason = (errors or lines or ["it gave no reason"])[-1].removeprefix("Error: ").strip().rstrip(".")
+        super().__init__(f"{command} failed: {self.reason}")
+
+
+class Client(NamedTuple):
+    command: Sequence[str]
+    is_podman: bool
+    env: Mapping[str, str]
+    process_group: int | None = None
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.command[0])
+
+    def __call__(
+        self,
+        *arguments: str,
+        stop: Stop | None = None,
+        variables: Mapping[str, str] | None = None,
+        stdin: str = "",
+        show: Callable[[str], None] | None = None,
+    ) -> str:
+        """Run a command and return its stdout. `show` gets the lines of both streams as they come."""
+        limit = stop or Stop(_ANSWER_SECONDS)
+        # Files, since a helper that the engine leaves running may hold on to a pipe.
+        with _memory_file(stdin) as given, _memory_file() as out, _memory_file() as other:
+            err = out if show else other
+            popen = self.start(arguments, variables, stdin=given, stdout=out, stderr=err)
+            child, code, shown = Child(popen), None, 0
+            while code is None and not limit.due:
+                code = child.wait(POLL_SECONDS)
+                shown = _show_lines(out, shown, show, whole=code is not None) if show else 0
+            if code is None:
+                popen.terminate()
+                if child.wait(_TERMINATE_SECONDS) is None:
+                    popen.kill()
+                raise Stopped if stop else EngineError(f"{self.name} {arguments[0]}", "it does not answer")
+            if code:
+                raise EngineError(f"{self.name} {arguments[0]}", _text(err) or _text(out))
+            return _text(out)
+
+    def succeeds(self, *arguments: str) -> bool:
+        try:
+            self(*arguments)
+        except EngineError:
+            return False
+        return True
+
+    def start(
+        self, arguments: Sequence[str], variables: Mapping[str, str] | None, **streams: Any
+    ) -> subprocess.Popen[bytes]:
+        """`variables` are for the container, and reach it through neither a command line nor the disk."""
+        listed, inherited = _divide(variables or {})
+        with _memory_file("".join(f"{name}={value}\n" for name, value in listed.items())) as file:
+            options = [f"--env-file=/dev/fd/{file}", *(f"--env={name}" for name in inherited)] if variables else []
+            return start(
+                [*self.command, arguments[0], *options, *arguments[1:]],
+                env={**self.env, **inherited},
+                pass_fds=[file] if variables else [],
+                process_group=self.process_group,
+                **streams,
+            )
+
+
+def find_client(settings: ContainerSettings, env: Mapping[str, str]) -> Client:
+    if sys.platform != "linux":
+        raise BringupError("containers run only on Linux, as on GitHub")
+    names = [settings.engine] if settings.engine else ["podman", "docker"]
+    failures = []
+    for program in filter(None, (shutil.which(name, path=env.get("PATH")) for name in names)):
+        client = Client((program, *settings.arguments), False, env)
+        try:
+            if (command := tuple(client.command)) not in _working:
+                client("ps", "--quiet")
+                _working[command] = client.name == "podman" or "podman" in client("--version")
+            return client._replace(is_podman=_working[command])
+        except EngineError as error:
+            failures.append(f"{client.name} does not work: {error.reason}")
+    if failures:
+        raise BringupError("; ".join(failures), "mend it, or name another as 'engine' under [containers]")
+    remedy = "correct 'engine' under [containers]" if settings.engine else "install podman, or docker"
+    raise BringupError(f"there is no {' or '.join(names)} on the PATH", remedy)
+
+
+def _divide(variables: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Those that an env file can hold, and those that the engine must take from its own environment."""
+    listed, inherited = {}, {}
+    for name, value in variables.items():
+        if re.fullmatch(r"[\w.-]+", name) and len(value) < _MAX_FILE_LINE and not re.search(r"[\0\r\n]", value):
+            listed[name] = value
+        elif _STEERING.fullmatch(name) or name.endswith("*"):
+            raise BringupError(f"the variable {name} cannot be passed to a container", "keep it to one short line")
+        else:
+            inherited[name] = value
+    return listed, inherited
+
+
+@contextmanager
+def _memory_file(text: str = "") -> Iterator[int]:
+    with open(os.memfd_create("bringup"), "wb") as file:
+        file.write(text.encode(errors="surrogateescape"))
+        file.seek(0)
+        yield file.fileno()
+
+
+def _text(descriptor: int) -> str:
+    return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="surrogateescape")
+
+
+def _show_lines(descriptor: int, offset: int, show: Callable[[str], None], *, whole: bool) -> int:
+    data = os.pread(descriptor, os.fstat(descriptor).st_size - offset, offset)
+    data = data if whole else data[: data.rfind(b"\n") + 1]
+    for line in data.splitlines():
+        show(line.decode(errors="replace"))
+    return offset + len(data)

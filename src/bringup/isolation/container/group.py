@@ -1,0 +1,186 @@
+"""All the containers of one job, with their network."""
+
+import itertools
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from bringup.errors import BringupError
+from bringup.host.stop import Stop
+from bringup.isolation.container import request as requests
+from bringup.isolation.container.client import EngineError, find_client
+from bringup.isolation.container.images import Image, Images, Log
+from bringup.isolation.container.layout import SUPPORT, Layout, mount_options
+from bringup.isolation.container.ledger import LABEL, Ledger
+from bringup.isolation.container.loopback import Loopback
+from bringup.isolation.container.node import Node
+from bringup.isolation.container.outside import copy_certificates, loopback_ports, proxies
+from bringup.isolation.container.ownership import reclaim
+from bringup.isolation.container.paths import translate
+from bringup.isolation.container.request import Request
+from bringup.isolation.container.resources import usual_limits
+from bringup.isolation.container.settings import read_settings
+from bringup.isolation.protocol import Blueprint
+
+USUAL_OPTIONS = (
+    "--pull=never",  # or a stray word among the workflow's options would be pulled
+    "--stop-timeout=0",
+    "--security-opt=label=disable",  # SELinux would deny every mount
+)
+_NETWORK_TROUBLE = r"(?i)network create|netavark|aardvark|slirp4netns|pasta|iptables|\bcni\b|network namespace"
+_TOOL_DEPTH = 3  # tool/version/arch
+
+
+class Container(NamedTuple):
+    id: str
+    facts: Mapping[str, Any]  # from `inspect`, just after its start
+
+
+class ContainerGroup:
+    def __init__(self, blueprint: Blueprint, log: Log) -> None:
+        self.blueprint = blueprint
+        self.settings = read_settings(blueprint.settings)
+        client = find_client(self.settings, blueprint.environment)
+        self.layout = Layout(blueprint)
+        self._log = log
+        self._ledger = Ledger(client, blueprint)
+        if os.geteuid():
+            self._ledger.add("folders", *self.layout.writable, blueprint.folders.actions)
+        self.client = self._ledger.client
+        self.images = Images(self.client, self.settings)
+        self.node = Node(self.client, self.layout.externals, blueprint.environment)
+        self.network = "host"
+        self.anchor = ""  # the container whose network Docker actions share; without one they share the host's
+        self.is_lent = False  # whether the job's files belong to the user of its container
+        self.built: dict[tuple[str, ...], Image] = {}  # for the Docker action of each step
+        self.job_paths: Mapping[str, str] = {}  # the job's own, for those that a Docker action prints
+        self._aliases: Sequence[str] = ()
+        self._loopback = Loopback(self.client, self.node, self.layout.support)
+        self._numbers = itertools.count()
+
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        """What each container takes from the host."""
+        host = self.blueprint.environment
+        watermark = {"CI": "true", "GITHUB_ACTIONS": "true"}
+        return watermark | proxies(host) | copy_certificates(host, self.layout.support, SUPPORT)
+
+    def create_network(self, aliases: Sequence[str]) -> None:
+        self._aliases = aliases
+        if self.settings.network != "host":
+            self.network = self._ledger.name
+            self._ledger.add("network", self.network)
+            try:
+                self.client("network", "create", self.network)
+            except EngineError as error:
+                raise BringupError(error.cause, network_remedy(error)) from None
+
+    def start(self, image: Image, request: Request, own: Sequence[str], stop: Stop, alias: str = "") -> Container:
+        """`own` are bringup's options, which win over the workflow's."""
+        if not self.blueprint.trusted:
+            requests.check_untrusted(request.options)
+        network = [] if request.names_network else self.network_options(alias)
+        if self.network != "host":
+            network += requests.port_options(request.ports)
+        volumes = [f"--volume={self._volume(volume)}" for volume in request.volumes]
+        command = self.run_command(image, request._replace(options=[*network, *request.options, *volumes]), own)
+        try:
+            made = self.client("run", "--detach", *command, variables=request.env, stop=stop).split()[-1]
+        except EngineError as error:
+            raise BringupError(f"cannot start {request.image}: {error.reason}", network_remedy(error)) from None
+        container = Container(made, self.inspect(made))
+        if not self.anchor and container.facts["State"]["Running"] and (not alias or not request.names_network):
+            self.anchor = made
+            self._loopback.is_shared = container.facts["HostConfig"]["NetworkMode"] == "host"
+            for port in loopback_ports(self.blueprint.environment):
+                self.forward(port)
+        return container
+
+    def run_command(self, image: Image, request: Request, own: Sequence[str]) -> list[str]:
+        """What follows `run`. It takes the request's options, entry point and command."""
+        self._ledger.add("images", image.id)
+        options = [
+            f"--label={LABEL}={self._ledger.name}",
+            *USUAL_OPTIONS,
+            *(["--http-proxy=false"] if self.client.is_podman else []),  # a kept container must not hold its password
+            *usual_limits(self.client),
+            *mount_options(self.layout.support_places(), "ro"),
+            *self.settings.options,
+            *request.options,
+            *own,
+        ]
+        covers = dict.fromkeys(requests.exposures([*self.settings.options, *request.options], self.blueprint))
+        options += [f"--tmpfs={place}{':notmpcopyup' * self.client.is_podman}" for place in covers]
+        entrypoint = [f"--entrypoint={request.entrypoint}"] if request.entrypoint else []
+        return [*options, *entrypoint, image.id, *request.command]
+
+    def network_options(self, alias: str = "") -> list[str]:
+        if self.network == "host":
+            return ["--network=host", *(f"--add-host={name}:127.0.0.1" for name in self._aliases)]
+        return [f"--network={self.network}", *([f"--network-alias={alias}"] if alias else [])]
+
+    def new_name(self) -> str:
+        return f"{self._ledger.name}-{next(self._numbers)}"
+
+    def inspect(self, container: str) -> Any:
+        return json.loads(self.client("container", "inspect", container))[0]
+
+    def forward(self, port: int) -> None:
+        """Let the steps in containers reach this port of the host's loopback, at the same address."""
+        try:
+            if self.anchor:
+                self._loopback.forward(self.anchor, port)
+        except BringupError as error:
+            self._log.warning(f"the container cannot reach port {port} of the host: {error}")
+
+    def reclaim(self, *, only_tools: bool = False) -> None:
+        """Before bringup itself, or a step on the host, works on files that a container may have made."""
+        folders, depth = (self.layout.writable[-1:], _TOOL_DEPTH) if only_tools else (self.layout.writable, None)
+        reclaimed = os.geteuid() != 0 and reclaim(
+            self.client, folders, self._ledger.entries.get("images", ()), depth=depth
+        )
+        self.is_lent &= only_tools and not reclaimed
+
+    def for_builtin(self, env: Mapping[str, str]) -> dict[str, str]:
+        """A built-in action runs in bringup, so it needs the files back, and the certificates by the host's paths."""
+        self.reclaim()
+        return {name: translate(value, self.layout.support_places()) for name, value in env.items()}
+
+    def job_path(self, path: str) -> str:
+        return translate(path, self.job_paths)
+
+    def with_job_paths(self, command: str, properties: Mapping[str, str], data: str) -> tuple[Mapping[str, str], str]:
+        """The properties and the data of a workflow command."""
+        file = {"file": self.job_path(properties["file"])} if "file" in properties else {}
+        return {**properties, **file}, self.job_path(data) if command.endswith("-matcher") else data
+
+    def lend(self, container: str, user: str, folders: Sequence[str]) -> None:
+        """Give the job's files to a user other than root. Bringup must still add scripts and command files."""
+        if self.is_lent:
+            return
+        self.is_lent = True
+        if "folders" not in self._ledger.entries:
+            self._ledger.add("folders", *self.layout.writable)
+        for folder in self.blueprint.folders.temp, self.layout.command_files:
+            if os.path.isdir(folder) and os.stat(folder).st_uid == os.geteuid():
+                os.chmod(folder, 0o777)
+        self.client.succeeds("exec", "--user=0", container, "chown", "-hR", "--", user, *folders)
+
+    def close(self) -> None:
+        if not self._ledger.close():
+            self._log.warning("some of the job's containers cannot be removed yet; bringup goes on trying")
+        self._loopback.close()
+
+    def _volume(self, written: str) -> str:
+        volume = requests.own_volume(written, self.blueprint, f"{self._ledger.name}-")
+        if volume.startswith(self._ledger.name):
+            self._ledger.add("volume", volume.partition(":")[0])
+        return volume
+
+
+def network_remedy(error: EngineError) -> str:
+    remedy = 'if this machine cannot have container networks, set network = "host" under [containers] in config.toml'
+    return remedy if re.search(_NETWORK_TROUBLE, error.cause) else ""

@@ -1,0 +1,112 @@
+"""Find the image that a workflow names: in config.toml's map, on this machine, or in a registry."""
+
+import base64
+import json
+import os
+import re
+import tempfile
+import time
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+from bringup.errors import BringupError
+from bringup.host.stop import POLL_SECONDS, Stop
+from bringup.isolation.container.client import Client, EngineError
+from bringup.isolation.container.settings import ContainerSettings
+
+_HUB = "docker.io"
+_HUB_LOGIN = "https://index.docker.io/v1/"
+_PAUSES = (0, 1, 3)  # before each of three attempts
+_HOPELESS = re.compile(r"unauthorized|authentication required|denied|manifest unknown|not found|invalid reference")
+
+
+class Log(Protocol):
+    def info(self, text: str) -> None: ...
+
+    def note(self, text: str) -> None: ...
+
+    def notice(self, text: str) -> None: ...
+
+    def warning(self, text: str) -> None: ...
+
+
+class Image(NamedTuple):
+    name: str
+    id: str
+
+
+def full_name(name: str) -> str:
+    """With the registry and the tag that docker implies."""
+    first, slash, _ = name.partition("/")
+    if not slash or not (first == "localhost" or re.search(r"[.:]", first)):
+        name = f"{_HUB}/{name}"
+    if name.startswith(f"{_HUB}/") and name.count("/") == 1:
+        name = name.replace("/", "/library/")
+    return name if re.search(r"[:@]", name.rpartition("/")[2]) else f"{name}:latest"
+
+
+def registry_of(name: str) -> str:
+    return full_name(name).partition("/")[0]
+
+
+class Images:
+    def __init__(self, client: Client, settings: ContainerSettings) -> None:
+        self._client = client
+        self._pull = settings.pull
+        self._replacements = {full_name(name): local for name, local in settings.images.items()}
+        self._obtained: dict[str, Image] = {}
+
+    def obtain(self, name: str, log: Log, stop: Stop, credentials: tuple[str, str] | None = None) -> Image:
+        if not re.fullmatch(r"\w[\w.:/@+-]*", name):
+            raise BringupError(f"'{name}' is not the name of an image")
+        if name not in self._obtained:
+            self._obtained[name] = self._obtain(name, log, stop, credentials)
+        return self._obtained[name]
+
+    def find(self, name: str) -> Image | None:
+        with suppress(EngineError):
+            return Image(name, self._client("image", "inspect", "--format={{.Id}}", "--", name).strip())
+        return None
+
+    def _obtain(self, name: str, log: Log, stop: Stop, credentials: tuple[str, str] | None) -> Image:
+        if replacement := self._replacements.get(full_name(name)):
+            log.notice(f"the image {name} is replaced by {replacement}, as config.toml says")
+            name, credentials = replacement, None
+        is_local = registry_of(name) == "localhost"
+        if (replacement or is_local or self._pull != "always") and (image := self.find(name)):
+            return image
+        remedy = "name one that is here under [containers.images] in config.toml"
+        if is_local or self._pull == "never":
+            raise BringupError(f"the image {name} is not on this machine", remedy)
+        log.note(f"Pulling {name}")
+        try:
+            self._pull_with_retries(full_name(name), log, stop, credentials)
+        except EngineError as error:
+            raise BringupError(f"cannot pull {name}: {error.reason}", remedy) from None
+        return self.find(full_name(name)) or Image(name, name)
+
+    def _pull_with_retries(self, name: str, log: Log, stop: Stop, credentials: tuple[str, str] | None) -> None:
+        for pause in _PAUSES:
+            rest = Stop(pause, stop)
+            while not rest.due:
+                time.sleep(POLL_SECONDS)
+            try:
+                return self._pull_once(name, log, stop, credentials)
+            except EngineError as error:
+                if pause == _PAUSES[-1] or _HOPELESS.search(error.reason):
+                    raise
+        return None
+
+    def _pull_once(self, name: str, log: Log, stop: Stop, credentials: tuple[str, str] | None) -> None:
+        if not credentials:
+            self._client("pull", name, stop=stop, show=log.info)
+            return
+        registry = registry_of(name)
+        login = {"auth": base64.b64encode(":".join(credentials).encode()).decode()}
+        logins = json.dumps({"auths": {_HUB_LOGIN if registry == _HUB else registry: login}})
+        with tempfile.TemporaryDirectory() as folder:  # either engine reads its file of logins, which is its stdin
+            os.symlink("/dev/stdin", path := os.path.join(folder, "config.json"))
+            client = self._client._replace(
+                env={**self._client.env, "DOCKER_CONFIG": folder, "REGISTRY_AUTH_FILE": path}
+            )
+            client("pull", name, stop=stop, show=log.info, stdin=logins)

@@ -1,0 +1,88 @@
+"""What a failed job changed in its container, kept as an image for `bringup shell` and `resume`."""
+
+import json
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from bringup.errors import BringupError
+from bringup.host.stop import Stop
+from bringup.isolation.container.client import Client
+from bringup.isolation.container.group import ContainerGroup
+from bringup.isolation.container.images import Image
+from bringup.isolation.container.layout import PRIVATE
+from bringup.isolation.container.machine import ContainerMachine
+
+_CHUNK = 2**22
+_OVERLAP = 2**16  # more than any line of a secret
+_BATCH = 200
+
+
+def keep(
+    group: ContainerGroup, machine: ContainerMachine, written: str, holds_secret: Callable[[bytes], bool] | None
+) -> list[str]:
+    """`written` is the image that the workflow names. Returns the files that were left out for holding a secret."""
+    client, work = group.client, group.blueprint.work
+    machine.close()
+    dropped = _with_secrets(client, machine, holds_secret) if holds_secret else []
+    for start in range(0, len(dropped), _BATCH):
+        client("exec", "--user=0", machine.id, "rm", "-f", "--", *dropped[start : start + _BATCH])
+    earlier = _read(work)
+    name = f"localhost/bringup-kept:{os.urandom(8).hex()}"
+    with open(_path(work), "w") as file:
+        json.dump({"command": client.command, "written": written, "names": [name, *earlier.get("names", [])]}, file)
+    client("commit", *["--format=docker"] * client.is_podman, machine.id, name, stop=Stop())
+    return dropped
+
+
+def kept_image(group: ContainerGroup, written: str) -> Image | None:
+    """Unless the workflow now names another image."""
+    record = _read(group.blueprint.work)
+    names = record["names"] if record.get("written") == written else []
+    return group.images.find(names[0]) if names else None
+
+
+def discard(work: str) -> None:
+    record = _read(work)
+    for name in record.get("names", ()):
+        with suppress(OSError):
+            Client(record["command"], False, os.environ).succeeds("rmi", name)
+    with suppress(FileNotFoundError):
+        os.unlink(_path(work))
+
+
+def _path(work: str) -> str:
+    return os.path.join(work, PRIVATE, "image.json")
+
+
+def _read(work: str) -> dict[str, Any]:
+    with suppress(OSError, ValueError), open(_path(work)) as file:
+        return dict(json.load(file))
+    return {}
+
+
+def _with_secrets(client: Client, machine: ContainerMachine, holds_secret: Callable[[bytes], bool]) -> list[str]:
+    if not machine.files.is_open:
+        raise BringupError("this user cannot search them for secrets")
+    changes = client("diff", machine.id, stop=Stop()).split("\n")
+    paths = [change[2:] for change in changes if change.startswith(("A /", "C /"))]
+    return [path for path in paths if _may_hold(machine.files.root + path, holds_secret)]
+
+
+def _may_hold(path: str, holds_secret: Callable[[bytes], bool]) -> bool:
+    try:
+        if not stat.S_ISREG(os.lstat(path).st_mode):
+            return False
+        with open(path, "rb") as file:
+            tail = b""
+            while chunk := file.read(_CHUNK):
+                if holds_secret(tail + chunk):
+                    return True
+                tail = chunk[-_OVERLAP:]
+    except PermissionError:
+        return True
+    except OSError:
+        pass
+    return False

@@ -1,0 +1,87 @@
+"""Bring ports of the host's loopback into a container, with nothing listening on any other interface.
+
+A relay in the container listens at the same address, and passes each connection through a Unix socket in a mounted
+folder. That works alike for podman and docker, with and without root.
+"""
+
+import os
+import socket
+import subprocess
+import threading
+from contextlib import ExitStack, suppress
+
+from bringup.errors import BringupError
+from bringup.isolation.container.client import Client
+from bringup.isolation.container.layout import SUPPORT
+from bringup.isolation.container.node import Node
+from bringup.isolation.container.processes import MARK
+
+_RELAY = """
+const net = require("net"), [port, path] = process.argv.slice(1);
+net.createServer({ allowHalfOpen: true, noDelay: true }, (near) => {
+  const far = net.connect({ path, allowHalfOpen: true });
+  near.on("error", () => far.destroy()).pipe(far).on("error", () => near.destroy()).pipe(near);
+}).on("error", (error) => console.log(error.message)).listen(port, "127.0.0.1", () => console.log("ready"));
+"""
+
+
+class Loopback:
+    def __init__(self, client: Client, node: Node, folder: str) -> None:
+        self.is_shared = False  # with the host, so that there is nothing to do
+        self._client = client
+        self._node = node
+        self._folder = folder
+        self._ports: set[int] = set()
+        self._held = ExitStack()
+        self._lock = threading.Lock()
+
+    def forward(self, container: str, port: int) -> None:
+        with self._lock:
+            if self.is_shared or port in self._ports:
+                return
+            self._ports.add(port)
+            node, name = self._node.command_in(container), f"{port}.sock"
+            threading.Thread(target=_accept, args=(self._listen(name), port), daemon=True).start()
+            command = ["exec", container, *node, "--eval", _RELAY, str(port), f"{SUPPORT}/{name}"]
+            streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+            relay = self._held.enter_context(self._client.start(command, {MARK: "relay"}, **streams))
+            self._held.callback(relay.kill)
+            if relay.stdout and (answer := relay.stdout.readline().decode().strip()) != "ready":
+                raise BringupError(answer or "its relay did not start")
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _listen(self, name: str) -> socket.socket:
+        listener = self._held.enter_context(socket.socket(socket.AF_UNIX))
+        folder = os.open(self._folder, os.O_PATH)
+        self._held.callback(os.close, folder)
+        listener.bind(path := f"/proc/self/fd/{folder}/{name}")  # the real path may be too long for a socket
+        self._held.callback(os.unlink, path)
+        os.chmod(path, 0o666)
+        listener.listen(128)
+        self._held.callback(listener.shutdown, socket.SHUT_RDWR)  # which wakes `accept`
+        return listener
+
+
+def _accept(listener: socket.socket, port: int) -> None:
+    with suppress(OSError):
+        while True:
+            threading.Thread(target=_relay, args=(listener.accept()[0], port), daemon=True).start()
+
+
+def _relay(near: socket.socket, port: int) -> None:
+    with suppress(OSError), near, socket.create_connection(("127.0.0.1", port)) as far:
+        far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        back = threading.Thread(target=_pour, args=(far, near), daemon=True)
+        back.start()
+        _pour(near, far)
+        back.join()
+
+
+def _pour(source: socket.socket, sink: socket.socket) -> None:
+    with suppress(OSError):
+        while data := source.recv(2**18):
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)

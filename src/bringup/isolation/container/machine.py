@@ -1,0 +1,87 @@
+"""A job's container, as its machine."""
+
+import errno
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from bringup.errors import BringupError
+from bringup.host.processes import Child
+from bringup.host.stop import Stop
+from bringup.isolation.container.group import ContainerGroup
+from bringup.isolation.container.images import Image
+from bringup.isolation.container.layout import HOME, mount_options
+from bringup.isolation.container.paths import Files, inverted, translate
+from bringup.isolation.container.processes import MARK, ContainerProcess, signal_marked
+from bringup.isolation.container.request import Request
+from bringup.isolation.container.resources import memory_group_of, step_client, step_options
+from bringup.isolation.protocol import Process
+
+
+class ContainerMachine:
+    def __init__(self, group: ContainerGroup, image: Image, request: Request, stop: Stop) -> None:
+        layout, places = group.layout, group.layout.job_places()
+        own = [
+            f"--workdir={layout.folders.workspace}",
+            f"--env=HOME={HOME}",
+            *mount_options(places),
+            *mount_options(layout.borrowed_tools(), "ro"),
+            *step_options(group.client, group.blueprint),
+        ]
+        # Its variables come with each step instead, so that the engine stores none of them.
+        idle = request._replace(env={}, entrypoint="tail", command=["-f", "/dev/null"])
+        self.id, facts = group.start(image, idle, own, stop)
+        if not facts["State"]["Running"]:
+            raise BringupError(f"the container of {request.image} ended at once", "its image must have sh and tail")
+        self.folders = layout.folders
+        self.environment = {
+            **dict(entry.partition("=")[::2] for entry in facts["Config"]["Env"]),
+            **group.environment,
+            **{name: translate(value, inverted(places)) for name, value in request.env.items()},
+            **group.blueprint.granted,
+            "HOME": HOME,
+        }
+        mount_points = [mount["Destination"] for mount in facts["Mounts"]]
+        self.files = Files(facts["State"]["Pid"], places | layout.support_places(), mount_points)
+        self.memory_group = memory_group_of(facts["State"]["Pid"])
+        self.reach = self.files.reach
+        self._group = group
+        self._client = step_client(group.client, group.blueprint)
+        self._user = facts["Config"]["User"]
+
+    def spawn(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> Process:
+        self._prepare(command[0], env, cwd)
+        mark = os.urandom(8).hex()
+        send = partial(signal_marked, self._group.client, self.id, mark)
+        return ContainerProcess(
+            self._client, ["exec", f"--workdir={cwd}", self.id, *command], {**env, MARK: mark}, send
+        )
+
+    def attach(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:
+        self._prepare(command[0], env, cwd)
+        options = ["--interactive", *["--tty"] * (os.isatty(0) and os.isatty(1)), f"--workdir={cwd}"]
+        foreground = self._client._replace(process_group=None)
+        return Child(foreground.start(["exec", *options, self.id, *command], {**env, MARK: "attached"})).finish()
+
+    def close(self) -> None:
+        """The container itself goes with its group."""
+        self._group.client.succeeds("exec", "--user=0", self.id, "sh", "-c", f"kill -{signal.SIGKILL:d} -1")
+
+    def _prepare(self, program: str, env: Mapping[str, str], cwd: str) -> None:
+        if self.files.is_open:
+            folders = [cwd] if "/" in program else env.get("PATH", os.defpath).split(":")
+            if not any(self._may_exist(os.path.join(cwd, folder, program)) for folder in folders):
+                raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), program)
+        if self._user.partition(":")[0] not in ("", "0", "root"):
+            self._group.layout.open_command_files(env)
+            folders = [os.path.dirname(self.folders.workspace), self.folders.temp, self.folders.tool_cache]
+            self._group.lend(self.id, self._user, folders)
+
+    def _may_exist(self, path: str) -> bool:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            with suppress(PermissionError):
+                os.stat(self.reach(path))
+            return True
+        return False

@@ -1,0 +1,44 @@
+"""Take back the files that a container left to root, or to one of the user's subordinate ids."""
+
+import os
+from collections.abc import Sequence
+
+from bringup.host.stop import Stop
+from bringup.isolation.container.client import Client, EngineError
+
+
+def reclaim(client: Client, folders: Sequence[str], images: Sequence[str], *, depth: int | None = None) -> bool:
+    """Returns whether anything, within `depth`, was another's. Docker needs one of the `images` to have a shell."""
+    folders = [folder for folder in folders if os.path.isdir(folder)]
+    if not folders or not _holds_foreign(client, folders, depth):
+        return False
+    chown = ["chown", "-hR", "0:0", *folders]
+    if os.geteuid() == 0:
+        attempts = [(client._replace(command=chown[:1]), chown[1:])]
+    elif client.is_podman:
+        attempts = [(client, ["unshare", *chown])]  # where root is the user
+    else:
+        attempts = [(client, _in_container(image, folders)) for image in images]
+    for program, arguments in attempts:
+        try:
+            program(*arguments, stop=Stop())
+            break
+        except EngineError:
+            continue
+    return True
+
+
+def _holds_foreign(client: Client, folders: Sequence[str], depth: int | None) -> bool:
+    find, limit = client._replace(command=["find"]), [] if depth is None else ["-maxdepth", str(depth)]
+    try:
+        return bool(find(*folders, *limit, "!", "-user", str(os.geteuid()), "-print", "-quit", stop=Stop()))
+    except EngineError:  # at a folder that it may not read
+        return True
+
+
+def _in_container(image: str, folders: Sequence[str]) -> list[str]:
+    """The folder around them shows which id stands for the user in a container."""
+    mounts = [f"--volume={folder}:/reclaim/{number}" for number, folder in enumerate(folders)]
+    options = ["--rm", "--network=none", "--user=0:0", "--security-opt=label=disable", "--entrypoint=sh"]
+    script = 'chown -hR "$(stat -c %u:%g /own)" /reclaim'
+    return ["run", *options, f"--volume={os.path.dirname(folders[0])}:/own:ro", *mounts, image, "-c", script]

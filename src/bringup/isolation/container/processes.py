@@ -1,0 +1,74 @@
+"""A step's process in a container. The engine's command stands for it on the host, but passes on no signal."""
+
+import os
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from subprocess import DEVNULL
+
+from bringup.host.processes import Child
+from bringup.isolation.container.client import Client
+
+MARK = "BRINGUP_PROCESS"
+
+# Signal $1 to the groups of the processes that have $2 in their environment. A step's first process, which has no
+# parent in the container, may have cleared its environment, and is then the one with no mark at all.
+_SIGNAL_MARKED = f"""
+number=$1 mark=$2 marked= unmarked=
+for folder in /proc/[0-9]*; do
+    read -r status < "$folder/stat" || continue
+    set -- ${{status##*) }}
+    case $(cat "$folder/environ") in
+        *{MARK}=$mark*) case "$marked " in *" $3 "*) ;; *) marked="$marked $3" ;; esac ;;
+        *{MARK}=*) ;;
+        *) [ "$2" = 0 ] && [ "$3" -gt 1 ] && [ "$3" != $$ ] && unmarked="$unmarked $3" ;;
+    esac
+done
+[ -n "$RUNNING" ] || unmarked=
+for group in ${{marked:-$unmarked}}; do kill "-$number" "-$group"; done
+[ -n "$marked$unmarked" ]
+"""
+_ATTEMPTS = 5
+
+
+class ContainerProcess:
+    def __init__(
+        self, client: Client, command: Sequence[str], env: Mapping[str, str], send: Callable[[int, bool], bool]
+    ) -> None:
+        """`send` gets a signal and whether the process still runs, and returns whether it found the process."""
+        (out, out_end), (err, err_end) = os.pipe(), os.pipe()
+        try:
+            self._popen = client.start(command, env, stdin=DEVNULL, stdout=out_end, stderr=err_end)
+        except BaseException:
+            os.close(out)
+            os.close(err)
+            raise
+        finally:
+            os.close(out_end)
+            os.close(err_end)
+        self.outputs = out, err
+        self.wait = Child(self._popen).wait
+        self._send = send
+
+    def signal(self, number: int) -> None:
+        for _ in range(_ATTEMPTS):  # it may not have started yet
+            if self._send(number, self.wait(0) is None) or self.wait(0.1) is not None:
+                break
+        if number == signal.SIGKILL and self.wait(1) is None:
+            with suppress(ProcessLookupError):
+                self._popen.kill()
+
+
+def signal_marked(client: Client, container: str, mark: str, number: int, is_running: bool) -> bool:
+    running = f"--env=RUNNING={'1' * is_running}"
+    return client.succeeds("exec", running, container, "sh", "-c", _SIGNAL_MARKED, "sh", str(int(number)), mark)
+
+
+def signal_all(client: Client, container: str, number: int, is_running: bool) -> bool:
+    """As a terminal would. The engine reaches only the first process, which ignores what it has no handler for."""
+    if not is_running:
+        return True
+    found = client.succeeds("kill", f"--signal={int(number)}", container)
+    if found and number != signal.SIGKILL:
+        client.succeeds("exec", container, "sh", "-c", f"kill -{int(number)} -1")
+    return found

@@ -1,0 +1,90 @@
+"""What a workflow asks of a container, and the engine's options for it."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from bringup.errors import BringupError
+from bringup.isolation.container.paths import is_within
+from bringup.isolation.protocol import Blueprint
+
+_HARMLESS = re.compile(
+    r"--(health-[\w-]+|no-healthcheck|cpus|memory|shm-size|tmpfs|user|hostname|name|env|init|entrypoint|workdir)|-[muhew]"
+)
+
+
+class Request(NamedTuple):
+    image: str
+    options: Sequence[str] = ()
+    env: Mapping[str, str] = {}
+    ports: Sequence[str] = ()
+    volumes: Sequence[str] = ()
+    credentials: tuple[str, str] | None = None
+    entrypoint: str = ""
+    command: Sequence[str] = ()
+
+    @property
+    def names_network(self) -> bool:
+        return any(_values(self.options, "--network", "--net"))
+
+
+def port_options(ports: Sequence[str]) -> list[str]:
+    """A port with no address is published on the loopback only, where GitHub's runner takes every interface."""
+    return [f"--publish={('127.0.0.1::', '127.0.0.1:', '')[min(port.count(':'), 2)]}{port}" for port in ports]
+
+
+def check_untrusted(options: Sequence[str]) -> None:
+    for option in (word.partition("=")[0] for word in options if word.startswith("-")):
+        if not _HARMLESS.fullmatch(option):
+            remedy = "give it as 'options' under [containers] in config.toml"
+            raise BringupError(f"an untrusted run cannot use the container option {option}", remedy)
+
+
+def own_volume(volume: str, blueprint: Blueprint, prefix: str) -> str:
+    """As the job gets it. If it is untrusted, a named volume is a new one, and the host's files are read-only."""
+    source, target, *_ = *volume.split(":"), ""
+    if target in ("", "ro"):
+        return volume
+    if not source.startswith(("/", ".")):
+        return volume if blueprint.trusted else prefix + volume
+    is_socket = source.endswith(".sock")
+    if blueprint.trusted or is_within(os.path.realpath(source), blueprint.work):
+        if not is_socket and not os.path.lexists(source):
+            os.makedirs(source, exist_ok=True)  # as docker does, and podman does not
+        return volume
+    if not (os.path.isdir(source) or os.path.isfile(source)):
+        raise BringupError(f"an untrusted run cannot mount {source}, which is not a file or a folder")
+    return f"{source}:{target}:ro"
+
+
+def exposures(options: Sequence[str], blueprint: Blueprint) -> Iterator[str]:
+    """The places where a mount among `options` would show bringup's home."""
+    home = blueprint.home.path
+    for written, target in _binds(options):
+        source = os.path.realpath(written)
+        if is_within(source, home) and not is_within(source, blueprint.work):
+            raise BringupError(f"a container cannot mount {written}, which is in bringup's home", "move it elsewhere")
+        if is_within(home, source):
+            yield os.path.join(target, os.path.relpath(home, source))
+
+
+def _binds(options: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for volume in _values(options, "--volume", "-v"):
+        if volume.startswith(("/", ".")) and ":/" in volume:
+            source, target, *_ = volume.split(":")
+            yield source, target
+    for mount in _values(options, "--mount"):
+        fields = dict(field.partition("=")[::2] for field in mount.split(","))
+        if fields.get("type") == "bind":
+            target = fields.get("target") or fields.get("dst") or fields.get("destination", "")
+            yield fields.get("source") or fields.get("src", ""), target
+
+
+def _values(options: Sequence[str], *names: str) -> Iterator[str]:
+    for word, following in zip(options, [*options[1:], ""], strict=False):
+        name, equals, value = word.partition("=")
+        if name in names:
+            yield value if equals else following
+        elif word[:2] in names:
+            yield word[2:]

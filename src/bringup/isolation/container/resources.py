@@ -1,0 +1,55 @@
+"""A job's devices and limits, in the engine's words."""
+
+import os
+import re
+import resource
+from collections.abc import Mapping
+from contextlib import suppress
+
+from bringup.host.limits import Limits
+from bringup.isolation.container.client import Client
+from bringup.isolation.protocol import Blueprint
+
+
+def usual_limits(client: Client) -> list[str]:
+    """Podman's own are higher than some machines let even root go, and then no container starts."""
+    with open("/proc/sys/kernel/pid_max") as file:
+        ceilings = {"nofile": (resource.RLIMIT_NOFILE, 2**20), "nproc": (resource.RLIMIT_NPROC, int(file.read()))}
+    hard = {name: min(resource.getrlimit(kind)[1] % 2**64, most) for name, (kind, most) in ceilings.items()}
+    return _ulimits(hard) if client.is_podman else []
+
+
+def step_options(client: Client, blueprint: Blueprint) -> list[str]:
+    """For a container that steps run in."""
+    limits, devices = blueprint.limits, blueprint.devices
+    options = [*_ulimits(limits.resources), *(f"--device={node}" for node in devices)]
+    if limits.memory_bytes:
+        options += [f"--memory={limits.memory_bytes}", f"--memory-swap={limits.memory_bytes}"]
+    if not _is_rootless(client):
+        options += [f"--group-add={group}" for group in {os.stat(node).st_gid for node in devices} - {0}]
+        options += [f"--cpuset-cpus={','.join(map(str, limits.cores))}"] if limits.cores else []
+    return options
+
+
+def step_client(client: Client, blueprint: Blueprint) -> Client:
+    """Rootless podman has as a rule no cpusets, but what it starts stays on the cores that it is bound to."""
+    limits = Limits(cores=blueprint.limits.cores if _is_rootless(client) else ())
+    return client._replace(command=limits.applied_to(client.command))
+
+
+def memory_group_of(pid: int) -> str:
+    """The folder of the control group that limits a container's memory, or ""."""
+    with suppress(OSError), open(f"/proc/{pid}/cgroup") as file:
+        groups = dict(re.findall(r"(?m)^\d+:(memory|):(.*)$", file.read()))
+        return (
+            f"/sys/fs/cgroup/memory{groups['memory']}" if "memory" in groups else f"/sys/fs/cgroup{groups.get('', '')}"
+        )
+    return ""
+
+
+def _is_rootless(client: Client) -> bool:
+    return client.is_podman and os.geteuid() != 0
+
+
+def _ulimits(values: Mapping[str, int]) -> list[str]:
+    return [f"--ulimit={name}={value}:{value}" for name, value in values.items()]

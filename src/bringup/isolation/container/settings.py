@@ -1,0 +1,46 @@
+"""The [containers] section of config.toml."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from bringup.errors import one_of
+from bringup.store.settings import Section
+
+
+class ContainerSettings(NamedTuple):
+    engine: str  # a program, or "" for whichever works
+    arguments: tuple[str, ...]  # before each of the engine's commands
+    options: tuple[str, ...]  # for each container
+    pull: str
+    network: str
+    keep: bool  # what a failed job changed in its container
+    default: str  # the image under --isolation container, for labels that have none
+    images: Mapping[str, str]
+    labels: Mapping[str, str]
+
+    def image_for(self, labels: Sequence[str]) -> tuple[str, str] | None:
+        """The first of the labels that has an image, and that image."""
+        return next(((label, self.labels[label.lower()]) for label in labels if label.lower() in self.labels), None)
+
+
+def read_settings(settings: Section) -> ContainerSettings:
+    section = settings.section("containers").only(ContainerSettings._fields)
+    images, labels = section.section("images"), section.section("labels")
+    return ContainerSettings(
+        engine=section.string("engine"),
+        arguments=section.strings("arguments"),
+        options=section.strings("options"),
+        pull=_choice(section, "pull", "missing", "always", "never"),
+        network=_choice(section, "network", "bridge", "host"),
+        keep=section.flag("keep", True),
+        default=section.string("default"),
+        images={name: images.string(name) for name in images},
+        labels={label.lower(): labels.string(label) for label in labels},
+    )
+
+
+def _choice(section: Section, key: str, *choices: str) -> str:
+    value = section.string(key, choices[0])
+    if value not in choices:
+        raise section.error(key, f"'{key}' cannot be '{value}'", one_of(value, choices))
+    return value
