@@ -1,5 +1,6 @@
 """The error that is shown to users as a message, never as a traceback."""
 
+import errno
 from collections.abc import Iterable
 
 
@@ -13,6 +14,19 @@ class BringupError(Exception):
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
+
+
+def quoted(text: str) -> str:
+    """A value for a message: whole or not at all, since the start of a secret would not be recognised and masked."""
+    return f"'{text}'" if len(text) <= 200 else f"a text of {len(text):,} characters"
+
+
+def explained(error: BringupError | OSError) -> str:
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    cause = f"{error.filename}: {error.strerror.lower()}" if error.filename else error.strerror.lower()
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return cause + "; make room on the disk of BRINGUP_HOME, as 'bringup gc' does" * is_full
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -4,6 +4,8 @@ import subprocess
 import pytest
 from project import BRINGUP
 
+from bringup.cli.main import COMMANDS, main
+
 GRAPH = """
     lint: {runs-on: any, steps: [run: say lint]}
     build:
@@ -131,3 +133,18 @@ def test_completion_in_bash(project, line, offered):
         ["bash", "-c", script, "-", line], cwd=project.root, env=project.env, capture_output=True, text=True
     )
     assert done.stdout.split() == [offered]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    assert capsys.readouterr().out.startswith(f"usage: bringup {command}")
+
+
+def test_doctor_names_a_mistake_in_the_configuration(project):
+    assert {"git", "sandbox", "devices"} < {found["subject"] for found in project.bringup("doctor", "--json").json}
+    project.configure("[machine]\nlables = []")
+    done = project.bringup("doctor")
+    assert done.code == 1
+    assert "config.toml:2: unknown key 'lables'" in done.stdout

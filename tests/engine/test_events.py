@@ -103,3 +103,26 @@ def test_a_called_workflow_gets_only_the_secrets_that_are_passed(project):
         all: {needs: named, uses: ./.github/workflows/inner.yml, secrets: inherit}
     """).run("--secret", 'KEY={"part": "inside"}', "--secret", "GITHUB_TOKEN=t0ken")
     assert done.said == ["false *** true", "true true"]
+
+
+@pytest.mark.parametrize(("name", "said"), [("Build", ["ran"]), ("Other", [])])
+def test_a_workflow_follows_only_the_workflows_that_it_names(project, name, said):
+    (project.scratch / "event.json").write_text(json.dumps({"workflow_run": {"name": name}}))
+    on(project, "{workflow_run: {workflows: [Build]}}")
+    assert project.run("--event", "workflow_run", "--payload", project.scratch / "event.json").said == said
+
+
+def test_a_scheduled_run_is_that_of_the_first_cron(project):
+    on(project, "{schedule: [cron: 0 8 1 1 1]}", "say ${{ github.event.schedule }}")
+    assert project.run("--event", "schedule").said == ["0 8 1 1 1"]
+
+
+def test_a_group_that_cannot_be_evaluated_leaves_no_run(project):
+    done = on(project, "push\nconcurrency: {group: '${{ github.head_ref }}'}").run()
+    assert (done.code, "main.yml:2:22" in done.json["error"]) == (2, True)
+    assert project.bringup("runs", "--json").json == []
+
+
+def test_a_filter_beside_its_opposite_is_refused(project):
+    done = on(project, "{push: {tags: [a], tags-ignore: [b]}}").run()
+    assert (done.code, "cannot be used together" in done.stderr) == (2, True)

@@ -75,8 +75,8 @@ def test_outside_a_checkout(hub):
 
 
 def test_changed_paths(project):
-    def changed(base=None):
-        return changed_paths(open_repository(str(project)), base)
+    def changed():
+        return changed_paths(open_repository(str(project)))
 
     commit(project, {"old": "text", "dir/é ü": ""})
     assert changed() == ["dir/é ü", "old"]
@@ -85,8 +85,7 @@ def test_changed_paths(project):
     commit(project, {})
     assert changed() == ["new", "old"]
     commit(project, {"more": ""})
-    assert changed("main") == ["more", "new", "old"]
-    assert changed("missing") == changed("--all") == changed(NO_COMMIT) == ["more"]
+    assert changed() == ["more"]
     git(project, "switch", "main")
     commit(project, {"aside": ""})
     git(project, "merge", "--no-ff", "-m", "Merge", "topic")

@@ -140,3 +140,11 @@ def test_a_mistake_in_the_settings_is_named_with_its_line(project, line, message
     project.configure(f"[sandbox]\n{line}")
     done = project.steps("- run: say ran").run(*SANDBOX)
     assert (done.said, "config.toml:2:" in done.text, message in done.text) == ([], True, True)
+
+
+def test_the_cache_keeps_absolute_links_as_links(project):
+    project.steps("""
+        - {uses: actions/cache@v4, with: {key: k, path: venv}}
+        - run: say [$(readlink venv/*)]; mkdir -p venv; ln -sf /bin/sh venv/a; ln -sf /no/file venv/b
+    """)
+    assert [project.run(*SANDBOX).said for _ in range(2)] == [["[]"], ["[/bin/sh /no/file]"]]

@@ -158,3 +158,73 @@ def test_fetch_reports_all_that_it_cannot_get(project):
     assert done.code == 1
     assert "main.yml:6:15" in done.stderr
     assert "main.yml:7:15" in done.stderr
+
+
+@needs_node
+def test_a_composites_post_stage_is_one_step_that_evaluates_its_inputs_again(project):
+    post = "console.log('said:', process.env.INPUT_S); process.exit(+(process.env.INPUT_S == 'bad'))"
+    runs = "runs: {using: node20, main: m.js, post: p.js, post-if: github.event_name == 'push'}"
+    project.publish("lab/js", {"action.yml": "inputs: {s: {}}\n" + runs, "m.js": "", "p.js": post})
+    steps = "{uses: lab/js@v1, with: {s: '${{ inputs.s }} ${{ github.action }}'}}", "{uses: lab/js@v1, with: {s: bad}}"
+    project.publish("lab/both", {"action.yml": composite(*steps, head="inputs: {s: {}}")})
+    done = project.steps("""
+        - {id: outer, uses: lab/both@v1, with: {s: '${{ job.status }}'}, continue-on-error: true}
+        - run: exit 1
+    """).run()
+    assert done.said == ["bad", "failure outer"]
+    post_step = done.json["jobs"][0]["steps"][-1]
+    assert (post_step["name"], post_step["outcome"], post_step["conclusion"]) == (
+        "Post Run lab/both@v1",
+        "failure",
+        "success",
+    )
+
+
+def test_each_step_of_a_composite_answers_for_the_tools_that_it_installs(project):
+    install = "cd $RUNNER_TOOL_CACHE; mkdir -p {0}/1/x64; touch {0}/1/x64.complete"
+    half = f"{{shell: sh, continue-on-error: true, run: '{install.format('half')}; exit 1'}}"
+    whole = f"{{shell: sh, run: '{install.format('whole')}'}}"
+    project.publish("lab/setup", {"action.yml": composite(half, whole, "{shell: sh, run: exit 1}")})
+    project.steps("- uses: lab/setup@v1").run()
+    assert project.steps("- run: cd $RUNNER_TOOL_CACHE; say */*/*.complete").run().said == ["whole/1/x64.complete"]
+
+
+def test_a_cache_that_has_lost_its_key_by_the_end_fails_nothing(project):
+    done = project.steps("""
+        - run: touch lock out
+        - {uses: actions/cache@v4, with: {path: out, key: "${{ hashFiles('lock') }}"}}
+        - {uses: actions/cache/save@v4, with: {path: out, key: '${{ steps.none.outputs.key }}'}}
+        - run: rm lock
+    """).run()
+    assert (done.code, len(project.bringup("cache", "--json").json)) == (0, 1)
+
+
+def test_a_called_job_knows_its_own_workflow_and_says_when_that_is_replaced(project):
+    script = "say ${{ job.workflow_ref }} ${{ job.workflow_sha }}"
+    callee = f"on: workflow_call\njobs:\n  j:\n    runs-on: any\n    steps:\n      - run: {script}"
+    flows = project.publish("lab/flows", {".github/workflows/w.yml": callee})
+    project.jobs("call: {uses: lab/flows/.github/workflows/w.yml@v1}")
+    assert project.run().said == [f"lab/flows/.github/workflows/w.yml@v1 {project.git('rev-parse', 'v1', root=flows)}"]
+    project.configure(f'[repositories]\n"lab/flows" = "{flows}"')
+    assert "in place of lab/flows" in project.run().json["jobs"][0]["annotations"][0]["message"]
+
+
+def test_a_damaged_mirror_is_made_anew(project):
+    project.publish("lab/data", {"WEIGHTS": "42"})
+    project.steps("- {uses: actions/checkout@v4, with: {repository: lab/data}}\n- run: say $(cat WEIGHTS)").run()
+    for pack in project.home.rglob("*.pack"):
+        pack.chmod(0o644)
+        pack.write_bytes(pack.read_bytes()[:40])
+    assert project.run().said == ["42"]
+
+
+def test_the_head_of_a_local_pull_request_is_the_checkout(project):
+    step = "{uses: actions/checkout@v4, with: {ref: 'refs/pull/${{ github.event.number }}/head'}}"
+    project.workflow(f"on: pull_request\njobs: {{main: {{runs-on: any, steps: [{step}, run: say $(cat README)]}}}}")
+    assert project.run("--event", "pull_request").said == ["hello"]
+
+
+@pytest.mark.parametrize(("comment", "has_commit"), [("# v3.6.0", "false"), ("# v4", "true"), ("", "true")])
+def test_a_pinned_commit_behaves_as_the_release_in_its_comment(project, comment, has_commit):
+    steps = f"- id: c\n  uses: actions/checkout@{'a' * 40} {comment}\n- run: say ${{{{ !!steps.c.outputs.commit }}}}"
+    assert project.steps(steps).run().said == [has_commit]

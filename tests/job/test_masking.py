@@ -107,3 +107,31 @@ def test_binary_output_and_a_long_line_pass_through_whole(project):
     assert f"[main] {'x' * 5_000_000}\n" in done.stderr
     assert done.said == ["10%", "100%"]
     assert f"[main] {'x' * 5_000_000}\n" in project.bringup("logs").stdout
+
+
+@pytest.mark.parametrize("length", [81, 300])
+def test_an_error_shows_no_part_of_a_secret(project, length):
+    done = project.steps("""
+        - {run: 'echo ${{ fromJSON(secrets.KEY) }}', continue-on-error: true}
+        - {run: 'echo ${{ format(secrets.KEY) }}', continue-on-error: true}
+        - {run: exit 1, continue-on-error: '${{ secrets.KEY }}'}
+    """).run("--secret", "KEY={" + ("Zq9" * length)[:length])
+    assert done.stderr.count("Error: ") == 4
+    assert "Zq9" not in done.text
+
+
+def test_an_input_that_repeats_a_secret_is_masked_in_names(project):
+    done = project.workflow("""
+        on: {workflow_dispatch: {inputs: {key: }}}
+        run-name: With ${{ inputs.key }}
+        jobs: {main: {runs-on: any, strategy: {matrix: {key: ['${{ inputs.key }}']}}}}
+    """).run("--secret", "KEY=hush-1234", "--input", "key=hush-1234")
+    assert (done.json["name"], done.results) == ("With ***", {"main (***)": "success"})
+    assert b"hush" not in done.text.encode() + (project.home / "bringup.db").read_bytes()
+
+
+@given(st.text("ab", min_size=1, max_size=4), st.text("ab", max_size=30))
+def test_every_byte_of_every_occurrence_is_hidden_and_no_other(secret, text):
+    covered = {start + n for start in range(len(text)) if text.startswith(secret, start) for n in range(len(secret))}
+    hidden = masker_of(secret).hide(text.encode(), same_length=True).decode()
+    assert {index for index, letter in enumerate(hidden) if letter == "*"} == covered

@@ -207,3 +207,37 @@ def test_a_step_that_runs_always_outlasts_one_interrupt_but_not_two(project):
     process.send_signal(signal.SIGINT)
     done = project.finish(process)
     assert (done.code, done.said) == (130, [])
+
+
+def test_a_path_that_the_workflow_sets_does_not_hide_the_shell(project):
+    done = project.steps("""
+        - {run: 'echo said: default', env: {PATH: '/opt/x/bin:$PATH'}}
+        - {run: 'echo said: named', shell: bash, env: {PATH: /nowhere}}
+    """).run()
+    assert done.said == ["default", "named"]
+
+
+def test_continue_on_error_sees_its_own_step_and_does_not_cover_a_broken_condition(project):
+    done = project.steps("""
+        - id: a
+          run: printf 'ok=no\\nOK=maybe\\nok=yes' >> $GITHUB_OUTPUT; exit 1
+          timeout-minutes: 1e308
+          continue-on-error: ${{ steps.a.outputs.OK == 'yes' }}
+        - {if: "fromJSON('{')", continue-on-error: true, run: say ran}
+    """).run()
+    assert [step["conclusion"] for step in done.json["jobs"][0]["steps"]] == ["success", "failure"]
+
+
+def test_a_background_step_can_be_cancelled_while_it_waits_for_its_turn(project):
+    servers = "".join(f"- {{id: s{n}, background: true, run: 'touch {n}; sleep 600'}}\n" for n in range(10))
+    servers += "- run: until [ $(ls | wc -l) = 10 ]; do sleep 0.02; done\n"
+    ends = "".join(f"- cancel: s{n}\n" for n in range(10))
+    done = project.steps(servers + "- {id: late, background: true, run: say ran}\n- cancel: late\n" + ends).run()
+    assert (done.code, done.said) == (0, [])
+
+
+def test_cancellation_ends_a_background_step_whatever_its_condition(project):
+    process = project.steps("- {if: always(), background: true, run: echo > $SCRATCH/ready; sleep 600}").start()
+    project.await_file("ready")
+    process.terminate()
+    assert project.finish(process).json["jobs"][0]["steps"][0]["outcome"] == "cancelled"

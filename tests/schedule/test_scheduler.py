@@ -152,20 +152,21 @@ def test_a_job_in_its_workflows_group_fails_and_does_not_wait_for_ever():
     assert "would wait for ever" in run.settled["a"][1]
 
 
-def test_a_matrix_of_calls_passes_inputs_down_and_outputs_up():
+@pytest.mark.parametrize(("result", "file"), [("success", "last"), ("failure", "first")])
+def test_a_matrix_of_calls_passes_inputs_down_and_outputs_up(result, file):
     run = Run("""
         make:
           uses: ./.github/workflows/callee.yml
           with: {bits: '${{ matrix.bits }}'}
           strategy: {matrix: {bits: [32, 64]}}
-        ship: {needs: make, runs-on: any}
+        ship: {needs: make, if: always(), runs-on: any}
     """)
     leg = run.legs["make[1]/build"]
     assert (leg.job, leg.name, leg.runs_on) == ("make/build", "make (64) / build", ("x86-64",))
     for key in "make[0]/build", "make[1]/build", "make[0]/pack":
         run.finish(key, file="first")
-    run.finish("make[1]/pack", file="last")
-    assert run.running["ship"]["needs"]["make"]["outputs"] == {"file": "last"}
+    run.finish("make[1]/pack", result, file="last")
+    assert run.running["ship"]["needs"]["make"]["outputs"] == {"file": file}
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_steps_without_an_id_get_one_and_a_parallel_block_ends_in_a_wait():
         ("${{ !success() }}", False, True),
         ("''", True, False),
         ("${{ 1 }} == 2", True, False),
-        ("|\n      ${{ 1 == 2 }}", False, False),
+        ("|\n      ${{ 1 == 2 }}", True, False),  # the line end makes it a string
     ],
 )
 def test_a_condition_implies_success_unless_it_asks_for_the_status(condition, on_success, on_failure):

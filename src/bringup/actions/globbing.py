@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from bringup.actions.glob_pattern import Pattern, Progress
@@ -62,7 +62,8 @@ class Glob:
             if not (as_file or as_folder or leads_on) or (not self._hidden and os.path.basename(path).startswith(".")):
                 continue
             try:
-                status = os.stat(self._machine.reach(path), follow_symlinks=self._follow_links)
+                reach = self._machine.reach
+                status = os.stat(reach(path)) if self._follow_links else os.lstat(unfollowed(reach, path))
             except FileNotFoundError:
                 continue
             if not stat.S_ISDIR(status.st_mode):
@@ -91,6 +92,12 @@ class Glob:
             _Visit(os.path.join(path, name), [pattern.advance(reached, name) for pattern, reached in pairs], parents)
             for name in sorted(os.listdir(self._machine.reach(path)), key=os.fsencode, reverse=True)
         ]
+
+
+def unfollowed(reach: Callable[[str], str], path: str) -> str:
+    """As `reach`, but a link at the end of the path is itself meant, wherever it leads."""
+    folder, name = os.path.split(path)
+    return os.path.join(reach(f"{folder}/"), name) if name else reach(path)
 
 
 def is_below(path: str, folder: str) -> bool:

@@ -26,7 +26,7 @@ class Log(Protocol):
 
 
 class Invocation(NamedTuple):
-    major: int | None  # the 4 of @v4.1.2; None for a branch or a commit, which behave as the newest version
+    major: int | None  # the 4 of @v4.1.2; None if that is unknown, which stands for the newest
     inputs: Mapping[str, str]  # by lower-case name, stripped, with the defaults filled in
     github: Mapping[str, Any]
     env: Mapping[str, str]  # all that a process of this step would see
@@ -55,5 +55,5 @@ class Builtin(NamedTuple):
     outputs: Sequence[str]
     main: Callable[[Invocation], None]
     post: Callable[[Invocation], None] | None = None
-    post_if: str = "always()"
-    required: Sequence[str] = ()
+    post_needs_success: bool = False
+    required: Sequence[str] = ()  # for `check`; as in the originals, each function judges what it is given

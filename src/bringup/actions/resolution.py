@@ -12,7 +12,7 @@ from bringup.workflow.action import FILE_NAMES, Action, Docker, parse_action
 from bringup.workflow.model import Reference
 from bringup.workflow.nodes import Scalar
 from bringup.workflow.references import read_action_reference
-from bringup.workflow.source import MAX_FILE_BYTES, Position, Problems, Source, decode
+from bringup.workflow.source import Position, Problems
 from bringup.workflow.steps import read_condition
 
 SKIP = "skip"
@@ -29,6 +29,8 @@ class Target(NamedTuple):
 
 def resolve(reference: Reference, substitutions: Mapping[str, str]) -> Target:
     replacement = substitutions.get(reference.text.lower()) or substitutions.get(reference.name.lower())
+    if not replacement and substitutions.get(reference.repository.lower()) == SKIP:  # with the actions in its folders
+        replacement = SKIP
     if not replacement:
         return Target(reference, find_builtin(reference.name) if reference.kind == "remote" else None)
     if replacement == SKIP:

@@ -30,13 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     project, secrets = open_project(), gather(arguments.secret_file, arguments.secret)
     home, root, token = project.home, project.repository.root, look_up(secrets, "GITHUB_TOKEN") or ""
+    name = project.repository.name
     occasion = occasion_for(project.repository, "push", None, None)
     site = Site(home, project.config, "none", secrets)
     prefetcher = Prefetcher(
         LocalServices(Resources(Database(home), project.config, project.sources, secrets), 0, "", occasion),
         {**occasion.github_context(), "token": token},
         lambda held: BareMachine(
-            site.blueprint(held, held.enter_context(closing(WorkFolder.fresh(home, "fetch", ""))), "fetch")
+            site.blueprint(held, held.enter_context(closing(WorkFolder.fresh(home, "fetch", ""))), name)
         ),
         lambda line: print(printable(line), flush=True),
     )

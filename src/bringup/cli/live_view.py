@@ -95,7 +95,8 @@ class LiveView:
         return " ".join(printable(self._last_lines.get((job, step), b"").decode(errors="replace")).split())
 
     def _table(self, rows: list[Row]) -> Table:
-        table = Table.grid(padding=(0, 2), expand=True)
+        table = Table.grid(padding=(0, 2))
+        table.width = self._console.width - len("^C^C ")  # which the terminal echoes after the last row
         table.add_column(no_wrap=True, overflow="ellipsis", max_width=self._console.width * 3 // 5)
         table.add_column(no_wrap=True, justify="right", style="dim", min_width=7)
         table.add_column(no_wrap=True, overflow="ellipsis", style="dim", ratio=1)

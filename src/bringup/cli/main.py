@@ -3,11 +3,13 @@
 import argparse
 import gc
 import io
+import json
 import os
 import sys
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
+from itertools import takewhile
 from typing import NoReturn
 
 from bringup import __version__
@@ -35,6 +37,7 @@ COMMANDS = {
     "cache": "list or clear the cache",
     "fetch": "fetch all that the workflows use, to run them offline",
     "gc": "remove old runs, artifacts, cache entries and mirrors",
+    "doctor": "tell what this machine can do, and how to get the rest",
     "completion": "print a shell's completion script",
 }
 
@@ -71,6 +74,8 @@ def main(words: Sequence[str]) -> int:
         from bringup.cli.excerpts import print_error
 
         print_error(error)
+        if "--json" in takewhile("--".__ne__, words):
+            print(json.dumps({"error": str(error)}))
         return INVALID
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -18,7 +18,7 @@ from bringup.errors import BringupError, one_of
 from bringup.expressions.values import to_string
 from bringup.schedule.foresight import Foreseen, foresee
 from bringup.schedule.selection import select_legs, values_at
-from bringup.store.records import RunRecord, finite
+from bringup.store.records import finite
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,9 +65,8 @@ def check_matrix_filter(requests: Sequence[Request], project: Project) -> None:
 
 
 def _foresee(request: Request, project: Project) -> list[Foreseen]:
-    github = request.github_context(RunRecord(1, 1, 1, request.heading(), 0), project.config.retention.artifacts_days)
     site = Site(project.home, project.config)
-    return foresee(request.scheduler(github), lambda leg: site.why_not_here(leg.runs_on))
+    return foresee(request.scheduler(request.trial_context()), lambda leg: site.why_not_here(leg.runs_on))
 
 
 def _as_json(request: Request, seen: Foreseen) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The verdict on a run: its jobs, what went wrong, and how to see more."""
 
+import os
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -32,7 +33,8 @@ def print_report(run: RunRecord, home: Home, stream: TextIO, *, with_last_lines:
     rows = [run_row(run)]
     for job in run.jobs.values():
         rows += [job_row(job), *step_rows(job, job.steps if all_steps else _failed_steps(job))]
-    lines = ["", *_aligned(rows, paint), *_annotations(run, paint)]
+    columns = (stream.isatty() and os.get_terminal_size(stream.fileno()).columns) or 2 * _NAME_WIDTH
+    lines = ["", *_aligned(rows, paint, columns), *_annotations(run, paint)]
     failed = [job for job in run.jobs.values() if job.result == "failure" and job.steps]
     for job in failed[:_DETAILED_FAILURES] if with_last_lines else ():
         for step in _failed_steps(job)[:1]:
@@ -50,8 +52,8 @@ def _failed_steps(job: JobRecord) -> list[int]:
     return [number for number, step in sorted(job.steps.items()) if step.end and step.end.conclusion == "failure"]
 
 
-def _aligned(rows: Sequence[Row], paint: Painter) -> Iterator[str]:
-    width = min(_NAME_WIDTH, max(2 * row.depth + len(row.name) for row in rows))
+def _aligned(rows: Sequence[Row], paint: Painter, columns: int) -> Iterator[str]:
+    width = min(_NAME_WIDTH, columns // 2, max(2 * row.depth + len(row.name) for row in rows))
     for row in rows:
         details = f"{row.time:>7}  {row.remark}".rstrip()
         name = row.name.ljust(width - 2 * row.depth if details else 0)

@@ -9,10 +9,12 @@ from bringup.engine.berth import Assignment
 from bringup.engine.executor import Executor
 from bringup.engine.journal import Journal
 from bringup.engine.precedent import Precedent
+from bringup.engine.redaction import masked
 from bringup.engine.requests import Request
 from bringup.engine.services import LocalServices, Resources
 from bringup.expressions.values import Value
 from bringup.isolation.kept import discard_kept
+from bringup.job.masking import Masker
 from bringup.job.spec import Control, JobSpec
 from bringup.schedule import messages
 from bringup.schedule.messages import Admitted, CancelRequested, Command, Displaced, Fact, Finished, Frame, Leg
@@ -41,6 +43,7 @@ class Engine:
         self._resources = resources
         self._executor = executor
         self._journal = journal
+        self._masker = Masker(resources.secrets.values())  # an input or a variable can repeat a secret
         self._store = RunStore(resources.database)
         self._owner = Owner(resources.database.home)
         self._claims = Claims(resources.database, self._owner)
@@ -56,7 +59,7 @@ class Engine:
             return request.github_context(run, self._resources.config.retention.artifacts_days)
 
         def name(run: RunRecord) -> str:
-            return request.run_name(github_of(run))
+            return self._masker.hide_text(request.run_name(github_of(run)))
 
         if precedent:
             sha = request.occasion.repository.sha
@@ -106,13 +109,13 @@ class Engine:
             match command:
                 case messages.Announce(leg):
                     queued = JobQueued(leg.job, leg.name, leg.matrix, leg.needs, leg.runs_on, leg.may_fail)
-                    self._journal.add(record, leg.key, queued)
+                    self._journal.add(record, leg.key, JobQueued(leg.job, *masked(queued[1:], self._masker)))
                 case messages.Start(leg, frames):
                     self._start(run, leg, frames)
                 case messages.Cancel(key, reason, force):
                     run.controls[key].cancel(reason, force=force)
                 case messages.Settle(key, result, reason):
-                    self._journal.add(record, key, JobFinished(result, {}, reason))
+                    self._journal.add(record, key, JobFinished(result, {}, self._masker.hide_text(reason)))
                 case messages.Claim(key, group, cancel_in_progress, queue):
                     run.claims[key] = self._claims.add(
                         record.heading.repository, group, record.id, cancel_in_progress=cancel_in_progress, queue=queue

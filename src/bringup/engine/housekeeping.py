@@ -29,11 +29,14 @@ def tidy_up(home: Home, config: Config, *, dry_run: bool = False) -> Removed:
 
 def collect_garbage(database: Database, config: Config, *, dry_run: bool) -> Removed:
     from bringup.forge import sources
+    from bringup.isolation.sandbox.spill import remove_spilled
     from bringup.store import artifacts, cache
 
-    retention = config.retention
+    retention, tidied = config.retention, tidy_up(database.home, config, dry_run=dry_run)
+    if not dry_run:
+        remove_spilled(database.home)
     return [
-        *tidy_up(database.home, config, dry_run=dry_run),
+        *tidied,
         *_old_runs(database, retention.runs_days * _DAY, dry_run),
         *artifacts.collect_garbage(database, dry_run=dry_run),
         *cache.collect_garbage(

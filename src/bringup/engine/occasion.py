@@ -34,7 +34,8 @@ class Occasion(NamedTuple):
     def occurrence(self) -> Occurrence:
         branch = self.base_branch or _text(self.payload, "workflow_run", "head_branch")
         ref = f"refs/heads/{branch}" if branch else self.ref
-        return Occurrence(_text(self.payload, "action") or None, ref, lambda: changed_paths(self.repository))
+        activity, followed = _text(self.payload, "action") or None, _text(self.payload, "workflow_run", "name")
+        return Occurrence(activity, ref, lambda: changed_paths(self.repository), followed)
 
     def github_context(self) -> dict[str, Value]:
         repository, payload = self.repository, self.payload

@@ -22,7 +22,7 @@ class Precedent:
             self._only_failed
             and earlier
             and earlier.result == "success"
-            and earlier.leg.name == leg.name
+            and earlier.leg.matrix == leg.matrix
             and not is_stale
         ):
             return earlier

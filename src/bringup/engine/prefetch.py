@@ -84,16 +84,16 @@ class Prefetcher:
             with ExitStack() as held:
                 machine = self._machine(held)
                 step = Invocation(
-                    None,
-                    {**checkout.inputs, **inputs},
-                    self._github,
-                    machine.environment,
-                    {},
-                    {},
-                    log,
-                    Stop(),
-                    machine,
-                    self._services,
+                    major=None,
+                    inputs={**checkout.inputs, **inputs},
+                    github=self._github,
+                    env=machine.environment,
+                    outputs={},
+                    state={},
+                    log=log,
+                    stop=Stop(),
+                    machine=machine,
+                    services=self._services,
                 )
                 checkout.main(step)
             name = inputs.get("repository") or self._github["repository"]

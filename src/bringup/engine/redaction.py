@@ -15,6 +15,10 @@ MAX_SCRUBBED_BYTES = 2**20
 _PLACEHOLDER = r"\*\*\*([^*\s]+)\*\*\*"
 
 
+def masked(value: Any, masker: Masker) -> Any:
+    return _with_strings(value, masker.hide_text)
+
+
 def redacted(value: Any, secrets: Mapping[str, str], masker: Masker) -> Any:
     """A JSON value with ***NAME*** for each secret, and *** for its other forms and for what a step has masked."""
     names = {text: name for name, text in secrets.items() if text.strip()}

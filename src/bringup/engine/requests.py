@@ -67,6 +67,10 @@ class Request(NamedTuple):
             "retention_days": str(int(retention_days)),
         }
 
+    def trial_context(self) -> dict[str, Value]:
+        """For a run that is only thought through."""
+        return self.github_context(RunRecord(1, 1, 1, self.heading(), 0), 90)
+
     def run_name(self, github: Value) -> str:
         scope = Scope({"github": github, "inputs": self.inputs, "vars": self.variables})
         return " ".join(render(self.workflow.run_name, scope, "").split()) or self.workflow.name
@@ -85,8 +89,9 @@ def choose(
 ) -> tuple[list[Request], list[Declined]]:
     """`link` adds a workflow's callees, which only one that starts needs."""
     all_jobs = {name: None for workflow in workflows for name in workflow.jobs}
-    for wanted in (wanted for wanted in wishes.jobs if not find_key(all_jobs, wanted)):
-        raise BringupError(f"there is no job '{wanted}'", one_of(wanted, all_jobs))
+    for wanted in wishes.jobs:
+        if not find_key(all_jobs, wanted):
+            raise BringupError(f"there is no job '{wanted}'", one_of(wanted, all_jobs))
     chosen, declined = [], []
     for whole in workflows:
         workflow = with_only(whole, wishes.jobs) if wishes.jobs else whole
@@ -98,9 +103,10 @@ def choose(
         else:
             chosen.append((link(workflow), occasion))
     declared = {name: None for workflow, occasion in chosen for name in workflow.triggers[occasion.event].inputs}
-    for name in (name for name in wishes.inputs if chosen and not find_key(declared, name)):
-        remedy = one_of(name, declared) or f"none is declared for the event '{chosen[0][1].event}'"
-        raise BringupError(f"there is no input '{name}'", remedy)
+    for name in wishes.inputs:
+        if chosen and not find_key(declared, name):
+            remedy = one_of(name, declared) or f"none is declared for the event '{chosen[0][1].event}'"
+            raise BringupError(f"there is no input '{name}'", remedy)
     return [_request(workflow, occasion, wishes) for workflow, occasion in chosen], declined
 
 
@@ -134,4 +140,10 @@ def _request(workflow: Workflow, occasion: Occasion, wishes: Wishes) -> Request:
     if declared and occasion.event == "workflow_dispatch":
         as_text = {name: to_string(value) for name, value in inputs.items()}
         occasion = occasion._replace(payload={**occasion.payload, "inputs": as_text})
-    return Request(workflow, occasion, inputs, wishes.variables, wishes.matrix, wishes.env)
+    if (crons := workflow.triggers[occasion.event].crons) and "schedule" not in occasion.payload:
+        occasion = occasion._replace(payload={**occasion.payload, "schedule": crons[0].value})
+    request = Request(workflow, occasion, inputs, wishes.variables, wishes.matrix, wishes.env)
+    github = request.trial_context()
+    request.run_name(github)  # if these two fail, they do so before anything is stored
+    request.scheduler(github)
+    return request

@@ -52,7 +52,7 @@ class Site:
         self, held: ExitStack, work: WorkFolder, repository: str, labels: Sequence[str] = (), lease: Lease | None = None
     ) -> Blueprint:
         """All that it names is the job's until `held` closes."""
-        tools = ToolCache(self.home)
+        tools = ToolCache(self.home, repository)
         held.callback(tools.release)
         blueprint = Blueprint(
             kind=self.kind,

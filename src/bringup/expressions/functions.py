@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 
+from bringup.errors import quoted
 from bringup.expressions.json_text import from_json, to_json
 from bringup.expressions.values import ExpressionError, Value, equal, fold, is_primitive, to_string
 
@@ -35,7 +36,7 @@ def _case(*arguments: Argument) -> Value:
     for predicate, result in zip(arguments[::2], arguments[1::2], strict=False):
         holds = predicate()
         if not isinstance(holds, bool):
-            raise ExpressionError(f"a condition of case() must be true or false, not '{to_string(holds)[:40]}'")
+            raise ExpressionError(f"a condition of case() must be true or false, not {quoted(to_string(holds))}")
         if holds:
             return result()
     return arguments[-1]()
@@ -68,9 +69,9 @@ def _format(template: Argument, *arguments: Argument) -> str:
         if found[0] in ("{{", "}}"):
             return found[0][0]
         if found[1] is None:
-            raise ExpressionError(f"format() cannot read '{text[:60]}'; write {{{{ and }}}} for literal braces")
+            raise ExpressionError(f"format() cannot read {quoted(text)}; write {{{{ and }}}} for literal braces")
         if (index := int(found[1])) >= len(arguments):
-            raise ExpressionError(f"format() has no argument for {found[0]} in '{text[:60]}'")
+            raise ExpressionError(f"format() has no argument for {found[0]} in {quoted(text)}")
         if index not in values:
             values[index] = to_string(arguments[index]())
         size = _within_limit(size + len(values[index]))

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
+from bringup.errors import quoted
 from bringup.expressions.values import UNKNOWN, ExpressionError, Undecided, Value, is_primitive, tidy, to_string
 
 MAX_DEPTH = 64
@@ -42,7 +43,7 @@ def from_json(text: str) -> Value:
             value = _strictly(re.sub(_LOOSE_SYNTAX, _tightened, text))
         _refuse_too_deep(value, 0)
     except json.JSONDecodeError as error:
-        raise ExpressionError(f"fromJSON() cannot read '{text[:60]}': {error.msg.lower()}") from None
+        raise ExpressionError(f"fromJSON() cannot read {quoted(text)}: {error.msg.lower()}") from None
     except RecursionError:
         raise ExpressionError(f"fromJSON() was given a value nested more than {MAX_DEPTH} deep") from None
     return value

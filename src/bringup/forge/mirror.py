@@ -18,6 +18,7 @@ from bringup.forge.origin import HEADS, TAGS, Listing, Ref, shelf_name
 from bringup.forge.remote import Remote
 from bringup.forge.shelf import MIRRORS, Shelf
 from bringup.forge.urls import identity
+from bringup.host.files import remove_tree
 from bringup.host.stop import Stop, Stopped
 
 PATIENCE_SECONDS = 5  # for the server's answer, when an older one is at hand
@@ -60,8 +61,12 @@ class Mirror:
         return self._read().known.head
 
     def objects(self, tips: Collection[str], depth: int) -> Objects:
-        if not self._holds(state := self._read(), tips, depth):
+        if self._is_damaged() or not self._holds(state := self._read(), tips, depth):
             with self._shelf.writing(self._folder, self._stop):
+                if self._is_damaged():
+                    self._remote.say(f"The mirror of {self._remote} is damaged, and is made anew")
+                    self._write(_State(known=self._read().known))
+                    remove_tree(self._objects)
                 if not self._holds(state := self._read(), tips, depth):
                     state = self._fetch(state, tips, depth)
         return self._store(state, tips)
@@ -100,6 +105,16 @@ class Mirror:
         whole = answers.get((self.key, "all"), stop, lambda: self._remote.list_refs(stop, everything=True))
         first = answers.get((self.key, "branches"), stop, lambda: whole)
         return whole._replace(refs={**whole.refs, **first.refs})  # a branch does not move in the middle of a run
+
+    def _is_damaged(self) -> bool:
+        """As after a power cut. A pack ends with its checksum, which its index repeats just before its own."""
+        packs = os.path.join(self._objects, "pack")
+        with suppress(FileNotFoundError):  # there is none yet, or a repack has just replaced one
+            stems = [os.path.join(packs, name[:-4]) for name in os.listdir(packs) if name.endswith(".idx")]
+            return any(
+                len(end := _tail(f"{stem}.pack", 20)) < 20 or end not in _tail(f"{stem}.idx", 64) for stem in stems
+            )
+        return False
 
     def _holds(self, state: _State, tips: Collection[str], depth: int) -> bool:
         if state.tips.issuperset(tips) and (depth == 1 or not state.shallow):
@@ -162,6 +177,12 @@ class Mirror:
             known = {"refs": state.known.refs, "head": state.known.head}
             json.dump({"tips": sorted(state.tips), "shallow": sorted(state.shallow), **known}, file)
         os.replace(f"{path}.new", path)
+
+
+def _tail(path: str, count: int) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(max(0, os.path.getsize(path) - count))
+        return file.read()
 
 
 def _are_whole(git: Git, ids: Collection[str]) -> bool:

@@ -64,18 +64,13 @@ def open_repository(folder: str) -> Repository:
     return Repository(root, address.name, address.server_url, sha, ref, default_branch, _text(actor), commit, parent)
 
 
-def changed_paths(repository: Repository, base: str | None = None) -> list[str]:
-    """The paths that changed since the merge base with `base` if that is at hand, else those that HEAD changed."""
+def changed_paths(repository: Repository) -> list[str]:
+    """The paths that HEAD changed; a merge is compared with its first parent."""
     if repository.sha == NO_COMMIT:
         return []
-    git = Git(repository.root)
-    names = (base, f"refs/remotes/origin/{base.removeprefix('refs/heads/')}") if base else ()
-    merge_bases = (git.ask("merge-base", "--", name, repository.sha) for name in names)
-    since = next(filter(None, merge_bases), repository.parent_sha)
-    commits = ("--root", repository.sha) if since == NO_COMMIT else (since, repository.sha)
-    return git("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", "--no-renames", *commits, "--").split("\0")[
-        :-1
-    ]
+    before = "--root" if repository.parent_sha == NO_COMMIT else repository.parent_sha
+    options = "-r", "-z", "--name-only", "--no-commit-id", "--no-renames"
+    return Git(repository.root)("diff-tree", *options, before, repository.sha, "--").split("\0")[:-1]
 
 
 def _explain(error: GitError, folder: str) -> BringupError:

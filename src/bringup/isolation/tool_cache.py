@@ -1,4 +1,4 @@
-"""RUNNER_TOOL_CACHE, kept between jobs in a way that no job sees a half-installed tool.
+"""RUNNER_TOOL_CACHE, kept between the jobs of a repository in a way that none sees a half-installed tool.
 
 The toolkit takes `tool/version/arch` as installed once `arch.complete` exists, and some actions write that marker
 before the files. Nor can a tool be moved once it is whole, since many record their own path. So each job leases one of
@@ -8,6 +8,7 @@ the other caches as they are leased. So is whatever the user has put in `tools/p
 
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -21,12 +22,13 @@ _REJECTION = ".rejected"
 
 
 class ToolCache:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, repository: str) -> None:
+        root = home.folder("tools", re.sub(r"[^\w.-]", "+", repository.lower()))
         self._provided = home.folder("tools", "provided")
-        self._published = home.folder("tools", "published")
-        leases = ((slot, try_lock(os.path.join(home.path, "tools", f"{slot}.lock"))) for slot in itertools.count())
+        self._published = home.folder(root, "published")
+        leases = ((slot, try_lock(os.path.join(root, f"{slot}.lock"))) for slot in itertools.count())
         slot, self._lock = next((slot, lock) for slot, lock in leases if lock)
-        self.path = home.folder("tools", str(slot))
+        self.path = home.folder(root, str(slot))
         self.settle(keep=False)  # what a killed job left
         self._sweep()
         self._link_missing()

@@ -23,7 +23,7 @@ class Loaded(NamedTuple):
 
 def load(job: JobState, reference: Reference, around: tuple[Reference, ...], log: StepLog, stop: Stop) -> Loaded:
     """`around` has the composite actions that led here, the outermost first."""
-    chain = " → ".join(used.text for used in (*around, reference))
+    chain = " → ".join([*dict.fromkeys(used.text for used in around), reference.text])
     if len(around) > MAX_DEPTH:
         repeats = any(reference.text == outer.text for outer in around)
         cause = (

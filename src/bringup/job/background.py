@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bringup.host.stop import Stop
+from bringup.host.stop import POLL_SECONDS, Stop
 from bringup.job.state import Execution
 from bringup.job.steps import Work, carry_out, settle
 from bringup.workflow.model import Result
@@ -35,18 +35,27 @@ class Background:
 
     def start(self, execution: Execution, work: Work) -> None:
         def in_a_slot() -> None:
-            with self._slots:
+            while not (has_slot := self._slots.acquire(timeout=POLL_SECONDS)):
+                if execution.limit.due or execution.job.cancellation.due:
+                    execution.outcome = execution.outcome or "cancelled"
+                    break
+            try:
                 carry_out(execution, work)
+            finally:
+                if has_slot:
+                    self._slots.release()
 
         task = self._unsettled[execution.step.id] = _Task(
             execution, threading.Thread(target=in_a_slot), execution.limit
         )
+        execution.job.background_steps += 1
         task.thread.start()
 
     def wait(self, ids: Sequence[str] | None) -> Result | None:
         ids = list(self._unsettled) if ids is None else ids
         for task in filter(None, [self._unsettled.pop(step, None) for step in ids]):
             task.thread.join()  # each one watches the job's cancellation itself
+            task.execution.job.background_steps -= 1
             settle(task.execution, counts=False)
             self._conclusions[task.execution.step.id] = task.execution.conclusion or "failure"
         if "failure" in (self._conclusions.get(step) for step in ids):

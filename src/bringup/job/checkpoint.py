@@ -46,6 +46,7 @@ class Progress(NamedTuple):
     def restore(self, state: "JobState") -> None:
         state.export(self.exported)
         state.path = list(self.path)
+        state.post_steps = [tuple(path.split("/")) for path in self.post_steps]
         state.step_contexts[()].update(self.step_contexts[""])
         state.step_contexts |= {tuple(path.split("/")): own for path, own in self.step_contexts.items() if path}
         state.action_states |= {tuple(path.split("/")): dict(own) for path, own in self.action_states.items()}

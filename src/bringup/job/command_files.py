@@ -41,7 +41,7 @@ def command_files(execution: Execution) -> Iterator[None]:
 def set_env(execution: Execution, name: str, value: str) -> None:
     if name.upper() == "NODE_OPTIONS":
         execution.log.error("a step cannot set NODE_OPTIONS for later steps; put it in their 'env'")
-    else:
+    elif name:
         execution.effects.env[name] = value
 
 
@@ -61,7 +61,7 @@ def assignments(text: str) -> Iterator[tuple[str, str]]:
         if not line:
             continue
         found = re.match(r"(?s)(.*?)(=|<<)(.*)", line)
-        if not found or not found[1] or found.group(2, 3) == ("<<", ""):
+        if not found or (found[2] == "<<" and not (found[1] and found[3])):
             remedy = "write name=value, or name<<END for a value of several lines"
             raise BringupError(f"its line {number} is '{line}'", remedy)
         name, operator, rest = found.groups()
@@ -83,7 +83,7 @@ def assignments(text: str) -> Iterator[tuple[str, str]]:
 _READERS: dict[str, Callable[[Execution, str], None]] = {
     "path": lambda execution, text: execution.effects.path.extend(filter(None, re.split(r"[\r\n]", text))),
     "env": _take_env,
-    "output": lambda execution, text: execution.effects.outputs.update(assignments(text)),
+    "output": lambda execution, text: execution.effects.set_outputs(assignments(text)),
     "state": lambda execution, text: execution.state.update(assignments(text)),
     "step_summary": _take_summary,
 }

@@ -22,7 +22,7 @@ _ESCAPES = {"%0D": "\r", "%0A": "\n", "%25": "%"}
 _OLD_ESCAPES = {**_ESCAPES, "%3B": ";", "%5D": "]"}
 _SYNTAXES = (
     _Syntax(r"\A\s*::([^ ]*?)(?: (.*?))?::(.*)", ",", _ESCAPES, {**_ESCAPES, "%3A": ":", "%2C": ","}),
-    _Syntax(r"##\[([^\] ]*+)(?: ([^\]]*+))?\](.*)", ";", _OLD_ESCAPES, _OLD_ESCAPES),
+    _Syntax(r"\A(?>.*?##\[)([^\] ]*+)(?: ([^\]]*+))?\](.*)", ";", _OLD_ESCAPES, _OLD_ESCAPES),
 )
 
 
@@ -63,7 +63,7 @@ class Commands:
             "remove-matcher": self._remove_matcher,
             "save-state": lambda command: execution.state.update({command.required("name"): command.data}),
             "set-env": lambda command: set_env(execution, self._if_allowed(command).required("name"), command.data),
-            "set-output": lambda command: execution.effects.outputs.update({command.required("name"): command.data}),
+            "set-output": lambda command: execution.effects.set_outputs([(command.required("name"), command.data)]),
             "stop-commands": self._stop,
             "warning": self._annotate,
         }
@@ -92,10 +92,13 @@ class Commands:
             self._execution.effects.command_failed = True
 
     def _if_allowed(self, command: Command) -> Command:
-        if self._execution.process_env().get("ACTIONS_ALLOW_UNSECURE_COMMANDS", "").lower() != "true":
+        if not self._is_switched_on("ACTIONS_ALLOW_UNSECURE_COMMANDS"):
             file = "GITHUB_ENV" if command.name == "set-env" else "GITHUB_PATH"
             raise BringupError("it is disabled", f"write to ${file}, or set ACTIONS_ALLOW_UNSECURE_COMMANDS to true")
         return command
+
+    def _is_switched_on(self, variable: str) -> bool:
+        return self._execution.env.get(variable, "").lower() == "true"
 
     def _add_mask(self, command: Command) -> None:
         if command.data.strip():
@@ -120,7 +123,8 @@ class Commands:
         self._echoing = setting == "on"
 
     def _stop(self, command: Command) -> None:
-        if command.data.lower() in ("", "pause-logging", *self._handlers):
+        is_weak = command.data.lower() in ("", "pause-logging", *self._handlers)
+        if is_weak and not self._is_switched_on("ACTIONS_ALLOW_UNSECURE_STOPCOMMAND_TOKENS"):
             raise BringupError("its token is easy to guess", "use a random one")
         if len(command.data) > 6:
             self._log.mask(command.data)
@@ -129,6 +133,9 @@ class Commands:
     def _add_matcher(self, command: Command) -> None:
         from bringup.job.matchers import load_matchers
 
+        if not command.data:
+            self._log.warning("add-matcher was given no file")
+            return
         job = self._execution.job
         added = load_matchers(job.machine, os.path.join(job.machine.folders.workspace, command.data))
         self._drop_matchers({matcher.owner for matcher in added})

@@ -60,8 +60,11 @@ class Masker:
         for form in self._forms if present else ():
             start = data.find(form) if any(telltale in form for telltale in present) else -1
             while start >= 0:
-                found.append((start, start + len(form)))
-                start = data.find(form, start + 1)
+                end = start + len(form)
+                while (last := data.rfind(form, end - len(form) + 1, end + len(form))) >= 0:  # it repeats
+                    end = last + len(form)
+                found.append((start, end))
+                start = data.find(form, end)
         spans: list[tuple[int, int]] = []
         for start, end in sorted(found):
             if spans and start <= spans[-1][1]:

@@ -74,7 +74,7 @@ def _spawn(execution: Execution, command: Sequence[str], env: Mapping[str, str],
 
 
 def _end(process: Process, pump: "_Pump", stop: Stop, *, skip_interrupt: bool) -> None:
-    for number, seconds in _ESCALATION[skip_interrupt:]:
+    for number, seconds in _ESCALATION[1:] if skip_interrupt else _ESCALATION:
         process.signal(number)
         if pump.until_exit(seconds, lambda: stop.forced and number != signal.SIGKILL) is not None:  # noqa: B023
             break

@@ -7,7 +7,6 @@ from bringup.forge.edits import carry_edits
 from bringup.job.breaks import names_of
 from bringup.job.checkpoint import Progress, mark
 from bringup.job.state import Block, JobState
-from bringup.job.uses import recall
 from bringup.workflow.model import Job
 
 
@@ -22,9 +21,6 @@ def resume(job: Job, block: Block, progress: Progress, wanted: str | None) -> in
     for saved in state.action_states.values():
         if OWN_CHECKOUT in saved:
             _update_checkout(state, saved)
-    paths = [tuple(path.split("/")) for path in progress.post_steps]
-    state.post_steps = dict.fromkeys(paths, lambda: None)  # which keeps their order
-    recall(job.steps, block)
     return first
 
 

@@ -52,6 +52,7 @@ def set_up(spec: JobSpec, state: JobState) -> Block:
     provision(state, spec, job, state.log)
     for secret in state.contexts["secrets"].values():  # a caller may have built new ones
         state.masker.add(secret)
+    state.identity = _identity(spec, state)
     scope = Scope(state.contexts)
     timeout = minutes_to_seconds(render(job.timeout_minutes, scope)) or DEFAULT_TIMEOUT_SECONDS
     grace = minutes_to_seconds(render(job.cancel_timeout_minutes, scope)) or DEFAULT_CANCEL_SECONDS
@@ -71,8 +72,7 @@ def _run_on_its_machine(spec: JobSpec, state: JobState, resumed: Progress | None
         first = _resume(job, block, resumed, spec.resume_from) if resumed else _run_pre_steps(job, block)
         sequence = StepSequence(job, block, spec.breaks)
         sequence.run(first, resumed=resumed is not None)
-        while state.post_steps:
-            state.post_steps.popitem()[1]()
+        _run_post_steps(job, block)
         outputs, url = _outputs(job, block)
     except Stopped:
         pass
@@ -91,17 +91,42 @@ def _run_on_its_machine(spec: JobSpec, state: JobState, resumed: Progress | None
 
 def _run_pre_steps(job: Job, block: Block) -> int:
     if steps := fetched(job.steps):
-        from bringup.job.uses import perform, steps_with_pre
+        from bringup.job.uses import fetch_actions, perform
 
-        for step in steps_with_pre(block.job, steps, (), block.job.log):
+        for step in fetch_actions(block.job, steps, (), block.job.log):
             run_step(step, block, perform, "pre")
     return 0
+
+
+def _run_post_steps(job: Job, block: Block) -> None:
+    if block.job.post_steps:
+        from bringup.job.uses import run_post_stages
+
+        run_post_stages(job.steps, block)
 
 
 def _resume(job: Job, block: Block, progress: Progress, wanted: str | None) -> int:
     from bringup.job.resuming import resume
 
     return resume(job, block, progress, wanted)
+
+
+def _identity(spec: JobSpec, state: JobState) -> dict[str, str]:
+    """Of the workflow that the job is written in, where `github.workflow_ref` is of the one that started the run."""
+    frame, github = spec.frames[-1], state.contexts["github"]
+    repository, ref, sha, path = github["repository"], github["ref"], github["sha"], frame.path
+    if frame.origin:
+        repository, ref = frame.origin
+        _, sha, note = state.services.sources.tree(repository, ref, state.cancellation, github["token"])
+        path = path.removeprefix(f"{repository}/").removesuffix(f"@{ref}")
+        if note:
+            state.log.notice(note)
+    return {
+        "workflow_ref": f"{repository}/{path}@{ref}",
+        "workflow_sha": sha,
+        "workflow_repository": repository,
+        "workflow_file_path": path,
+    }
 
 
 def _run_defaults(workflow: Workflow, job: Job, state: JobState) -> Mapping[str, str]:
@@ -111,7 +136,7 @@ def _run_defaults(workflow: Workflow, job: Job, state: JobState) -> Mapping[str,
 
 def _outputs(job: Job, block: Block) -> tuple[dict[str, str], str | None]:
     state = block.job
-    scope = Scope({**block.contexts, "env": ExactKeys(state.env), "job": {**state.containers, "status": state.status}})
+    scope = Scope({**block.contexts, "env": ExactKeys(state.env), "job": state.context(state.status)})
     outputs = {name: value for name, value in render(job.outputs, scope).items() if value}
     for name in [name for name, value in outputs.items() if state.masker.holds_secret(value)]:
         state.log.warning(f"the output '{name}' is dropped, since it may hold a secret")

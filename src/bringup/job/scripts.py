@@ -11,7 +11,7 @@ from bringup.job.checkpoint import Launch
 from bringup.job.command_files import command_files
 from bringup.job.files import write_file
 from bringup.job.process import run_process
-from bringup.job.state import Execution
+from bringup.job.state import Execution, JobState
 from bringup.workflow.model import Script
 from bringup.workflow.rendering import render
 
@@ -43,12 +43,11 @@ def prepare_script(execution: Execution, script: Script) -> Launch:
     text = render(script.text, scope)
     shell = render(script.shell, scope) or defaults.get("shell")
     folder = render(script.working_directory, scope) or defaults.get("working-directory", ".")
-    shell = shell or ("sh" if "id" in execution.job.containers.get("container", ()) else None)  # as on GitHub
-    program, arguments = _shell(shell) if shell else (which(machine, "bash", env) or "sh", ["-e", "{0}"])
+    program, arguments = _shell(shell) if shell else (_default_shell(execution.job), ["-e", "{0}"])
     extension = _EXTENSIONS.get(os.path.basename(program).lower(), "")
     path = os.path.join(machine.folders.temp, f"step-{next(_serials)}{extension}")
     write_file(machine, path, _POWERSHELL_FRAME.format(text) if extension == ".ps1" else text)
-    command = [program, *(word.replace("{0}", path) for word in arguments)]
+    command = [_located(execution.job, program) or program, *(word.replace("{0}", path) for word in arguments)]
     execution.log.debug(f"{' '.join(command)}\n{text}")
     return Launch(execution.name, command, env, os.path.join(machine.folders.workspace, folder).removesuffix("/."))
 
@@ -56,6 +55,19 @@ def prepare_script(execution: Execution, script: Script) -> Launch:
 def which(machine: Machine, program: str, env: Mapping[str, str]) -> str | None:
     candidates = (f"{folder}/{program}" for folder in env.get("PATH", os.defpath).split(":") if folder.startswith("/"))
     return next((path for path in candidates if os.access(machine.reach(path), os.X_OK)), None)
+
+
+def _default_shell(job: JobState) -> str:
+    if not job.default_shell:
+        in_container = "id" in job.containers.get("container", ())
+        job.default_shell = (not in_container and _located(job, "bash")) or _located(job, "sh") or "sh"
+    return job.default_shell
+
+
+def _located(job: JobState, program: str) -> str | None:
+    """As on GitHub, a shell is looked for with GITHUB_PATH, and not with a PATH that the workflow has set."""
+    path = ":".join([*job.path, job.machine.environment.get("PATH", os.defpath)])
+    return None if "/" in program else which(job.machine, program, {"PATH": path})
 
 
 def _shell(shell: str) -> tuple[str, list[str]]:

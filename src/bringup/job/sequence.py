@@ -73,13 +73,7 @@ class StepSequence:
             case Cancel(target):
                 self._background.cancel(target)
                 return None
-        outcome: Result | None = "failure"
-        try:
-            outcome = _perform(execution)
-        finally:
-            if self._background.is_idle:
-                self._state.blueprint.settle_tools(outcome in (None, "success", "skipped"))
-        return outcome
+        return _perform(execution)
 
 
 def fetched(steps: Sequence[Step]) -> list[Step]:

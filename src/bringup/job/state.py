@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from bringup.isolation.container.group import ContainerGroup
     from bringup.job.matchers import Matcher
 
-Stage = Literal["pre", "main", "post", "recall"]  # a resumed job recalls a step only to register its post stage
+Stage = Literal["pre", "main", "post"]
 StepPath = tuple[str, ...]  # the ids of the composite steps around a step, then its own
 
 
@@ -67,25 +67,31 @@ class JobState:
         self.memory = MemoryWatch(blueprint.limits.cgroup, blueprint.limits.memory_bytes)
         self.matchers: tuple[Matcher, ...] = ()
         self.contexts: Mapping[str, Value] = {}
+        self.identity: Mapping[str, str] = {}  # the `workflow_*` of the `job` context
         self.containers: Mapping[str, Value] = {}  # the `container` and `services` of the `job` context
         self.container_group: ContainerGroup | None = None
         self.env: dict[str, str] = {}
         self.exported: dict[str, str] = {}  # the part of `env` that steps have set
         self.path: list[str] = []  # the latest first
         self.step_contexts: dict[StepPath, dict[str, Value]] = {(): {}}  # of the job, and of each composite step
+        self.default_shell = ""  # once it has been looked for
         self.failed_launch: Launch | None = None
         self.fault: str | None = None
         self.conclusions: list[Result] = []
         self.fetching = threading.Lock()  # background steps may need the same thing at once
         self.action_folders: set[str] = set()
         self.action_states: dict[StepPath, dict[str, str]] = {}
-        self.post_steps: dict[StepPath, Callable[[], object]] = {}
+        self.post_steps: list[StepPath] = []  # those that have asked for a post stage
+        self.background_steps = 0  # how many are running
         self.toolkit: ToolkitServer | None = None
         self._step_numbers = step_numbers
 
     @property
     def status(self) -> Result:
         return "cancelled" if self.cancellation.due else _status(self.conclusions)
+
+    def context(self, status: Result) -> Value:
+        return {**self.identity, **self.containers, "status": status}
 
     def export(self, variables: Mapping[str, str]) -> None:
         self.env |= variables
@@ -109,8 +115,13 @@ class Block(NamedTuple):
     within: "Execution | None" = None  # the composite's step, whose log and time limit its steps share
 
     @property
+    def result(self) -> Result:
+        return _status(self.conclusions)
+
+    @property
     def status(self) -> Result:
-        return _status(self.conclusions) if self.within else self.job.status
+        """What success() and failure() go by. Only in its main stage does a composite have a status of its own."""
+        return self.result if self.within and self.within.stage == "main" else self.job.status
 
 
 class Effects:
@@ -122,6 +133,12 @@ class Effects:
         self.path: list[str] = []
         self.summary = ""
         self.command_failed = False
+        self._output_names: dict[str, str] = {}
+
+    def set_outputs(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Their names ignore case."""
+        for name, value in pairs:
+            self.outputs[self._output_names.setdefault(name.lower(), name)] = value
 
 
 class Execution:
@@ -134,7 +151,7 @@ class Execution:
         self.job = block.job
         self.name = ""
         self.log: StepLog = block.within.log if block.within else self.job.new_log()
-        self.github = {**block.contexts["github"], "action": step.id}
+        self.github = {**block.contexts["github"], "action": self.path[0]}
         self.own_env = dict(block.env)
         self.env = ExactKeys(self.job.env | self.own_env)
         self.effects = Effects()
@@ -153,6 +170,10 @@ class Execution:
         """What the stages of an action pass on to each other."""
         return self.job.action_states.setdefault(self.path, {})
 
+    def ask_for_post_stage(self) -> None:
+        if self.path not in self.job.post_steps:
+            self.job.post_steps.append(self.path)
+
     def scope(self, *, as_if_cancelled: bool = False) -> Scope:
         job_status = "cancelled" if as_if_cancelled else self.job.status
         status = "cancelled" if as_if_cancelled else self.block.status
@@ -164,15 +185,8 @@ class Execution:
             "failure": lambda: status == "failure",
             "hashfiles": self._hash_files,
         }
-        return Scope(
-            {
-                **self.block.contexts,
-                "github": github,
-                "env": self.env,
-                "job": {**self.job.containers, "status": job_status},
-            },
-            functions,
-        )
+        changing = {"github": github, "env": self.env, "job": self.job.context(job_status)}
+        return Scope({**self.block.contexts, **changing}, functions)
 
     def process_env(self) -> dict[str, str]:
         env = {**self.job.machine.environment, "CI": "true", **self.env}

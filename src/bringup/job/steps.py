@@ -3,10 +3,9 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from bringup.errors import BringupError
-from bringup.expressions.values import find_key
+from bringup.errors import BringupError, explained
 from bringup.host.stop import Stop, Stopped
 from bringup.job.state import Block, Execution, Stage
 from bringup.store.events import StepFinished, StepStarted
@@ -40,55 +39,80 @@ def admit(step: Step, block: Block, stage: Stage = "main") -> Execution:
 
 def carry_out(execution: Execution, work: Work) -> None:
     job, log, within, started = execution.job, execution.log, execution.block.within, time.monotonic()
-    if execution.outcome != "skipped":
-        log.note(execution.name) if within else job.emit(StepStarted(log.step, execution.name))
+    if execution.outcome != "skipped" and within:
+        log.note(execution.name)
+    elif execution.outcome != "skipped":
+        job.emit(StepStarted(log.step, execution.name))
+    execution.conclusion = execution.outcome  # continue-on-error does not cover an error in `if` or `env`
     if execution.outcome is None:
-        with _failing_on_error(execution):
-            execution.outcome = _within_limits(execution, work)
-    execution.conclusion = outcome = execution.outcome or "failure"
-    if outcome == "failure":
-        if shortage := job.memory.news():
-            log.error(shortage)
-            job.fault = "memory"
-        with _failing_on_error(execution):
-            if render(execution.step.continue_on_error, execution.scope()):
-                execution.conclusion = "success"
-    if execution.conclusion != "success":
-        job.failed_launch = job.failed_launch or execution.launch
+        _run(execution, work)
+    outcome, conclusion = execution.outcome or "failure", execution.conclusion or "failure"
     if within:
         within.effects.summary += execution.effects.summary
     else:
         seconds = 0 if outcome == "skipped" else time.monotonic() - started
-        job.emit(
-            StepFinished(log.step, execution.name, outcome, execution.conclusion, seconds, execution.effects.summary)
-        )
+        job.emit(StepFinished(log.step, execution.name, outcome, conclusion, seconds, execution.effects.summary))
 
 
 def settle(execution: Execution, *, counts: bool = True) -> None:
     """Let later steps see what this one did."""
-    job, block, effects = execution.job, execution.block, execution.effects
+    job, effects = execution.job, execution.effects
     job.export(effects.env)
     job.path = list(dict.fromkeys([*reversed(effects.path), *job.path]))
     if counts and execution.conclusion in ("failure", "cancelled"):
-        block.conclusions.append(execution.conclusion)
-    if execution.stage == "main" and not execution.step.id.startswith("__"):
-        outputs: dict[str, str] = {}
-        for name, value in effects.outputs.items():
-            outputs[find_key(outputs, name) or name] = value
-        entry = {"outputs": outputs, "outcome": execution.outcome, "conclusion": execution.conclusion}
-        block.contexts["steps"][execution.step.id] = entry
+        execution.block.conclusions.append(execution.conclusion)
+    _enter_in_steps_context(execution)
 
 
 def minutes_to_seconds(minutes: float | None) -> float | None:
-    """GitHub drops a fraction of a minute, and takes what is then not positive as no setting."""
-    return int(minutes) * 60 if minutes and math.isfinite(minutes) and minutes >= 1 else None
+    """GitHub drops a fraction of a minute, and takes what is then no positive 32-bit integer as no setting."""
+    return int(minutes) * 60 if minutes and 1 <= minutes < 2**31 else None
+
+
+def _run(execution: Execution, work: Work) -> None:
+    job = execution.job
+    with _failing_on_error(execution):
+        execution.outcome = _within_limits(execution, work)
+    if not job.background_steps:  # one of those may be half-way through an installation
+        with suppress(OSError):
+            job.blueprint.settle_tools(execution.outcome in ("success", "skipped"))
+    execution.conclusion = "success" if execution.outcome == "failure" and _may_fail(execution) else execution.outcome
+    if execution.outcome == "failure" and (shortage := job.memory.news()):
+        execution.log.error(shortage)
+        job.fault = job.fault if execution.conclusion == "success" else "memory"
+    if execution.conclusion != "success":
+        job.failed_launch = job.failed_launch or execution.launch
+
+
+def _may_fail(execution: Execution) -> bool:
+    """`continue-on-error` can read what its own step has set."""
+    if execution.step.continue_on_error and not execution.step.background:
+        execution.env.update(execution.effects.env)
+        _enter_in_steps_context(execution)
+    with _failing_on_error(execution):
+        return bool(render(execution.step.continue_on_error, execution.scope()))
+    return False
+
+
+def _enter_in_steps_context(execution: Execution) -> None:
+    if execution.stage == "main" and not execution.step.id.startswith("__"):
+        entry = {"outputs": execution.effects.outputs, "outcome": execution.outcome, "conclusion": execution.conclusion}
+        execution.block.contexts["steps"][execution.step.id] = entry
+
+
+def _timeout(execution: Execution) -> float:
+    try:
+        return minutes_to_seconds(render(execution.step.timeout_minutes, execution.scope())) or math.inf
+    except WorkflowError as error:  # GitHub runs the step all the same
+        execution.log.error(str(error))
+        return math.inf
 
 
 def _within_limits(execution: Execution, work: Work) -> Result:
     job, step, within = execution.job, execution.step, execution.block.within
-    seconds = minutes_to_seconds(render(step.timeout_minutes, execution.scope())) or math.inf
-    own_limit = Stop(seconds, execution.limit)
-    execution.limit = Stop(math.inf, own_limit, within.limit) if within else own_limit
+    own_limit = Stop(seconds := _timeout(execution), execution.limit)
+    around = [within.limit] if within else [job.cancellation] if step.background else []
+    execution.limit = Stop(math.inf, own_limit, *around)
     outlasts_cancellation = job.cancellation.due or (
         not step.condition.implies_success and holds(step.condition, execution.scope(as_if_cancelled=True))
     )
@@ -109,7 +133,7 @@ def _failing_on_error(execution: Execution) -> Iterator[None]:
     except Stopped:
         execution.outcome = "cancelled"
     except (BringupError, OSError) as error:
-        execution.log.error(str(error))
+        execution.log.error(explained(error))
         execution.outcome = "failure"
 
 

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Collection, Sequence
-from functools import partial
+from contextlib import suppress
 
 from bringup.actions.invocation import Builtin, Invocation
-from bringup.actions.resolution import resolve
+from bringup.actions.resolution import Target, resolve
 from bringup.errors import BringupError, one_of
 from bringup.expressions.values import find_key
+from bringup.host.stop import Stopped
 from bringup.job.action_files import Loaded, load
 from bringup.job.javascript import run_javascript
 from bringup.job.log import StepLog
 from bringup.job.scripts import run_script
 from bringup.job.state import Block, Execution, JobState
-from bringup.job.steps import admit, run_step
+from bringup.job.steps import run_step
 from bringup.workflow.action import Action, Composite, Docker
 from bringup.workflow.model import Condition, Reference, Result, Script, Step, Use
 from bringup.workflow.rendering import render
@@ -44,31 +45,43 @@ def perform(execution: Execution) -> Result | None:
     return _run_action(execution, body, loaded)
 
 
-def steps_with_pre(job: JobState, steps: Sequence[Step], around: tuple[Reference, ...], log: StepLog) -> list[Step]:
-    """Fetch every remote action, nested ones too, and return the steps that have a pre stage, each with its condition.
+def fetch_actions(job: JobState, steps: Sequence[Step], around: tuple[Reference, ...], log: StepLog) -> list[Step]:
+    """Fetch every remote action, nested ones too. Returns the steps that have a pre stage, each with its condition.
 
     A local action cannot be read before its step, so it has none.
     """
     found = []
     for step in steps:
-        target = resolve(step.body.action, job.services.substitutions) if isinstance(step.body, Use) else None
+        target = _target(job, step)
         if not target or target.builtin or target.skipped or target.reference.path_in_workspace:
             continue
         reference, _, action = load(job, target.reference, around, log, job.cancellation)
-        nested = isinstance(action.runs, Composite) and steps_with_pre(
-            job, action.runs.steps, (*around, reference), log
-        )
-        if nested or (not isinstance(action.runs, Composite) and action.runs.pre):
+        runs = action.runs
+        if fetch_actions(job, runs.steps, (*around, reference), log) if isinstance(runs, Composite) else runs.pre:
             found.append(step._replace(condition=action.pre_if, background=False))
     return found
 
 
-def recall(steps: Sequence[Step], block: Block) -> None:
-    """Fill in the post stages that the job, before it was resumed, had registered in these steps."""
-    for step in steps:
-        path = (*block.path, step.id)
-        if isinstance(step.body, Use) and any(wanted[: len(path)] == path for wanted in block.job.post_steps):
-            perform(admit(step, block, "recall"))
+def run_post_stages(steps: Sequence[Step], block: Block) -> None:
+    """Of the steps that have one, or that have a step with one inside: the last to have asked for it first."""
+    job, depth = block.job, len(block.path)
+    asked = dict.fromkeys(path[depth] for path in job.post_steps if path[:depth] == block.path)
+    by_id = {step.id: step for step in steps if step.id in asked}
+    for step in (by_id[name] for name in reversed(by_id if block.within else asked) if name in by_id):
+        run_step(step._replace(condition=_post_condition(step, block), background=False), block, perform, "post")
+
+
+def _post_condition(step: Step, block: Block) -> Condition:
+    target = _target(block.job, step)
+    if target and not (target.builtin or target.skipped):
+        with suppress(BringupError, OSError, Stopped):  # the stage itself meets the error again, and reports it
+            return load(block.job, target.reference, block.actions, block.job.log, block.job.abort).action.post_if
+    needs_success = target and target.builtin and target.builtin.post_needs_success
+    return read_condition(None, step.node.at, implied="success" if needs_success else "always")
+
+
+def _target(job: JobState, step: Step) -> Target | None:
+    return resolve(step.body.action, job.services.substitutions) if isinstance(step.body, Use) else None
 
 
 def _run_action(execution: Execution, use: Use, loaded: Loaded) -> Result | None:
@@ -78,9 +91,7 @@ def _run_action(execution: Execution, use: Use, loaded: Loaded) -> Result | None
     if runs.pre and reference.path_in_workspace and execution.stage == "main":
         execution.log.warning(f"the pre step of {reference.text} does not run, since the action is a local one")
     if runs.post:
-        _register_post(execution, loaded.action.post_if)
-    if execution.stage == "recall":
-        return None
+        execution.ask_for_post_stage()
     if isinstance(runs, Docker):
         from bringup.job.docker import run_docker
 
@@ -107,10 +118,13 @@ def _run_composite(execution: Execution, loaded: Loaded, runs: Composite, inputs
         actions=(*outer.actions, loaded.reference),
         within=execution,
     )
-    if execution.stage == "recall":
-        recall(runs.steps, block)
-        return "success"
-    steps = steps_with_pre(job, runs.steps, block.actions, execution.log) if execution.stage == "pre" else runs.steps
+    steps: Sequence[Step] = runs.steps
+    if execution.stage == "post":
+        run_post_stages(steps, block)
+        return block.result
+    if execution.stage == "pre" or loaded.reference.path_in_workspace:
+        with_pre = fetch_actions(job, steps, block.actions, execution.log)
+        steps = with_pre if execution.stage == "pre" else steps
     for step in steps:
         if execution.limit.due:
             return "cancelled"
@@ -118,27 +132,20 @@ def _run_composite(execution: Execution, loaded: Loaded, runs: Composite, inputs
     if execution.stage == "main":
         scope = Execution(execution.step, block, "main").scope()
         execution.effects.outputs |= {name: render(node, scope) for name, node in loaded.action.outputs.items() if node}
-    return block.status
+    return block.result
 
 
 def _run_builtin(execution: Execution, use: Use, builtin: Builtin) -> None:
     job = execution.job
     given = _given_inputs(execution, use, builtin.inputs)
     inputs = {**builtin.inputs, **{name.lower(): value.strip() for name, value in given.items()}}
-    if missing := [name for name in builtin.required if not inputs[name]]:
-        raise BringupError(
-            f"{use.action.at}: {use.action.name} requires the input '{missing[0]}'", "give it under 'with'"
-        )
     if builtin.post:
-        _register_post(execution, read_condition(None, use.action.at, implied=builtin.post_if.removesuffix("()")))
-    if execution.stage == "recall":
-        return
-    version = re.fullmatch(r"v?([0-9]{1,3})(\.[\w.-]*)?", use.action.ref)
+        execution.ask_for_post_stage()
     work = builtin.post if builtin.post and execution.stage == "post" else builtin.main
     env = execution.process_env()
     work(
         Invocation(
-            major=int(version[1]) if version else None,
+            major=_major_version(use.action),
             inputs=inputs,
             github=execution.github,
             env=job.container_group.for_builtin(env) if job.container_group else env,
@@ -152,12 +159,13 @@ def _run_builtin(execution: Execution, use: Use, builtin: Builtin) -> None:
     )
 
 
-def _register_post(execution: Execution, condition: Condition) -> None:
-    """A nested post step keeps its composite's contexts, but has its own log and follows the job's status."""
-    if execution.stage != "post":
-        block = execution.block._replace(conclusions=execution.job.conclusions, within=None)
-        step = execution.step._replace(condition=condition, background=False)
-        execution.job.post_steps[execution.path] = partial(run_step, step, block, perform, "post")
+def _major_version(reference: Reference) -> int | None:
+    """A commit is usually pinned with its release in a comment, which Dependabot keeps up to date."""
+    line = reference.at.source.text.split("\n")[reference.at.line - 1 :][:1]
+    found = re.fullmatch(r"v?([0-9]{1,3})(\.[\w.-]*)?", reference.ref) or re.search(
+        r"@[0-9a-f]{40}\W.*#.*?\bv([0-9]{1,3})\b", "".join(line)
+    )
+    return int(found[1]) if found else None
 
 
 def _inputs(execution: Execution, use: Use, action: Action) -> dict[str, str]:

@@ -45,7 +45,7 @@ def strategy_of(
     combinations = expand(settings.get("matrix"), written.get("matrix") or written)
     fail_fast = settings.get("fail-fast", True)
     limit = settings.get("max-parallel", 0)
-    max_parallel = int(limit) if 1 <= limit <= len(combinations) else len(combinations)
+    max_parallel = int(limit) if 1 <= limit < 2**31 else len(combinations)
     legs: list[tuple[Leg, Mapping[str, Value]]] = []
     for index in select_legs([combination.values for combination in combinations], wanted):
         combination = combinations[index]

@@ -37,10 +37,13 @@ class WorkflowProgress:
     def advance(self) -> None:
         if self.result or not (self.gate.is_open or self.cancelled_for):
             return
-        open_jobs = None
-        while open_jobs != (open_jobs := [job for job in self.jobs.values() if not job.result]):
+        open_jobs = [job for job in self.jobs.values() if not job.result]
+        while open_jobs:
             for job in open_jobs:
                 job.advance()
+            if not any(job.result for job in open_jobs):  # one that ends may let another begin
+                break
+            open_jobs = [job for job in open_jobs if not job.result]
         if not open_jobs:
             self.result = "cancelled" if self.cancelled_for else worst(job.result for job in self.jobs.values())
             self.gate.release()
@@ -240,7 +243,8 @@ class LegProgress:
     def _end(self, result: Result, outputs: Mapping[str, Value]) -> None:
         self.stage = "ended"
         self.result = "success" if result == "failure" and self.leg.may_fail else result
+        merged, yields = self._parent.outputs, self._callee and result != "success"  # to a call that did succeed
         for name, value in outputs.items():
-            if value != "":  # so that each leg of a matrix can set an output of its own
-                self._parent.outputs[name] = value
+            if value != "" and not (yields and name in merged):  # an empty one leaves room for another leg's
+                merged[name] = value
         self.gate.release()

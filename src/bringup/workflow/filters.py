@@ -22,6 +22,7 @@ class Occurrence(NamedTuple):
     activity: str | None
     ref: str  # for a pull request or a merge group, that of its base
     changed_paths: Callable[[], Sequence[str]]
+    workflow: str = ""  # the name of the one whose run this is about
 
 
 class _State(NamedTuple):
@@ -35,6 +36,9 @@ def why_not(trigger: Trigger, occurrence: Occurrence) -> str | None:
     types = [scalar.value for scalar in trigger.types] or EVENTS[trigger.event].default_types
     if types and occurrence.activity is not None and occurrence.activity not in types:
         return f"the activity '{occurrence.activity}' is not one of its types: {', '.join(types)}"
+    names = [scalar.value for scalar in trigger.workflows]
+    if names and occurrence.workflow and occurrence.workflow.lower() not in map(str.lower, names):
+        return f"'{occurrence.workflow}' is not one of the workflows that it follows: {', '.join(names)}"
     is_tag = occurrence.ref.startswith("refs/tags/")
     name = occurrence.ref.removeprefix("refs/tags/" if is_tag else "refs/heads/")
     own, other = (trigger.tags, trigger.branches) if is_tag else (trigger.branches, trigger.tags)

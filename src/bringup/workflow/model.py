@@ -129,6 +129,7 @@ class Trigger(NamedTuple):
     inputs: Mapping[str, Input] = {}
     secrets: Mapping[str, bool] = {}  # whether each is required
     outputs: Mapping[str, Node | None] = {}
+    workflows: tuple[Scalar, ...] = ()
     crons: tuple[Scalar, ...] = ()
 
 

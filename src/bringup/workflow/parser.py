@@ -8,7 +8,7 @@ from bringup.workflow.nodes import Table, as_table
 from bringup.workflow.schema import WORKFLOW
 from bringup.workflow.shapes import Shape
 from bringup.workflow.source import Position, Problems, Source, WorkflowError
-from bringup.workflow.triggers import read_triggers
+from bringup.workflow.triggers import BOTH_FILTERS, read_triggers
 from bringup.workflow.validation import Validator
 from bringup.workflow.yaml_reader import read_yaml
 
@@ -18,6 +18,7 @@ def parse_workflow(source: Source) -> Workflow:
     """Raises WorkflowError with all of its errors."""
     problems = Problems()
     workflow = read_workflow(source, problems)
+    problems += [problem._replace(severity="error") for problem in problems if problem.code == BOTH_FILTERS]
     problems.raise_errors()
     return workflow
 

@@ -22,10 +22,10 @@ def check_id(scalar: Scalar, problems: Problems) -> None:
 
 
 def read_condition(node: Node | None, near: Position, implied: str = "success") -> Condition:
-    """Unless a condition asks about the status itself, it holds only while all has gone well."""
+    """Unless a condition asks about the status itself, it holds only while what is implied does."""
     if not isinstance(node, Template):
         return Condition(near, Call(implied, (), 0), None)
-    if _asks_for_status(node.tree):
+    if implied == "always" or _asks_for_status(node.tree):
         return Condition(node.at, node.tree, node)
     return Condition(node.at, Operation("&&", (Call("success", (), 0), node.tree), 0), node)
 

@@ -7,6 +7,8 @@ from bringup.workflow.model import Filter, Input, Trigger
 from bringup.workflow.nodes import Items, Node, Scalar, Table, as_table
 from bringup.workflow.source import Problems
 
+BOTH_FILTERS = "both-filters"  # GitHub's parser accepts it, and its documentation says that no run starts
+
 
 def read_triggers(root: Table, problems: Problems) -> dict[str, Trigger]:
     triggers = [Trigger(scalar.at, scalar.value) for scalar in root.scalars("on")]
@@ -33,6 +35,7 @@ def _trigger(key: Scalar, node: Node, problems: Problems) -> Trigger:
         branches=_filter(table, "branches", problems),
         tags=_filter(table, "tags", problems),
         paths=_filter(table, "paths", problems),
+        workflows=_given(table, "workflows"),
         inputs={name.value: _input(name, entry, problems) for name, entry in _declared(table, "inputs")},
         secrets={name.value: entry.constant("required") is True for name, entry in _declared(table, "secrets")},
         outputs={name.value: entry.get("value") for name, entry in _declared(table, "outputs")},
@@ -51,7 +54,7 @@ def _filter(table: Table, kind: str, problems: Problems) -> Filter | None:
     filters = [Filter(key, patterns) for key in (kind, f"{kind}-ignore") if (patterns := _given(table, key))]
     if len(filters) == 2:
         cause = f"'{kind}' and '{kind}-ignore' cannot be used together"
-        problems.warning(filters[1].patterns[0].at, "ignored-key", cause, f"move these to '{kind}', each after a '!'")
+        problems.warning(filters[1].patterns[0].at, BOTH_FILTERS, cause, f"move these to '{kind}', each after a '!'")
     for pattern in (pattern for found in filters for pattern in found.patterns):
         try:
             compile_pattern(pattern.value)

@@ -2,7 +2,7 @@
 
 import re
 
-from bringup.errors import did_you_mean, one_of
+from bringup.errors import did_you_mean, one_of, quoted
 from bringup.expressions.values import fold, to_string
 from bringup.workflow.nodes import Items, Node, Scalar, Table, Template
 from bringup.workflow.shapes import ANYTHING, NAME, Form, Shape
@@ -56,10 +56,10 @@ class Validator:
         if not text:
             self._problems.error(scalar.at, "type", f"{what} is empty", f"it must be {shape}")
         elif len(shape.choices) > 3:
-            self._problems.error(scalar.at, "value", f"{what} cannot be '{text[:60]}'", one_of(text, shape.choices))
+            self._problems.error(scalar.at, "value", f"{what} cannot be {quoted(text)}", one_of(text, shape.choices))
         else:
-            quoted = _kind(scalar) == "string" and {"boolean", "number"} & set(shape.scalars)
-            found = f"the string '{text[:60]}'" if quoted else f"'{text[:60]}'"
+            has_quotes = _kind(scalar) == "string" and {"boolean", "number"} & set(shape.scalars)
+            found = f"the string {quoted(text)}" if has_quotes else quoted(text)
             remedy = did_you_mean(text, shape.choices)
             self._problems.error(scalar.at, "type", f"{what} must be {shape}, not {found}", remedy)
         return None
@@ -82,7 +82,7 @@ class Validator:
             else:
                 self._refuse_key(key, what, names, forms, fitting)
                 continue
-            if conformed := self.conform(value, shape, f"'{name[:60]}'", available):
+            if conformed := self.conform(value, shape, quoted(name), available):
                 kept.append((key, conformed))
         if INSERT not in names and len(names) == len(pairs):
             self._require_keys(table, what, names, fitting)
@@ -120,7 +120,7 @@ class Validator:
             self._problems.error(key.at, "unknown-key", f"'{name}' cannot stand beside '{conflict}'", "remove one")
         else:
             remedy = "GitHub has aliases, but no merge keys" if name == "<<" else one_of(name, allowed)
-            self._problems.error(key.at, "unknown-key", f"unknown key '{name[:60]}' in {what}", remedy)
+            self._problems.error(key.at, "unknown-key", f"unknown key {quoted(name)} in {what}", remedy)
 
     def _require_keys(self, table: Table, what: str, names: list[str], fitting: tuple[Form, ...]) -> None:
         form = fitting[0]

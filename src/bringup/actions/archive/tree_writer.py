@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 from bringup.actions.archive.tree_format import Member, Piece, encode_members, frame, on_all_cores, packs
-from bringup.actions.globbing import is_below
+from bringup.actions.globbing import is_below, unfollowed
 from bringup.errors import BringupError
 from bringup.host.stop import Stop
 
@@ -67,8 +67,7 @@ def _walk(
     stack = tops[::-1]
     while stack:
         root, path = stack.pop()
-        folder, name = os.path.split(f"{roots[root].rstrip('/')}/{path}")  # `reach` may follow a link at the end
-        source = os.path.join(reach(folder), name) if path else reach(roots[root])
+        source = unfollowed(reach, f"{roots[root].rstrip('/')}/{path}" if path else roots[root])
         status = os.lstat(source)
         yield root, path, source, status
         if stat.S_ISDIR(status.st_mode):

@@ -5,7 +5,7 @@ import re
 from collections.abc import MutableMapping
 from hashlib import sha256
 
-from bringup.actions.globbing import Glob, is_below
+from bringup.actions.globbing import Glob, is_below, unfollowed
 from bringup.actions.invocation import Builtin, Invocation
 from bringup.errors import BringupError
 from bringup.store.blobs import Damaged, Taken
@@ -45,7 +45,8 @@ def _unpack(step: Invocation, entry: CacheEntry) -> None:
     step.log.info(_size(entry))
     try:
         with step.services.cache.open(entry) as archive:
-            unpack_tree(archive, [step.machine.reach(root) for root in _glob(step).search_paths], step.stop)
+            roots = [unfollowed(step.machine.reach, root) for root in _glob(step).search_paths]
+            unpack_tree(archive, roots, step.stop)
     except Damaged as error:
         step.services.cache.drop(entry)
         raise BringupError(f"the entry {entry.key} is damaged, and has been dropped: {error}") from error
@@ -129,7 +130,7 @@ CACHE = Builtin(
     outputs=["cache-hit"],
     main=lambda step: _restore(step, step.state),
     post=_save_unless_hit,
-    post_if="success()",
+    post_needs_success=True,
     required=["path", "key"],
 )
 RESTORE = Builtin(

@@ -49,7 +49,8 @@ def make_plan(blueprint: Blueprint, config: Config, layers: Layers) -> list[Step
 def _tool_cache(blueprint: Blueprint, layers: Layers) -> Iterator[Step]:
     own = blueprint.folders.tool_cache
     if is_within(own, all_tools := os.path.join(blueprint.home.path, "tools")):  # it has links to its siblings
-        yield "read_only", all_tools, all_tools
+        for folder in os.path.dirname(own), blueprint.home.folder(all_tools, "provided"):
+            yield "read_only", folder, folder
     yield _lasting(blueprint, layers, own, own)
 
 

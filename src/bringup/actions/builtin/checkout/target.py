@@ -57,7 +57,9 @@ def _own_ref(step: Invocation, settings: Settings) -> str | None:
     """If the inputs mean the commit that the run is for, the ref that they call it by ("" for none)."""
     if settings.commit:
         return "" if settings.commit == step.github["sha"] else None
-    for name in filter(None, (step.github["ref"], step.github.get("head_ref"))):
+    own = step.github["ref"]
+    pull_head = own.removesuffix("/merge") + "/head" if own.startswith("refs/pull/") else None
+    for name in filter(None, (own, step.github.get("head_ref"), pull_head)):
         ref: str = name if name.startswith("refs/") else HEADS + name
         if not settings.ref or ref in _candidates(settings.ref):
             if not is_ref_name(ref):

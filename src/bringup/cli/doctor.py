@@ -1,0 +1,95 @@
+"""Tell what this machine can do for jobs, and how to get the rest. It exits with 1 only if nothing can run."""
+
+import argparse
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from subprocess import DEVNULL, PIPE
+from typing import NamedTuple
+
+from bringup.cli.text import Painter, print_json, printable, size
+from bringup.devices.lab import describe
+from bringup.engine.config import Config, load_config
+from bringup.engine.site import Site
+from bringup.errors import BringupError
+from bringup.host import system
+from bringup.host.memory import memory_group
+from bringup.host.processes import start
+from bringup.isolation.container.diagnosis import diagnose as diagnose_containers
+from bringup.isolation.sandbox.probe import diagnose as diagnose_sandbox
+from bringup.store.database import Database
+from bringup.store.home import Home
+
+_ESSENTIAL = ("git", "state", "configuration")
+
+
+class Finding(NamedTuple):
+    subject: str
+    works: bool
+    details: str
+    remedy: str = ""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="list the findings as JSON")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    findings = list(_examine(Home.from_environment()))
+    if arguments.json:
+        print_json([finding._asdict() for finding in findings])
+    else:
+        paint, width = Painter(sys.stdout), max(len(finding.subject) for finding in findings)
+        for subject, works, details, remedy in findings:
+            lines = printable(details).splitlines() + [paint(f"→ {remedy}", "yellow")] * bool(remedy)
+            print(
+                f"{paint.mark('success' if works else 'failure')} {subject:{width}}  "
+                + f"\n{'':{width + 4}}".join(lines)
+            )
+    return int(any(not finding.works for finding in findings if finding.subject in _ESSENTIAL))
+
+
+def _examine(home: Home) -> Iterator[Finding]:
+    yield Finding(
+        "machine", True, f"{system.host_name()}: {system.OS} {system.architecture()}, {system.core_count()} cores"
+    )
+    yield _program("git", (2, 29), "install git 2.29 or newer")
+    yield _program("node", (20,), "install Node.js 20 or newer, for JavaScript actions")
+    yield _program("git-lfs", (), "install git-lfs, for checkouts with 'lfs: true'")
+    try:
+        Database(home).close()
+    except BringupError as error:
+        yield Finding("state", False, error.cause, error.remedy)
+        return
+    yield Finding("state", True, f"{home.path}, with {size(shutil.disk_usage(home.path).free)} free")
+    try:
+        config = load_config(home)
+        yield from _with_configuration(home, config, Site(home, config))
+    except BringupError as error:
+        yield Finding("configuration", False, error.cause, error.remedy)
+
+
+def _with_configuration(home: Home, config: Config, site: Site) -> Iterator[Finding]:
+    path = os.path.join(home.path, "config.toml")
+    labels = ", ".join(config.labels) if config.labels else "any that names no other system"
+    yield Finding("configuration", True, f"{path}{'' if os.path.exists(path) else ' (none yet)'}; labels: {labels}")
+    yield Finding("sandbox", *diagnose_sandbox(home))
+    yield Finding("containers", *diagnose_containers(home, config.settings))
+    with memory_group(2**30) as group:
+        remedy = "run as root, or under 'systemd-run --user --scope'"
+        details = "are enforced" if group else "hold jobs back, but nothing keeps a job within its own"
+        yield Finding("memory shares", bool(group), details, "" if group else remedy)
+    yield Finding("devices", not site.lab.out_of_service(), "\n".join(describe(site.lab)))
+
+
+def _program(name: str, oldest: tuple[int, ...], remedy: str) -> Finding:
+    try:
+        said = start([name, "--version"], stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL).communicate()[0]
+    except OSError:
+        return Finding(name, False, "is not on the PATH", remedy)
+    found = re.search(rb"\d+(\.\d+)+", said)
+    version = found[0].decode() if found else "0"
+    is_recent = tuple(map(int, version.split("."))) >= oldest
+    return Finding(name, is_recent, version, "" if is_recent else remedy)
