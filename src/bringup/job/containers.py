@@ -139,6 +139,7 @@ def _keep_changes(state: JobState, group: ContainerGroup, machine: ContainerMach
     if not (state.keep_files and group.settings.keep):
         return
     masker = state.masker
+    log.note("Keeping the changes to the job's container")
     try:
         dropped = keep(group, machine, image, None if masker.is_empty else lambda data: masker.hide(data) is not data)
     except (BringupError, OSError) as error:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import tempfile
 import time
 from collections.abc import Iterator
 
@@ -21,6 +22,8 @@ _FROM = re.compile(r"(?im)^([ \t]*FROM[ \t]+(?:--\S+[ \t]+)*)([^\s$]+)(?=\s|\Z)(
 
 def build(group: ContainerGroup, dockerfile: str, log: Log, stop: Stop) -> Image:
     context = os.path.dirname(dockerfile)
+    for path in context, dockerfile:
+        group.layout.check_own(path)
     with open(dockerfile, errors="surrogateescape") as file:
         text, bases = _with_local_bases(file.read(), group, log, stop)
     digest = hashlib.sha256(os.fsencode("\0".join([text, *(base.id for base in bases)])))
@@ -33,12 +36,11 @@ def build(group: ContainerGroup, dockerfile: str, log: Log, stop: Stop) -> Image
         if image := group.images.find(name):
             return image
         log.note(f"Building {os.path.basename(dockerfile)}")
-        rewritten = os.path.join(group.layout.private, f"Dockerfile.{tag}")
-        with open(rewritten, "w", errors="surrogateescape") as file:
-            file.write(text)
-        group.client(
-            "build", *_options(group), f"--tag={name}", f"--file={rewritten}", context, stop=stop, show=log.info
-        )
+        with tempfile.NamedTemporaryFile(prefix="Dockerfile.") as rewritten:
+            rewritten.write(text.encode(errors="surrogateescape"))
+            rewritten.flush()
+            options = [*_options(group), f"--tag={name}", f"--file={rewritten.name}"]
+            group.client("build", *options, context, stop=stop, show=log.info)
     _remove_unused(group.client, os.path.dirname(last_use))
     return Image(name, name)
 

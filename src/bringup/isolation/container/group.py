@@ -30,7 +30,7 @@ USUAL_OPTIONS = (
     "--stop-timeout=0",
     "--security-opt=label=disable",  # SELinux would deny every mount
 )
-_NETWORK_TROUBLE = r"(?i)network create|netavark|aardvark|slirp4netns|pasta|iptables|\bcni\b|network namespace"
+_NETWORK_TROUBLE = r"(?i)network create|netavark|aardvark|slirp4netns|pasta|iptables|\bcni\b|netns"
 _TOOL_DEPTH = 3  # tool/version/arch
 
 

@@ -12,8 +12,9 @@ from bringup.host.stop import Stop
 from bringup.isolation.container.client import Client
 from bringup.isolation.container.group import ContainerGroup
 from bringup.isolation.container.images import Image
-from bringup.isolation.container.layout import PRIVATE
 from bringup.isolation.container.machine import ContainerMachine
+from bringup.isolation.kept import KEPT_IMAGE
+from bringup.store.home import Home
 
 _CHUNK = 2**22
 _OVERLAP = 2**16  # more than any line of a secret
@@ -29,10 +30,11 @@ def keep(
     dropped = _with_secrets(client, machine, holds_secret) if holds_secret else []
     for start in range(0, len(dropped), _BATCH):
         client("exec", "--user=0", machine.id, "rm", "-f", "--", *dropped[start : start + _BATCH])
-    earlier = _read(work)
-    name = f"localhost/bringup-kept:{os.urandom(8).hex()}"
-    with open(_path(work), "w") as file:
-        json.dump({"command": client.command, "written": written, "names": [name, *earlier.get("names", [])]}, file)
+    name, names = f"localhost/bringup-kept:{os.urandom(8).hex()}", _read(work).get("names", [])
+    with open(os.path.join(work, KEPT_IMAGE), "a") as file:
+        file.write("" if file.tell() else json.dumps(os.urandom(15).hex()))
+    with open(_record(work), "w") as file:
+        json.dump({"command": client.command, "written": written, "names": [name, *names]}, file)
     client("commit", *["--format=docker"] * client.is_podman, machine.id, name, stop=Stop())
     return dropped
 
@@ -45,20 +47,24 @@ def kept_image(group: ContainerGroup, written: str) -> Image | None:
 
 
 def discard(work: str) -> None:
+    """Free the images that belong to a work folder, which is still in its place in the home."""
     record = _read(work)
     for name in record.get("names", ()):
         with suppress(OSError):
             Client(record["command"], False, os.environ).succeeds("rmi", name)
-    with suppress(FileNotFoundError):
-        os.unlink(_path(work))
+    if record:
+        os.unlink(_record(work))
 
 
-def _path(work: str) -> str:
-    return os.path.join(work, PRIVATE, "image.json")
+def _record(work: str) -> str:
+    """It names a command to run, so it lies in the home. The job's folder, which it can write to, has only a key."""
+    with open(os.path.join(work, KEPT_IMAGE), "rb") as file:
+        key = file.read(32).hex()
+    return os.path.join(Home(os.path.dirname(os.path.dirname(work))).folder("containers", "kept"), f"{key}.json")
 
 
 def _read(work: str) -> dict[str, Any]:
-    with suppress(OSError, ValueError), open(_path(work)) as file:
+    with suppress(OSError, ValueError), open(_record(work)) as file:
         return dict(json.load(file))
     return {}
 

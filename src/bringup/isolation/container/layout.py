@@ -4,23 +4,25 @@ import glob
 import os
 from collections.abc import Mapping
 
+from bringup.errors import BringupError
+from bringup.isolation.container.paths import is_within
 from bringup.isolation.protocol import Blueprint, Folders
 
 HOME = "/github/home"
 WORKSPACE = "/github/workspace"  # of a Docker action
 EXTERNALS = "/__e"  # Node.js
 SUPPORT = "/__b"  # certificates, and the sockets that lead to the host's loopback
-PRIVATE = "_container"  # in the work folder
 
 
 class Layout:
     def __init__(self, blueprint: Blueprint) -> None:
         host = self._host = blueprint.folders
-        self.private = os.path.join(blueprint.work, PRIVATE)
-        self.support = os.path.join(self.private, "support")
+        self._work, self._home = blueprint.work, blueprint.home.path
+        self._private = os.path.join(blueprint.work, "_container")
+        self.support = os.path.join(self._private, "support")
         self.externals = blueprint.home.folder("containers", "node")
         self.command_files = os.path.join(host.temp, "_runner_file_commands")
-        self._tools = host.tool_cache if blueprint.trusted else os.path.join(self.private, "tools")
+        self._tools = host.tool_cache if blueprint.trusted else os.path.join(self._private, "tools")
         self._project = os.path.dirname(host.workspace)
         # The tool cache keeps its path, since tools record it and other jobs use them too.
         self.folders = Folders(
@@ -35,6 +37,13 @@ class Layout:
     def make_folders(self) -> None:
         for folder in self.support, self._tools, *action_places(self._host):
             os.makedirs(folder, exist_ok=True)
+            if folder != self._host.tool_cache:
+                self.check_own(folder)
+
+    def check_own(self, path: str) -> None:
+        """The engine follows links on the host, so one that a step has made could show it any folder."""
+        if not is_within(os.path.realpath(path), os.path.realpath(self._work)):
+            raise BringupError(f"{os.path.relpath(path, self._work)} is a link that leads out of the job's folder")
 
     def job_places(self) -> dict[str, str]:
         """By their paths in the job's container."""
@@ -65,7 +74,7 @@ class Layout:
         for marker in glob.glob("*/*/*.complete", root_dir=cache):
             tool = marker.removesuffix(".complete")
             original, own = os.path.join(cache, tool), os.path.join(self._tools, tool)
-            if not os.path.isdir(original):
+            if not os.path.isdir(original) or not self._is_tool(tool, os.path.realpath(original)):
                 continue
             if not os.path.lexists(own):
                 os.makedirs(os.path.dirname(own), exist_ok=True)
@@ -75,6 +84,11 @@ class Layout:
                 target = os.readlink(original) if own == original else os.path.realpath(original)
                 places[target] = os.path.realpath(original)
         return places
+
+    def _is_tool(self, tool: str, real: str) -> bool:
+        """And not some other folder that a job has linked to."""
+        provided = os.path.realpath(os.path.join(self._home, "tools", "provided", tool))
+        return real == provided or is_within(real, os.path.dirname(self._host.tool_cache))
 
 
 def action_places(folders: Folders) -> dict[str, str]:

@@ -37,7 +37,7 @@ class ContainerMachine:
             raise BringupError(f"the container of {request.image} ended at once", "its image must have sh and tail")
         self.folders = layout.folders
         self.environment = {
-            **dict(entry.partition("=")[::2] for entry in facts["Config"]["Env"]),
+            **dict(entry.partition("=")[::2] for entry in facts["Config"]["Env"] or ()),
             **group.environment,
             **{name: translate(value, inverted(places)) for name, value in request.env.items()},
             **group.blueprint.granted,

@@ -4,7 +4,7 @@ import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from subprocess import DEVNULL
+from subprocess import DEVNULL, PIPE
 
 from bringup.host.processes import Child
 from bringup.isolation.container.client import Client
@@ -36,17 +36,10 @@ class ContainerProcess:
         self, client: Client, command: Sequence[str], env: Mapping[str, str], send: Callable[[int, bool], bool]
     ) -> None:
         """`send` gets a signal and whether the process still runs, and returns whether it found the process."""
-        (out, out_end), (err, err_end) = os.pipe(), os.pipe()
-        try:
-            self._popen = client.start(command, env, stdin=DEVNULL, stdout=out_end, stderr=err_end)
-        except BaseException:
-            os.close(out)
-            os.close(err)
-            raise
-        finally:
-            os.close(out_end)
-            os.close(err_end)
-        self.outputs = out, err
+        self._popen = popen = client.start(command, env, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
+        assert popen.stdout and popen.stderr
+        with popen.stdout as out, popen.stderr as err:
+            self.outputs = os.dup(out.fileno()), os.dup(err.fileno())
         self.wait = Child(self._popen).wait
         self._send = send
 
