@@ -12,6 +12,7 @@ from bringup.cli.selection import Project, open_project, select
 from bringup.engine.precedent import Precedent
 from bringup.engine.recipe import Recipe
 from bringup.errors import BringupError
+from bringup.forge.repository import open_repository
 from bringup.host.stop import Stop
 from bringup.isolation.choice import choose_kind
 from bringup.store.database import Database
@@ -35,7 +36,7 @@ def recall(database: Database, run: RunRecord, arguments: argparse.Namespace) ->
 def project_of(run: RunRecord, recipe: Recipe, *, commit: str | None = None, offline: bool = False) -> Project:
     if not os.path.isdir(recipe.root):
         raise BringupError(f"the checkout of run {run.id}, {recipe.root}, is gone")
-    return open_project(recipe.root, uncommitted=not recipe.committed, offline=offline, commit=commit)
+    return open_project(open_repository(recipe.root), uncommitted=not recipe.committed, offline=offline, commit=commit)
 
 
 def attempt_again(

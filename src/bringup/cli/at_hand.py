@@ -8,7 +8,6 @@ from typing import NamedTuple
 from bringup.actions.builtin import find_builtin
 from bringup.actions.invocation import Builtin
 from bringup.actions.resolution import read_action
-from bringup.store.text_files import read_source
 from bringup.check.subject import Interface
 from bringup.errors import BringupError
 from bringup.forge.repository import NO_COMMIT, Repository
@@ -16,6 +15,7 @@ from bringup.forge.sources import Sources
 from bringup.forge.urls import GITHUB
 from bringup.host.stop import Stop
 from bringup.store.home import Home
+from bringup.store.text_files import read_source
 from bringup.workflow.action import Action, ActionInput, Composite
 from bringup.workflow.model import Reference
 from bringup.workflow.source import Source, WorkflowError

@@ -10,13 +10,13 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 
-from bringup.store.text_files import read_source
 from bringup.check.checker import check_action, check_workflow
 from bringup.cli.at_hand import Fetched, Surroundings, find_root
 from bringup.cli.excerpts import describe
 from bringup.cli.text import Painter, counted, print_json, printable
 from bringup.engine.loading import WORKFLOWS, yaml_files
 from bringup.errors import BringupError
+from bringup.store.text_files import read_source
 from bringup.workflow.action import FILE_NAMES
 from bringup.workflow.source import Position, Problem, Source, WorkflowError, in_order
 

@@ -3,11 +3,11 @@
 import argparse
 import gc
 import signal
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
+from bringup.cli.driving_flags import stream_for
 from bringup.cli.main import INTERRUPTED
 from bringup.cli.plain_view import PlainView
 from bringup.cli.report import print_report
@@ -36,19 +36,6 @@ class Order(NamedTuple):
     request: Request
     recipe: Any = None
     precedent: Precedent | None = None
-
-
-def add_driving_flags(group: "argparse._ActionsContainer") -> None:
-    group.add_argument("--jobs", metavar="N", type=_positive, help="how many jobs run at once (default: one a core)")
-    text = "stop before this step, by its id or name, and keep the job for a shell"
-    group.add_argument("--break", dest="breaks", metavar="STEP", action="append", default=[], help=text)
-    group.add_argument("--offline", action="store_true", help="use only the actions and repositories fetched before")
-    group.add_argument("--plain", action="store_true", help="print every line, on a terminal too")
-    group.add_argument("--json", action="store_true", help="print the result as JSON, and all else on stderr")
-
-
-def stream_for(arguments: argparse.Namespace) -> TextIO:
-    return sys.stderr if arguments.json else sys.stdout
 
 
 def drive(
@@ -120,9 +107,3 @@ def _check_step_names(requests: Sequence[Request], names: Iterable[str]) -> None
 
 def _uses_actions(request: Request) -> bool:
     return any(isinstance(step.body, Use) for job in request.jobs() for step in job.steps)
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError("write a whole number from 1 on")
-    return int(text)

@@ -4,6 +4,7 @@ After it, 'bringup run --offline' works with no network, unless the steps themse
 """
 
 import argparse
+import os
 from contextlib import closing
 
 from bringup.cli.assignments import add_secret_flags, gather
@@ -17,6 +18,7 @@ from bringup.engine.services import LocalServices, Resources
 from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.expressions.values import look_up
+from bringup.forge.repository import open_repository
 from bringup.isolation.bare import BareMachine
 from bringup.isolation.work_folder import WorkFolder
 from bringup.store.database import Database
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    project, secrets = open_project(), gather(arguments.secret_file, arguments.secret)
+    project, secrets = open_project(open_repository(os.getcwd())), gather(arguments.secret_file, arguments.secret)
     home, root, token = project.home, project.repository.root, look_up(secrets, "GITHUB_TOKEN") or ""
     name = project.repository.name
     occasion = occasion_for(project.repository, "push", None, None)

@@ -4,6 +4,7 @@ It assumes that every job succeeds. What depends on a job's outputs is marked as
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -16,6 +17,7 @@ from bringup.engine.requests import Request
 from bringup.engine.site import Site
 from bringup.errors import BringupError, one_of
 from bringup.expressions.values import to_string
+from bringup.forge.repository import open_repository
 from bringup.schedule.foresight import Foreseen, foresee
 from bringup.schedule.selection import select_legs, values_at
 from bringup.store.records import finite
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    project = open_project(offline=arguments.offline)
+    project = open_project(open_repository(os.getcwd()), offline=arguments.offline)
     secrets = gather(arguments.secret_file, arguments.secret)
     with closing(project.sources):
         requests, declined = select(project, arguments.workflows, wishes_of(arguments), secrets, callees_required=False)

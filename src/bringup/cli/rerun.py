@@ -7,7 +7,7 @@ import argparse
 
 from bringup.cli.again import attempt_again
 from bringup.cli.assignments import add_secret_flags
-from bringup.cli.driving import add_driving_flags
+from bringup.cli.driving_flags import add_driving_flags
 from bringup.cli.stored import add_run_argument, find_run, open_database
 from bringup.engine.precedent import Precedent
 

@@ -12,19 +12,20 @@ exit codes: 0 success or nothing to run, 1 failed or cancelled, 2 invalid workfl
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import closing
 from typing import TextIO
 
 from bringup.cli.assignments import gather
-from bringup.cli.driving import Order, add_driving_flags, conclude, drive, stream_for
+from bringup.cli.driving_flags import add_driving_flags, stream_for
 from bringup.cli.selection import add_selecting_flags, open_project, select, wishes_of
 from bringup.cli.text import printable
-from bringup.engine.housekeeping import tidy_up
-from bringup.engine.recipe import Recipe
 from bringup.engine.requests import Declined
+from bringup.forge.repository import Inquiry
 from bringup.isolation.choice import choose_kind
+from bringup.store.home import Home
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +43,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     secrets, wishes = gather(arguments.secret_file, arguments.secret), wishes_of(arguments)
-    project = open_project(uncommitted=not arguments.committed, offline=arguments.offline)
+    inquiry = Inquiry(os.getcwd())
+    kind, remark = choose_kind(None if arguments.isolation == "auto" else arguments.isolation, Home.from_environment())
+    # Git and the sandbox's first process are starting on other cores, so now is the time to import the engine.
+    from bringup.cli.driving import Order, conclude, drive
+    from bringup.engine.housekeeping import tidy_up
+    from bringup.engine.recipe import Recipe
+
+    project = open_project(inquiry.answer(), uncommitted=not arguments.committed, offline=arguments.offline)
     with closing(project.sources):
         requests, declined = select(project, arguments.workflows, wishes, secrets, callees_required=True)
         if arguments.matrix:
@@ -54,7 +62,6 @@ def main(arguments: argparse.Namespace) -> int:
         if not requests:
             return conclude([], as_json=arguments.json)
         tidy_up(project.home, project.config)
-        kind, remark = choose_kind(None if arguments.isolation == "auto" else arguments.isolation, project.home)
         if remark:
             print(remark, file=sys.stderr)
         orders = [

@@ -54,11 +54,11 @@ def add_selecting_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def open_project(
-    folder: str = "", *, uncommitted: bool = True, offline: bool = False, commit: str | None = None
+    repository: Repository, *, uncommitted: bool = True, offline: bool = False, commit: str | None = None
 ) -> Project:
     """With `commit`, the project stands at that commit even if HEAD has moved on."""
     home = Home.from_environment()
-    config, repository = load_config(home), open_repository(folder or os.getcwd())
+    config = load_config(home)
     if is_behind := commit not in (None, repository.sha, NO_COMMIT):
         repository, uncommitted = repository._replace(sha=commit or ""), False
     sources = SharedSources(home, repository, config, uncommitted=uncommitted, offline=offline)

@@ -5,6 +5,7 @@ import time
 
 from bringup.engine.config import Config
 from bringup.host.files import remove_tree
+from bringup.isolation.container.leftovers import remove_leftovers
 from bringup.isolation.kept import discard_kept, expired, list_kept
 from bringup.isolation.work_folder import remove_abandoned
 from bringup.store.database import Database
@@ -20,6 +21,7 @@ Removed = list[tuple[str, int]]  # what, and its bytes
 def tidy_up(home: Home, config: Config, *, dry_run: bool = False) -> Removed:
     """The part that is quick enough for every run: what killed runs left, and kept jobs whose time or room is up."""
     if not dry_run:
+        remove_leftovers(home)
         remove_abandoned(home)
     jobs = list(expired(home, config.retention.kept_days * _DAY, config.retention.kept_gib * 2**30))
     for job in () if dry_run else jobs:

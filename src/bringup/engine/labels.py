@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from bringup.host import system
 
 _SYSTEMS = {
-    "Linux": r"linux|ubuntu|debian",
-    "macOS": r"mac|macos|macosx|osx|darwin",
-    "Windows": r"win|windows",
+    "Linux": {"linux", "ubuntu", "debian"},
+    "macOS": {"mac", "macos", "macosx", "osx", "darwin"},
+    "Windows": {"win", "windows"},
 }
 
 
@@ -17,7 +17,8 @@ def why_not_here(wanted: Sequence[str], configured: Collection[str] | None) -> s
     own = {label.lower() for label in (*(configured or ()), "self-hosted", system.OS, system.architecture())}
     lacking = [label for label in wanted if label.lower() not in own]
     for label in lacking:
-        named = [name for name, words in _SYSTEMS.items() if re.search(rf"(?i)(?<![a-z])({words})(?![a-z])", label)]
+        words = re.findall("[a-z]+", label.lower())
+        named = [name for name, its_words in _SYSTEMS.items() if not its_words.isdisjoint(words)]
         if named and system.OS not in named:
             return f"'{label}' asks for {named[0]}, and this machine runs {system.OS}"
     if configured is not None and lacking:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from bringup.errors import BringupError
-from bringup.forge.git import Git, GitError
+from bringup.forge.git import Git, GitError, Running
 from bringup.forge.urls import GITHUB, Address, parse_url
 
 NO_COMMIT = "0" * 40
@@ -33,9 +33,22 @@ class Repository(NamedTuple):
     parent_sha: str  # the first parent; NO_COMMIT if there is none at hand
 
 
+class Inquiry:
+    """Asks git about the repository that a folder is in, and leaves the caller free until it needs the answer."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._questions = [Git(folder).start(*command.split()) for command in (_PLACES, _SETTINGS, _HEAD)]
+
+    def answer(self) -> Repository:
+        return _from_answers(self._folder, *self._questions)
+
+
 def open_repository(folder: str) -> Repository:
-    """The repository that `folder` is in."""
-    places, settings, head = [Git(folder).start(*command.split()) for command in (_PLACES, _SETTINGS, _HEAD)]
+    return Inquiry(folder).answer()
+
+
+def _from_answers(folder: str, places: Running, settings: Running, head: Running) -> Repository:
     entries = reversed(settings.output(check=False).split("\0"))  # of several URLs, git fetches from the first
     config = [entry.partition("\n") for entry in entries]
     fields = head.output(check=False).split("\0")

@@ -1,12 +1,15 @@
 """File operations that must succeed whatever a job has left behind."""
 
 import os
+import stat
 from subprocess import DEVNULL
 
 from bringup.host.processes import Child, start
 
 # Go and Bazel leave folders that are read-only. rm, unlike shutil, copes with any depth.
 _REMOVE = 'rm -rf -- "$1" || { chmod -R u+rwX "$1"; rm -rf -- "$1"; }'
+_FEW = 64
+_SMALL_BYTES = 2**20
 
 
 def remove_tree(path: str) -> None:
@@ -20,9 +23,10 @@ def discard_tree(path: str, trash: str) -> None:
     try:
         os.rename(path, grave)
     except OSError:
-        return remove_tree(path)
-    _shell(_REMOVE, grave).wait(0.05)
-    return None
+        remove_tree(path)
+    else:
+        if not _removed_if_small(grave):
+            _shell(_REMOVE, grave).wait(0.05)
 
 
 def copy_tree(source: str, target: str) -> None:
@@ -30,6 +34,27 @@ def copy_tree(source: str, target: str) -> None:
     os.makedirs(target, exist_ok=True)
     if _shell('exec cp -RPp -- "$1/." "$2"', source, target).finish() != 0:
         raise OSError(f"cannot copy {source} to {target}; is the disk full?")
+
+
+def _removed_if_small(root: str) -> bool:
+    """Starting rm takes longer than removing a few small files."""
+    folders: list[str] = [root]
+    files: list[str] = []
+    try:
+        for folder in folders if not os.path.islink(root) else ():
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    status = entry.stat(follow_symlinks=False)
+                    (folders if stat.S_ISDIR(status.st_mode) else files).append(entry.path)
+                    if len(folders) + len(files) > _FEW or status.st_size > _SMALL_BYTES:
+                        return False
+        for file in files:
+            os.unlink(file)
+        for folder in reversed(folders):
+            os.rmdir(folder)
+    except OSError:
+        return False
+    return True
 
 
 def _shell(script: str, *arguments: str) -> Child:

@@ -3,20 +3,21 @@
 from bringup.errors import BringupError
 from bringup.isolation.bare import BareMachine
 from bringup.isolation.protocol import Blueprint, Kind, Machine
-from bringup.isolation.sandbox.nursery import NURSERY
-from bringup.isolation.sandbox.probe import verdict
 from bringup.store.home import Home
 
 
 def choose_kind(wanted: Kind | None, home: Home) -> tuple[Kind, str]:
     """None stands for the best at hand. Also returns what the user should be told of the choice, or ""."""
-    if wanted is None:
-        if obstacle := verdict(home).obstacle:
-            return "none", f"Jobs run without a sandbox and can change this machine, because {obstacle}."
-    elif wanted != "sandbox":
+    if wanted and wanted != "sandbox":
         return wanted, ""
-    elif verdict(home).obstacle and (now := verdict(home, afresh=True)).obstacle:
-        raise BringupError(f"there can be no sandbox here, because {now.obstacle}", now.remedy)
+    from bringup.isolation.sandbox.nursery import NURSERY
+    from bringup.isolation.sandbox.probe import verdict
+
+    if obstacle := verdict(home).obstacle:
+        if wanted is None:
+            return "none", f"Jobs run without a sandbox and can change this machine, because {obstacle}."
+        if (now := verdict(home, afresh=True)).obstacle:
+            raise BringupError(f"there can be no sandbox here, because {now.obstacle}", now.remedy)
     NURSERY.warm_up()
     return "sandbox", ""
 
@@ -27,6 +28,7 @@ def host_machine(blueprint: Blueprint) -> Machine:
         return BareMachine(blueprint)
     from bringup.isolation.sandbox.config import read_config
     from bringup.isolation.sandbox.machine import SandboxMachine
+    from bringup.isolation.sandbox.probe import verdict
 
     config = read_config(blueprint.settings, blueprint.environment)
     return SandboxMachine(blueprint, config, verdict(blueprint.home).spill_root)

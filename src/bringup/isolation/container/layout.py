@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 
 from bringup.errors import BringupError
-from bringup.isolation.container.paths import is_within
+from bringup.isolation.paths import is_within
 from bringup.isolation.protocol import Blueprint, Folders
 
 HOME = "/github/home"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from bringup.errors import BringupError
-from bringup.isolation.container.paths import is_within
+from bringup.isolation.paths import is_within
 from bringup.isolation.protocol import Blueprint
 
 _HARMLESS = re.compile(

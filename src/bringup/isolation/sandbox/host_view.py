@@ -7,7 +7,8 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
-from bringup.isolation.sandbox.layers import Layers, Step, is_within
+from bringup.isolation.paths import is_within
+from bringup.isolation.sandbox.layers import Layers, Step
 from bringup.isolation.sandbox.mount_table import Mount
 
 _IMAGES = {"squashfs", "erofs", "iso9660"}  # a desktop has dozens, and nothing writes to them

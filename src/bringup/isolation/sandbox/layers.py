@@ -20,10 +20,6 @@ def is_privileged() -> bool:
         return os.geteuid() == 0 and file.read().split() == [b"0", b"0", b"4294967295"]
 
 
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
 def folder_name(path: str) -> str:
     """One that is readable, and another for each path."""
     return f"{os.path.basename(path)[:32].lstrip('.') or 'root'}-{zlib.crc32(os.fsencode(path)):08x}"

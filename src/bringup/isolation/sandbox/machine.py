@@ -5,11 +5,11 @@ import os
 from collections.abc import Mapping, Sequence
 
 from bringup.errors import BringupError
+from bringup.isolation.paths import is_within, reach
 from bringup.isolation.protocol import Blueprint, Folders, Process
 from bringup.isolation.sandbox.config import Config
 from bringup.isolation.sandbox.layers import Layers
 from bringup.isolation.sandbox.namespaces import Namespaces, Refused
-from bringup.isolation.sandbox.paths import reach
 from bringup.isolation.sandbox.plan import WORK, make_plan
 from bringup.isolation.sandbox.spill import layers_folder, remove_spilled
 
@@ -60,10 +60,13 @@ class SandboxMachine:
         return code
 
     def reach(self, path: str) -> str:
-        return reach(path, self._namespaces.root, self._work)
+        return reach(path, self._outside)
 
     def close(self) -> None:
         self._namespaces.close()
+
+    def _outside(self, path: str) -> str:
+        return self._work + path.removeprefix(WORK) if is_within(path, WORK) else self._namespaces.root + path
 
     def _inside(self, folder: str) -> str:
         return os.path.join(WORK, os.path.relpath(folder, self._work))

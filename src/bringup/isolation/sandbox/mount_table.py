@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from bringup.isolation.sandbox.layers import is_within
+from bringup.isolation.paths import is_within
 
 
 class Mount(NamedTuple):

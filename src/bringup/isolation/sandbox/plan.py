@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator
 
+from bringup.isolation.paths import is_within
 from bringup.isolation.protocol import Blueprint
 from bringup.isolation.sandbox import host_view, system_view
 from bringup.isolation.sandbox.config import Config, user_home
-from bringup.isolation.sandbox.layers import FOLDER, Layers, Step, folder_name, is_privileged, is_within
+from bringup.isolation.sandbox.layers import FOLDER, Layers, Step, folder_name, is_privileged
 from bringup.isolation.sandbox.mount_table import aliases, read_mounts
 from bringup.isolation.sandbox.spill import spill_roots
 

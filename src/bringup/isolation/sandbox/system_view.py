@@ -6,7 +6,8 @@ import stat
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
-from bringup.isolation.sandbox.layers import Layers, Step, is_privileged, is_within
+from bringup.isolation.paths import is_within
+from bringup.isolation.sandbox.layers import Layers, Step, is_privileged
 from bringup.isolation.sandbox.mount_table import Mount
 
 FOLDERS = "/proc", "/sys", "/dev", "/run"

@@ -1,0 +1,24 @@
+"""The flags that `run`, `rerun` and `resume` share."""
+
+import argparse
+import sys
+from typing import TextIO
+
+
+def add_driving_flags(group: "argparse._ActionsContainer") -> None:
+    group.add_argument("--jobs", metavar="N", type=_positive, help="how many jobs run at once (default: one a core)")
+    text = "stop before this step, by its id or name, and keep the job for a shell"
+    group.add_argument("--break", dest="breaks", metavar="STEP", action="append", default=[], help=text)
+    group.add_argument("--offline", action="store_true", help="use only the actions and repositories fetched before")
+    group.add_argument("--plain", action="store_true", help="print every line, on a terminal too")
+    group.add_argument("--json", action="store_true", help="print the result as JSON, and all else on stderr")
+
+
+def stream_for(arguments: argparse.Namespace) -> TextIO:
+    return sys.stderr if arguments.json else sys.stdout
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("write a whole number from 1 on")
+    return int(text)
