@@ -3,6 +3,12 @@ import shutil
 
 import pytest
 
+from bringup.errors import BringupError
+from bringup.job.checkpoint import digest, mark
+from bringup.job.resuming import place_in
+from bringup.workflow.parser import parse_workflow
+from bringup.workflow.source import Source
+
 BUILD = """
     lint: {runs-on: any, outputs: {tag: v1}, steps: [run: say lint]}
     build:
@@ -172,3 +178,86 @@ def test_cancel_and_wait_reach_a_run_in_another_process(project):
     assert (waited.code, waited.json["result"]) == (1, "cancelled")
     done = project.finish(running)
     assert (done.code, done.said) == (1, ["tidy"])
+
+
+@pytest.mark.parametrize(
+    ("edited", "place"),
+    [
+        ("a b FAIL d", 2),
+        ("a2 b FAIL d", 2),
+        ("a b2 FIXED d", 2),
+        ("a b new FAIL d", 2),
+        ("b FIXED d", 1),
+        ("new a b d", 3),
+        ("new a2 b2 FAIL d", 3),
+        ("b2 FIXED d", None),
+    ],
+)
+def test_the_place_to_go_on_is_found_in_edited_steps_or_asked_for(edited, place):
+    def steps(words):
+        listed = ", ".join(f'run: "set -e\\n{word}"' for word in words.split())
+        return (
+            parse_workflow(Source("ci.yml", f"on: push\njobs: {{j: {{runs-on: x, steps: [{listed}]}}}}"))
+            .jobs["j"]
+            .steps
+        )
+
+    earlier = [(digest(step), mark(step)) for step in steps("a b FAIL d")]
+    if place is None:
+        with pytest.raises(BringupError, match="--from"):
+            place_in(steps(edited), earlier, 2)
+    else:
+        assert place_in(steps(edited), earlier, 2) == place
+
+
+def test_a_resume_that_cannot_start_loses_nothing(failed):
+    failed.jobs(BUILD.replace("CC: gcc", "CC: '${{ fromJSON(github.ref) }}'"))
+    assert failed.bringup("resume", "--json").code == 1
+    failed.jobs(BUILD).commit({"main.c": "fixed"})
+    assert failed.bringup("resume", "--json").said[0] == "compile fixed"
+
+
+def test_edits_of_every_kind_reach_the_workspace(project):
+    project.steps("- uses: actions/checkout@v4\n- run: say $(find * -type f | sort) $(cat e e/f); false").commit(
+        {"e": "1"}
+    )
+    project.write({"passing": ""})
+    project.run()
+    (project.root / "e").unlink()
+    (project.root / "passing").unlink()
+    project.commit({"e/f": "2"})
+    project.write({"added": ""})
+    assert project.bringup("resume", "--json").said == ["README added e/f 2"]
+    (project.root / "added").unlink()
+    assert project.bringup("resume", "--json").said == ["README e/f 2"]
+
+
+def test_each_leg_resumes_in_its_own_files_after_the_matrix_is_edited(project):
+    jobs = """
+        main:
+          runs-on: any
+          strategy: {fail-fast: false, matrix: {k: [1, 2]}}
+          steps: [run: 'echo ${{ matrix.k }} > k', run: 'say ${{ matrix.k }} $(cat k); false']
+    """
+    project.jobs(jobs).run()
+    assert project.jobs(jobs.replace("1, 2", "2")).bringup("resume", "--json").said == ["2 2"]
+
+
+@pytest.mark.parametrize("isolation", ["none", "auto"])
+def test_a_secret_goes_back_into_the_files_that_held_it(project, isolation):
+    key = "line-one-of-key\nline-two-of-key\n"
+    project.steps("""
+        - run: mkdir ro; (head -c 4194300 /dev/zero; printf %s "$KEY"; echo amd) > ro/big; chmod a-w ro ro/big
+          env: {KEY: '${{ secrets.KEY }}'}
+        - run: exit 1
+    """).run("--isolation", isolation, "--secret", f"KEY={key}", "--secret", "VENDOR=amd")
+    show = ["--", "tail", "-c", "36", "ro/big"]
+    without = project.bringup("shell", *show)
+    assert (without.stdout, "have stars in its place: big" in without.stderr) == ("*" * 32 + "amd\n", True)
+    assert project.bringup("shell", "--secret", f"KEY={key}", *show).stdout == key + "amd\n"
+    assert not [path for path in project.home.rglob("big") if b"-of-key" in path.read_bytes()]
+
+
+def test_a_shell_has_what_the_run_inherited_but_no_credential(project):
+    project.steps("- run: exit 1").run(XILINX_XRT="/opt/xrt", AWS_SECRET="a", INDEX="https://me:pw@example.com")
+    assert project.bringup("shell", "--", "sh", "-c", "echo $XILINX_XRT [$AWS_SECRET$INDEX]").stdout == "/opt/xrt []\n"

@@ -47,3 +47,20 @@ def test_another_repository_has_its_own_tools(home):
     ours.settle(keep=True)
     ours.release()
     assert not has_tool(ToolCache(home, "lab/runtime"))
+
+
+def test_a_tool_of_the_host_that_a_job_links_in_is_left_alone(home, tmp_path):
+    (tmp_path / "host/1.10.0/x64").mkdir(parents=True)
+    (tmp_path / "host/1.10.0/x64.complete").touch()
+    failing = ToolCache(home, "lab/compiler")
+    Path(failing.path, "julia").symlink_to(tmp_path / "host")
+    failing.settle(keep=False)
+    failing.release()
+    ToolCache(home, "lab/compiler").settle(keep=True)
+    assert sorted(path.name for path in (tmp_path / "host/1.10.0").iterdir()) == ["x64", "x64.complete"]
+
+
+def test_a_kept_job_gets_its_own_cache_back(home):
+    first, second = ToolCache(home, "lab/compiler"), ToolCache(home, "lab/compiler")
+    first.release(), second.release()
+    assert ToolCache(home, "lab/compiler", second.path).path == second.path

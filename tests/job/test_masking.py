@@ -133,5 +133,4 @@ def test_an_input_that_repeats_a_secret_is_masked_in_names(project):
 @given(st.text("ab", min_size=1, max_size=4), st.text("ab", max_size=30))
 def test_every_byte_of_every_occurrence_is_hidden_and_no_other(secret, text):
     covered = {start + n for start in range(len(text)) if text.startswith(secret, start) for n in range(len(secret))}
-    hidden = masker_of(secret).hide(text.encode(), same_length=True).decode()
-    assert {index for index, letter in enumerate(hidden) if letter == "*"} == covered
+    assert {index for span in masker_of(secret).spans(text.encode()) for index in range(*span)} == covered

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bringup.errors import BringupError
 
-TOKEN = re.compile(r"\\.|\*+|\[(?:[!^])?+\]?+(?:\\.|\[:[a-z]+:\]|[^\]])*+\]|.", re.DOTALL)
+TOKEN = re.compile(r"\\.|\*+|\[[!^]?+\]?+(?>(?:\\.|\[:[a-z]+:\]|[^\]])*)\]|.", re.DOTALL)
 _SET_ITEM = re.compile(r"\[:([a-z]+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
 _POSIX_SETS = {
     "alnum": r"[^\W_]",

@@ -10,6 +10,8 @@ from bringup.cli.again import attempt_again
 from bringup.cli.assignments import add_secret_flags
 from bringup.cli.driving_flags import add_driving_flags
 from bringup.cli.stored import add_run_argument, find_run, nothing_kept, open_database
+from bringup.engine.config import load_config
+from bringup.engine.housekeeping import tidy_up
 from bringup.engine.precedent import Precedent
 
 
@@ -23,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     database = open_database()
+    tidy_up(database.home, load_config(database.home))
     precedent = Precedent(database.home, find_run(database, arguments.run), only_failed=True, resumes=True)
     if precedent.run.result and not precedent.kept:
         raise nothing_kept(precedent.run)

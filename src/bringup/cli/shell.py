@@ -18,6 +18,8 @@ from bringup.cli.log_lines import styled
 from bringup.cli.stored import add_run_argument, find_run, nothing_kept, open_database
 from bringup.cli.text import Painter
 from bringup.engine.berth import Assignment, Berth
+from bringup.engine.config import load_config
+from bringup.engine.housekeeping import tidy_up
 from bringup.engine.occasion import occasion_for
 from bringup.engine.redaction import restored
 from bringup.engine.services import LocalServices, Resources
@@ -25,7 +27,6 @@ from bringup.engine.site import Site
 from bringup.errors import BringupError, one_of
 from bringup.isolation.choice import choose_kind
 from bringup.isolation.kept import Kept, list_kept
-from bringup.isolation.work_folder import remove_abandoned
 from bringup.job.spec import Control, JobSpec
 from bringup.store.events import Event, Output
 from bringup.store.records import RunRecord
@@ -44,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     database = open_database()
     run = find_run(database, arguments.run)
-    remove_abandoned(database.home)  # which brings back a job whose last shell was killed
+    tidy_up(database.home, load_config(database.home))
     kept = _chosen(run, list_kept(database.home, run.id), arguments.job)
     recipe, secrets = recall(database, run, arguments)
     project = project_of(run, recipe)

@@ -1,23 +1,20 @@
 """One job's stay on this machine: its lease, its folders, its second chance after a sick device, and what is kept."""
 
 import itertools
-import json
-import os
-import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import Any, NamedTuple
+from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
 
 from bringup.actions.services import Services
 from bringup.devices.lease import Lease
-from bringup.engine.redaction import redacted, restored, scrub
+from bringup.engine.keeping import Keeper
 from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.host import system
 from bringup.host.stop import Stopped
-from bringup.isolation.kept import NOTE, Kept, discard_kept, folders_of, list_kept, write_note
+from bringup.isolation.kept import Kept, discard_kept, list_kept
 from bringup.isolation.work_folder import WorkFolder
-from bringup.job.checkpoint import Checkpoint, Launch, Progress
+from bringup.job.checkpoint import Checkpoint
 from bringup.job.log import StepLog
 from bringup.job.masking import Masker
 from bringup.job.runner import run_job
@@ -41,6 +38,9 @@ class Berth:
         self._site = site
         self._assignment = assignment
         self._spec = assignment.spec
+        self._kept = assignment.kept
+        self._checkpoint: Checkpoint | None = None
+        self._is_kept = False
         self._step_numbers = itertools.count(1)
         self._masker = Masker(assignment.services.secrets.values())
         self._log = StepLog(0, self._masker, assignment.emit, debugging=False)
@@ -61,13 +61,8 @@ class Berth:
         from bringup.job.shell import enter
 
         with self._occupied(avoid=()) as (state, _):
-            checkpoint = self._checkpoint()
-            assert checkpoint
-            state.keep_files = True
-            try:
-                return enter(self._spec, state, checkpoint, command)
-            finally:
-                self._keep(state, checkpoint)
+            assert self._checkpoint
+            return enter(self._spec, state, self._checkpoint, command)
 
     def _try(self, avoid: Collection[str] | None) -> tuple[JobFinished, Collection[str]]:
         """`avoid` is None the first time. Also returns the devices to avoid the next time."""
@@ -75,77 +70,62 @@ class Berth:
             if avoid is not None:
                 self._assignment.emit(JobRetried())
             self._assignment.emit(JobStarted(system.host_name(), self._site.kind, lease.record))
-            resumed = self._checkpoint()
+            resumed = self._checkpoint
             if avoid is not None or self._spec.github["run_attempt"] != "1":
                 self._assignment.forget_artifacts(resumed.progress.time if resumed else 0)
-            state.keep_files = self._site.keeps_jobs
-            finished, checkpoint = run_job(self._spec, state, self._site.hooks, resumed.progress if resumed else None)
+            finished, stopped_at = run_job(self._spec, state, self._site.hooks, resumed)
             went_wrong = finished.result == "failure" or state.cancellation.timed_out
             stop = self._assignment.control.stop
             if went_wrong and not (finished.fault or stop.due) and (blame := lease.blame(stop)):
                 finished = finished._replace(result="failure", reason=blame, fault="device")
-            if finished.result == "cancelled" or (finished.fault == "device" and resumed):
-                checkpoint = checkpoint or resumed
-            if checkpoint and self._site.keeps_jobs:
-                finished = finished._replace(kept=self._keep(state, checkpoint))
-            elif resumed:
-                os.unlink(os.path.join(state.blueprint.work, NOTE))
-            return finished, lease.avoid
+            self._checkpoint = None if finished.result == "success" else stopped_at or resumed
+        return finished._replace(kept=self._is_kept), lease.avoid
 
     def _try_again(self, first: JobFinished, suspects: Collection[str]) -> JobFinished:
+        """A fresh job starts afresh, and a resumed one from where it has got to."""
         self._log.warning(f"{first.reason}; the job is tried once more")
+        kept = [
+            job for job in list_kept(self._site.home, int(self._spec.github["run_id"])) if job.key == self._spec.key
+        ]
+        self._kept = kept[-1] if self._kept and kept else None
         try:
             second, _ = self._try(avoid=suspects)
         except BringupError as error:  # no other device is left
             return first._replace(reason=f"{first.reason}; {error}")
-        if not (second.kept or self._assignment.kept):
-            for kept in list_kept(self._site.home, int(self._spec.github["run_id"])):
-                if kept.key == self._spec.key:
-                    discard_kept(self._site.home, kept)
+        for job in () if second.kept else kept:
+            discard_kept(self._site.home, job)
         return second
 
     @contextmanager
     def _occupied(self, avoid: Collection[str]) -> Iterator[tuple[JobState, Lease]]:
-        site, spec = self._site, self._spec
-        _, labels, services, control, _, _, kept = self._assignment
-        repository, holder = spec.github["repository"], f"run {spec.github['run_id']}, {spec.key}"
+        """Whatever `self._checkpoint` is at the end decides whether the job's files are kept."""
+        site, spec, kept = self._site, self._spec, self._kept
+        labels, services, stop = self._assignment.labels, self._assignment.services, self._assignment.control.stop
+        keeper = Keeper(site, spec, services.secrets, self._log, kept)
+        self._checkpoint, self._is_kept = keeper.checkpoint, False
         with ExitStack() as held:
-            lease = site.lab.acquire(labels, holder=holder, stop=control.stop, tell=self._log.note, avoid=avoid)
-            held.callback(lease.close)
-            identity = f"{repository}\n{spec.frames[0].path}\n{spec.key}"
-            work = (
-                WorkFolder.reopened(site.home, kept)
-                if kept
-                else WorkFolder.fresh(site.home, spec.frames[-1].job, identity)
+            holder = f"run {spec.github['run_id']}, {spec.key}"
+            lease = held.enter_context(
+                closing(site.lab.acquire(labels, holder=holder, stop=stop, tell=self._log.note, avoid=avoid))
             )
-            blueprint = site.blueprint(held, held.enter_context(closing(work)), repository, labels, lease)
-            yield (
-                JobState(blueprint, services, self._log, self._step_numbers, control.stop, spec.frames[-1].origin),
-                lease,
-            )
+            work = held.enter_context(closing(self._work_folder()))
+            blueprint = site.blueprint(held, work, spec.github["repository"], keeper.tool_cache)
+            blueprint = site.with_lease(held, blueprint._replace(labels=labels, environment=keeper.environment), lease)
+            state = JobState(blueprint, services, self._log, self._step_numbers, stop, spec.frames[-1].origin)
+            state.keep_files = site.keeps_jobs
+            try:
+                keeper.take_out(work.path)
+                yield state, lease
+            finally:
+                if self._checkpoint and site.keeps_jobs:
+                    self._is_kept = keeper.put_away(blueprint, labels, self._checkpoint)
+                else:
+                    keeper.drop(work.path)
 
-    def _checkpoint(self) -> Checkpoint | None:
-        if not self._assignment.kept:
-            return None
-        progress, launch = restored(self._assignment.kept.contents["checkpoint"], self._assignment.services.secrets)
-        return Checkpoint(Progress(**progress), launch and Launch(**launch))
-
-    def _keep(self, state: JobState, checkpoint: Checkpoint) -> bool:
-        work, spec = state.blueprint.work, self._spec
-        size = sum(scrub(folder, self._masker) for folder in folders_of(work))
-        if size > self._site.config.retention.kept_gib * 2**30:
-            self._log.note("The job's files are not kept: they are larger than [retention] kept_gib allows.")
-            return False
-        contents: dict[str, Any] = {
-            "spec": json.loads(spec.encode()),
-            "labels": self._assignment.labels,
-            "isolation": self._site.kind,
-            "checkpoint": [part and part._asdict() for part in checkpoint],
-        }
-        contents = redacted(contents, self._assignment.services.secrets, self._masker)
-        with suppress(OSError):  # a full disk is a likely reason for the job's failure
-            write_note(
-                work, Kept(int(spec.github["run_id"]), spec.key, os.path.basename(work), time.time(), size, contents)
-            )
-            return True
-        return False
+    def _work_folder(self) -> WorkFolder:
+        home, spec = self._site.home, self._spec
+        if self._kept:  # only a job on the bare host knows the real path of its files
+            return WorkFolder.reopened(home, self._kept, same_path=self._site.kind == "none")
+        return WorkFolder.fresh(
+            home, spec.frames[-1].job, f"{spec.github['repository']}\n{spec.frames[0].path}\n{spec.key}"
+        )

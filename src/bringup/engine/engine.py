@@ -133,7 +133,7 @@ class Engine:
         if precedent and (earlier := precedent.settled(leg)) and earlier.end:
             self._journal.carry_over(run.record, earlier)
             return self._facts.put((run, Finished(leg.key, earlier.end.result, earlier.end.outputs)))
-        kept = precedent.kept.get(leg.key) if precedent else None
+        kept = precedent.kept_for(leg) if precedent else None
         if kept and precedent and not precedent.resumes:
             discard_kept(self._resources.database.home, kept)
             kept = None

@@ -14,6 +14,15 @@ class Precedent:
         self._only_failed = only_failed
         self._run_again: set[str] = set()
 
+    def kept_for(self, leg: Leg) -> Kept | None:
+        """By its matrix values: an edit to the matrix moves the legs' keys."""
+        stem = leg.key.rstrip("0123456789]")
+        alike = (job for job in self.run.jobs.values() if job.leg.job == leg.job and job.leg.matrix == leg.matrix)
+        return next(
+            (self.kept.pop(job.key) for job in alike if job.key in self.kept and job.key.rstrip("0123456789]") == stem),
+            None,
+        )
+
     def settled(self, leg: Leg) -> JobRecord | None:
         """The leg's earlier success, unless it is to run again: as on GitHub, it is if a job that it needs does."""
         earlier = self.run.jobs.get(leg.key)

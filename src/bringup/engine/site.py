@@ -37,7 +37,7 @@ class Site:
             minutes=machine.number("hook_minutes", 10),
             on_failure=self.lab.take_out_of_service,
         )
-        self._environment = {
+        self.environment = {
             name: value
             for name, value in os.environ.items()
             if not (name.startswith(_FOREIGN_PREFIXES) or name in _FOREIGN or name in hidden)
@@ -48,34 +48,31 @@ class Site:
         served = {*self.lab.labels, *(label.lower() for label in mapped)}
         return why_not_here([label for label in labels if label.lower() not in served], self.config.labels)
 
-    def blueprint(
-        self, held: ExitStack, work: WorkFolder, repository: str, labels: Sequence[str] = (), lease: Lease | None = None
-    ) -> Blueprint:
-        """All that it names is the job's until `held` closes."""
-        tools = ToolCache(self.home, repository)
+    def blueprint(self, held: ExitStack, work: WorkFolder, repository: str, tool_cache: str | None = None) -> Blueprint:
+        """All that it names is the job's until `held` closes. It has that tool cache again if it is free."""
+        tools = ToolCache(self.home, repository, tool_cache)
         held.callback(tools.release)
-        blueprint = Blueprint(
+        return Blueprint(
             kind=self.kind,
             home=self.home,
             settings=self.config.settings,
             repository=repository,
-            labels=labels,
+            labels=(),
             work=work.path,
             folders=work.lay_out(repository, tools.path),
-            environment=self._environment,
+            environment=self.environment,
             settle_tools=lambda keep: tools.settle(keep=keep),
         )
-        if lease is None:
-            return blueprint
+
+    def with_lease(self, held: ExitStack, blueprint: Blueprint, lease: Lease) -> Blueprint:
         cgroup = held.enter_context(memory_group(lease.memory_bytes))
-        limits = self.config.limits._replace(cores=lease.cores, memory_bytes=lease.memory_bytes, cgroup=cgroup)
         return blueprint._replace(
-            environment=self._environment | lease.env,
+            environment={**blueprint.environment, **lease.env},
             granted=lease.confined_env,
             devices=lease.nodes,
             withheld=lease.withheld,
             leases=lease.descriptors,
-            limits=limits,
+            limits=self.config.limits._replace(cores=lease.cores, memory_bytes=lease.memory_bytes, cgroup=cgroup),
         )
 
 

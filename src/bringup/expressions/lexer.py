@@ -8,7 +8,7 @@ from bringup.expressions.values import ExpressionError, Value, parse_number
 
 _WORD = r"[^\s()\[\],.!<>=&|]"
 _TOKEN = re.compile(
-    rf"""(?P<string> '(?:[^']|'')*+' )
+    rf"""(?P<string> '(?>(?:[^']|'')*)' )
        | (?P<number> [0-9+\-] (?:{_WORD}|\.)* )
        | (?P<symbol> [<>=!]= | && | \|\| | [()\[\],.!<>*] )
        | (?P<name> {_WORD}+ )

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bringup.forge.git import Git, lines
 from bringup.forge.shelf import Shelf
@@ -63,6 +63,11 @@ def take_snapshot(root: str, shelf: Shelf, stop: Stop) -> Snapshot:
             changes[path] = entry
     nested = {path: take_snapshot(os.path.join(root, path), shelf, stop) for path in submodules}
     return Snapshot(head, changes, folder, nested)
+
+
+def outline(snapshot: Snapshot) -> list[Any]:
+    """A snapshot without its contents, as JSON."""
+    return [snapshot.head, snapshot.changes, {path: outline(inner) for path, inner in snapshot.submodules.items()}]
 
 
 def read_index(git: Git) -> dict[str, Entry]:

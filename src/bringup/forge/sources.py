@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -51,7 +50,6 @@ class Sources:
     ) -> None:
         self.repository = repository
         self.offline = offline
-        self.since = time.time() - 0.02  # an edit after this may be missing from the snapshot; file times are coarse
         self.shelf = Shelf(home)
         self._uncommitted = uncommitted
         self._replacements = replacements

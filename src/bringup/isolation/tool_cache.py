@@ -22,13 +22,13 @@ _REJECTION = ".rejected"
 
 
 class ToolCache:
-    def __init__(self, home: Home, repository: str) -> None:
+    def __init__(self, home: Home, repository: str, preferred: str | None = None) -> None:
         root = home.folder("tools", re.sub(r"[^\w.-]", "+", repository.lower()))
         self._provided = home.folder("tools", "provided")
         self._published = home.folder(root, "published")
-        leases = ((slot, try_lock(os.path.join(root, f"{slot}.lock"))) for slot in itertools.count())
-        slot, self._lock = next((slot, lock) for slot, lock in leases if lock)
-        self.path = home.folder(root, str(slot))
+        paths = itertools.chain([preferred] if preferred else [], (f"{root}/{slot}" for slot in itertools.count()))
+        path, self._lock = next((path, lock) for path in paths if (lock := try_lock(f"{path}.lock")))
+        self.path = home.folder(path)
         self.settle(keep=False)  # what a killed job left
         self._sweep()
         self._link_missing()
@@ -61,13 +61,14 @@ class ToolCache:
 
     def _link_missing(self) -> None:
         for tool, original in self._on_offer():
-            if not os.path.exists((folder := os.path.join(self.path, tool)) + _MARKER):
+            folder = os.path.join(self.path, tool)
+            if not os.path.exists(folder + _MARKER) and not _leads_elsewhere(os.path.dirname(folder)):
                 remove_tree(folder)
                 _link(original, folder)
                 _touch(folder + _MARKER)
 
     def _on_offer(self) -> Iterator[tuple[str, str]]:
-        for tool in _entries(self._provided, ""):
+        for tool in _entries(self._provided, "", through_links=True):
             if os.path.isdir(original := os.path.join(self._provided, tool)):
                 yield tool, original
         for tool in _entries(self._published, ""):
@@ -83,12 +84,18 @@ def _is_approved(folder: str) -> bool:
         return False
 
 
-def _entries(root: str, suffix: str) -> Iterator[str]:
+def _entries(root: str, suffix: str, *, through_links: bool = False) -> Iterator[str]:
     """Each `tool/version/arch` under `root` for which that path with `suffix` exists."""
     for tool in _names(root):
         for version in _names(f"{root}/{tool}"):
-            names = _names(f"{root}/{tool}/{version}")
+            folder = f"{root}/{tool}/{version}"
+            names = _names(folder) if through_links or not _leads_elsewhere(folder) else []
             yield from (f"{tool}/{version}/{name.removesuffix(suffix)}" for name in names if name.endswith(suffix))
+
+
+def _leads_elsewhere(version_folder: str) -> bool:
+    """A job may link a tool of the host into its cache, and that is not bringup's to mark or to remove."""
+    return os.path.islink(version_folder) or os.path.islink(os.path.dirname(version_folder))
 
 
 def _names(folder: str) -> list[str]:

@@ -32,16 +32,15 @@ class WorkFolder:
         return work
 
     @classmethod
-    def reopened(cls, home: Home, kept: Kept) -> "WorkFolder":
-        if not (work := cls._claim(home, kept.origin)):
-            raise BringupError(
-                "this job's folder is in use, by a shell or by a run of the same job", "wait until that ends"
-            )
+    def reopened(cls, home: Home, kept: Kept, *, same_path: bool) -> "WorkFolder":
+        names = [kept.origin] if same_path else [kept.origin, f"{kept.origin.partition('+')[0]}+{kept.run}"]
+        if not (work := next(filter(None, (cls._claim(home, name) for name in names)), None)):
+            raise BringupError("this job's folder is in use, by a shell or by a run of the same job", "wait for that")
         try:
             os.rename(kept.folder(home), work.path)
         except FileNotFoundError:
             work.close()
-            raise BringupError("this job's files have just been removed") from None
+            raise BringupError("this job's files have just been removed, or opened elsewhere") from None
         return work
 
     @classmethod

@@ -1,12 +1,13 @@
 """Where a job stopped: enough to open a shell there, or to go on from there."""
 
 import time
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from bringup.expressions.values import Value
 from bringup.workflow.model import Script, Step, Use
-from bringup.workflow.nodes import Scalar, Template
+from bringup.workflow.nodes import Scalar, Template, descendants
 
 if TYPE_CHECKING:
     from bringup.job.state import JobState
@@ -24,24 +25,13 @@ class Launch(NamedTuple):
 class Progress(NamedTuple):
     """A job's state between two steps. All of it is JSON; a step's path is its ids with "/" between them."""
 
-    done: Sequence[str]  # the marks of the steps before
-    following: str  # the mark of the step that is next
+    next_step: int  # its index
     time: float
     exported: Mapping[str, str]
     path: Sequence[str]
     step_contexts: Mapping[str, Value]
     action_states: Mapping[str, Mapping[str, str]]
     post_steps: Sequence[str]
-
-    def place_in(self, steps: Sequence[Step]) -> int:
-        """Where to go on in steps that may have been edited: after the last one done, so that a new step there runs."""
-        marks = list(map(mark, steps))
-        if not self.done:
-            return 0
-        same = [index for index, own in enumerate(marks) if own == self.done[-1]]
-        if len(same) >= (count := self.done.count(self.done[-1])):
-            return same[count - 1] + 1
-        return marks.index(self.following) if self.following in marks else min(len(self.done), len(steps))
 
     def restore(self, state: "JobState") -> None:
         state.export(self.exported)
@@ -53,14 +43,14 @@ class Progress(NamedTuple):
 
 
 class Checkpoint(NamedTuple):
+    steps: Sequence[Sequence[str]]  # the digest and the mark of each, by which they are found again after an edit
     progress: Progress
     launch: Launch | None  # with only the variables that differ from the machine's own
 
 
-def progress_of(state: "JobState", marks: Sequence[str], index: int) -> Progress:
+def progress_of(state: "JobState", index: int) -> Progress:
     return Progress(
-        done=marks[:index],
-        following=marks[index] if index < len(marks) else "",
+        next_step=index,
         time=time.time(),
         exported=dict(state.exported),
         path=state.path,
@@ -68,6 +58,11 @@ def progress_of(state: "JobState", marks: Sequence[str], index: int) -> Progress
         action_states={"/".join(path): dict(own) for path, own in state.action_states.items()},
         post_steps=["/".join(path) for path in state.post_steps],
     )
+
+
+def digest(step: Step) -> str:
+    texts = (node.text for node in descendants(step.node) if isinstance(node, Scalar | Template))
+    return f"{zlib.crc32(ascii(list(texts)).encode()):08x}"
 
 
 def mark(step: Step) -> str:

@@ -35,10 +35,10 @@ class Masker:
             self._forms |= forms
             self._telltales = tuple(telltales)
 
-    def hide(self, data: bytes, *, same_length: bool = False) -> bytes:
+    def hide(self, data: bytes) -> bytes:
         pieces, shown_from = [], 0
-        for start, end in self._spans(data):
-            pieces += [data[shown_from:start], b"*" * (end - start) if same_length else MASK]
+        for start, end in self.spans(data):
+            pieces += [data[shown_from:start], MASK]
             shown_from = end
         return b"".join([*pieces, data[shown_from:]]) if pieces else data
 
@@ -46,19 +46,19 @@ class Masker:
         return self.hide(encode(text)).decode(errors="replace")
 
     def holds_secret(self, text: str) -> bool:
-        return bool(self._spans(encode(text)))
+        return bool(self.spans(encode(text)))
 
     def safe_cut(self, data: bytes) -> int:
         """How much of an unfinished line can be shown, with no secret cut in two or yet to be completed."""
         cut = max(0, len(data) - max(map(len, self._forms), default=0))
-        return next((start or end for start, end in self._spans(data) if start < cut < end), cut)
+        return next((start or end for start, end in self.spans(data) if start < cut < end), cut)
 
-    def _spans(self, data: bytes) -> list[tuple[int, int]]:
+    def spans(self, data: bytes, min_length: int = 0) -> list[tuple[int, int]]:
         """Secrets that touch or overlap become one span."""
         present = [telltale for telltale in self._telltales if telltale in data]
         found = []
         for form in self._forms if present else ():
-            start = data.find(form) if any(telltale in form for telltale in present) else -1
+            start = data.find(form) if len(form) >= min_length and any(telltale in form for telltale in present) else -1
             while start >= 0:
                 end = start + len(form)
                 while (last := data.rfind(form, end - len(form) + 1, end + len(form))) >= 0:  # it repeats

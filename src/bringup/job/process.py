@@ -69,8 +69,11 @@ def _spawn(execution: Execution, command: Sequence[str], env: Mapping[str, str],
             largest = max(env, key=lambda name: len(env[name]))
             cause = f"the environment is too large: {largest} has {len(env[largest]):,} characters"
             raise BringupError(cause, "pass it in a file") from None
-        reason = "command not found" if error.errno == errno.ENOENT else error.strerror
-        raise BringupError(f"{command[0]}: {reason}", "install it, or add its folder to GITHUB_PATH") from None
+        if error.errno == errno.ENOENT:
+            raise BringupError(
+                f"{command[0]}: command not found", "install it, or add its folder to GITHUB_PATH"
+            ) from None
+        raise BringupError(f"cannot start {command[0]}: {error.strerror}") from None
 
 
 def _end(process: Process, pump: "_Pump", stop: Stop, *, skip_interrupt: bool) -> None:

@@ -8,7 +8,7 @@ from bringup.errors import BringupError
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.values import ExactKeys
 from bringup.host.stop import Stop, Stopped
-from bringup.job.checkpoint import Checkpoint, Progress
+from bringup.job.checkpoint import Checkpoint
 from bringup.job.contexts import definition
 from bringup.job.hooks import Hooks, run_hooks
 from bringup.job.provision import provision
@@ -31,11 +31,11 @@ class Ending(NamedTuple):
     checkpoint: Checkpoint | None = None  # of a job that failed, timed out, or stopped for a person to look inside
 
 
-def run_job(spec: JobSpec, state: JobState, hooks: Hooks, resumed: Progress | None) -> Ending:
+def run_job(spec: JobSpec, state: JobState, hooks: Hooks, resumed: Checkpoint | None) -> Ending:
     if run_hooks(state, spec, hooks, "Set up runner", hooks.before):
         with state.cleanup:
             ending = _run_on_its_machine(spec, state, resumed)
-            state.keep_files &= ending.checkpoint is not None
+            state.keep_files &= bool(ending.checkpoint or (resumed and ending.finished.result != "success"))
     else:
         failed = JobFinished("failure", {}, "a hook failed before it could start", fault="machine")
         ending = Ending(failed if state.status == "failure" else JobFinished("cancelled", {}))
@@ -63,15 +63,15 @@ def set_up(spec: JobSpec, state: JobState) -> Block:
     return Block(state, contexts, state.conclusions, run_defaults=_run_defaults(workflow, job, state))
 
 
-def _run_on_its_machine(spec: JobSpec, state: JobState, resumed: Progress | None) -> Ending:
+def _run_on_its_machine(spec: JobSpec, state: JobState, resumed: Checkpoint | None) -> Ending:
     job = definition(spec.frames[-1])[1]
     outputs: dict[str, str] = {}
     sequence = url = reason = None
     try:
         block = set_up(spec, state)
         first = _resume(job, block, resumed, spec.resume_from) if resumed else _run_pre_steps(job, block)
-        sequence = StepSequence(job, block, spec.breaks)
-        sequence.run(first, resumed=resumed is not None)
+        sequence = StepSequence(job, block, spec.breaks, first)
+        sequence.run(resumed=resumed is not None)
         _run_post_steps(job, block)
         outputs, url = _outputs(job, block)
     except Stopped:
@@ -105,10 +105,10 @@ def _run_post_steps(job: Job, block: Block) -> None:
         run_post_stages(job.steps, block)
 
 
-def _resume(job: Job, block: Block, progress: Progress, wanted: str | None) -> int:
+def _resume(job: Job, block: Block, checkpoint: Checkpoint, wanted: str | None) -> int:
     from bringup.job.resuming import resume
 
-    return resume(job, block, progress, wanted)
+    return resume(job, block, checkpoint, wanted)
 
 
 def _identity(spec: JobSpec, state: JobState) -> dict[str, str]:

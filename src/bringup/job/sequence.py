@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from bringup.job.background import Background
 from bringup.job.breaks import is_tmate, launch_of, stops_before
-from bringup.job.checkpoint import Checkpoint, Launch, mark, progress_of
+from bringup.job.checkpoint import Checkpoint, Launch, digest, mark, progress_of
 from bringup.job.scripts import run_script
 from bringup.job.state import Block, Execution
 from bringup.job.steps import admit, carry_out, run_step, settle
@@ -13,15 +13,14 @@ from bringup.workflow.steps import added_step
 
 
 class StepSequence:
-    def __init__(self, job: Job, block: Block, breaks: Collection[str]) -> None:
+    def __init__(self, job: Job, block: Block, breaks: Collection[str], first: int) -> None:
         self.stopped_before: str | None = None
         self._job = job
         self._block = block
         self._state = block.job
         self._breaks = breaks
         self._background = Background()
-        self._marks = list(map(mark, job.steps))
-        self._progress = progress_of(self._state, self._marks, 0)
+        self._progress = progress_of(self._state, first)
         self._launch: Launch | None = None
 
     def checkpoint(self) -> Checkpoint:
@@ -29,9 +28,14 @@ class StepSequence:
         own_env = {
             name: value for name, value in (launch.env if launch else {}).items() if inherited.get(name) != value
         }
-        return Checkpoint(self._progress, launch and launch._replace(env=own_env))
+        return Checkpoint(
+            [(digest(step), mark(step)) for step in self._job.steps],
+            self._progress,
+            launch and launch._replace(env=own_env),
+        )
 
-    def run(self, first: int, *, resumed: bool) -> None:
+    def run(self, *, resumed: bool) -> None:
+        first = self._progress.next_step
         for index, step in list(enumerate(self._job.steps))[first:]:
             self._note_progress(index)
             execution = admit(step, self._block)
@@ -45,12 +49,12 @@ class StepSequence:
             run_step(added_step(Wait(None), self._job.at), self._block, self._work)
         if self._background.failed:
             self._block.conclusions.append("failure")
-        return self._note_progress(len(self._marks))
+        return self._note_progress(len(self._job.steps))
 
     def _note_progress(self, index: int) -> None:
         """Not while steps run in the background: a resumed job needs those started again."""
         if self._state.status == "success" and self._background.is_idle:
-            self._progress = progress_of(self._state, self._marks, index)
+            self._progress = progress_of(self._state, index)
             self._state.failed_launch = None
 
     def _carry_out(self, execution: Execution) -> None:

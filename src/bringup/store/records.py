@@ -43,7 +43,7 @@ class JobRecord:
         return self.end.result if self.end else None
 
     def goes_by(self, name: str | None) -> bool:
-        return name in (None, self.leg.job, self.leg.name, self.key)
+        return name in (None, self.leg.job, self.leg.job.rpartition("/")[2], self.leg.name, self.key)
 
     def apply(self, event: Recorded, time: float) -> None:
         self.history.append((event, time))

@@ -10,7 +10,8 @@ from bringup.workflow.shapes import Shape
 from bringup.workflow.source import Problems
 
 OPENING = "${{"
-_REST = re.compile(r"((?:'[^']*+'|[^'}]|\}(?!\}))*+)\}\}")  # braces inside a string close nothing
+# Braces inside a string close nothing. The group is atomic, since Python 3.11.2 gets possessive groups wrong.
+_REST = re.compile(r"((?>(?:'[^']*+'|[^'}]|\}(?!\}))*))\}\}")
 
 
 def read_template(

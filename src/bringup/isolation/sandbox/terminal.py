@@ -39,6 +39,10 @@ def run_on_terminal(root: str, spawn: Callable[[list[int], str], Process]) -> in
 def _raw() -> Iterator[None]:
     usual = termios.tcgetattr(0)
     tty.setraw(0, termios.TCSADRAIN)
+    if not os.isatty(1):  # the program at the other end of the pipe writes to this terminal too
+        modes = termios.tcgetattr(0)
+        modes[tty.OFLAG] = usual[tty.OFLAG]
+        termios.tcsetattr(0, termios.TCSANOW, modes)
     try:
         yield
     finally:

@@ -1,5 +1,6 @@
 """actions/checkout."""
 
+import json
 import os
 
 from bringup.actions.builtin.checkout.credentials import Keys, take_back
@@ -11,6 +12,7 @@ from bringup.actions.builtin.checkout.target import find_target
 from bringup.actions.builtin.checkout.workspace import Workspace
 from bringup.actions.invocation import Builtin, Invocation
 from bringup.forge.remote import Remote
+from bringup.forge.snapshot import outline
 
 OWN_CHECKOUT = "own checkout"  # in the step's state: where the user's own files went, for a resume to update
 
@@ -35,7 +37,7 @@ def check_out(step: Invocation) -> None:
             take_back(step)
 
     if settings.is_own and target.snapshot.head in (step.github["sha"], ""):
-        step.state.update({OWN_CHECKOUT: settings.path, "time": str(step.services.sources.since)})
+        step.state[OWN_CHECKOUT] = json.dumps([settings.path, outline(target.snapshot)])
     commit = target.snapshot.head
     step.log.info(f"Checked out {' at '.join(filter(None, (target.ref, commit or 'no commit')))}")
     if step.major is None or step.major >= 4:

@@ -1,0 +1,108 @@
+"""Put a stopped job away for later, and take it out again."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from bringup.engine.redaction import redacted, restored
+from bringup.engine.scrubbing import Blank, files_in, refill, scrub
+from bringup.engine.site import Site
+from bringup.errors import explained
+from bringup.isolation.kept import NOTE, Kept, folders_of, write_note
+from bringup.isolation.protocol import Blueprint
+from bringup.job.checkpoint import Checkpoint, Launch, Progress
+from bringup.job.log import StepLog
+from bringup.job.spec import JobSpec
+
+# Inherited variables that are not stored: those of the moment, and those that may be secrets which nobody declared.
+_FLEETING = (
+    r"(?i)TOKEN|SECRET|PASS|KEY|CRED|AUTH|COOKIE|PROXY"
+    r"|^(SSH_|XDG_SESSION|DBUS_|TMUX|(COLOR)?TERM|DISPLAY|COLUMNS$|LINES$)"
+)
+
+
+class Keeper:
+    def __init__(self, site: Site, spec: JobSpec, secrets: Mapping[str, str], log: StepLog, kept: Kept | None) -> None:
+        self._site = site
+        self._spec = spec
+        self._secrets = secrets
+        self._log = log
+        self._contents: Mapping[str, Any] = restored(kept.contents, secrets) if kept else {}
+        self._blanks: list[Blank] = []
+        # A vendor's set-up script may have been sourced where the run began, and not where it is looked into.
+        self.environment: Mapping[str, str] = {**site.environment, **self._contents.get("environment", {})}
+        self.tool_cache: str | None = self._contents.get("tool_cache")
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        if not self._contents:
+            return None
+        steps, progress, launch = self._contents["checkpoint"]
+        return Checkpoint(steps, Progress(*progress), launch and Launch(*launch))
+
+    def take_out(self, work: str) -> None:
+        if self._secrets:  # they are about to be in its files again, so if bringup is killed those must not be kept
+            self.drop(work)
+        blanks = [
+            Blank(os.path.realpath(os.path.join(work, path)), *rest) for path, *rest in self._contents.get("blanks", ())
+        ]
+        self._blanks = refill(blanks, self._secrets)
+        names = dict.fromkeys(os.path.basename(blank.path) for blank in self._blanks if "/_temp/" not in blank.path)
+        if names:
+            self._log.warning(
+                f"these files held a secret that is gone, and have stars in its place: {', '.join(list(names)[:10])}"
+            )
+
+    def put_away(self, blueprint: Blueprint, labels: Sequence[str], checkpoint: Checkpoint) -> bool:
+        """Returns whether it is kept."""
+        work, masker = blueprint.work, self._log.masker
+        self.drop(work)
+        try:
+            files = dict(file for folder in folders_of(work) for file in files_in(folder))
+            if (
+                size := sum(status.st_blocks * 512 for status in files.values())
+            ) > self._site.config.retention.kept_gib * 2**30:
+                self._log.note("The job's files are not kept: they are larger than [retention] kept_gib allows.")
+                return False
+            blanks = [
+                blank for path in ([] if masker.is_empty else files) for blank in scrub(path, masker, self._secrets)
+            ]
+            contents = {
+                "spec": json.loads(self._spec.encode()),
+                "checkpoint": checkpoint,
+                "environment": {name: value for name, value in self.environment.items() if _is_lasting(name, value)},
+            }
+            places = {
+                "labels": labels,
+                "isolation": blueprint.kind,
+                "tool_cache": blueprint.folders.tool_cache,
+                "blanks": [(os.path.relpath(path, work), *rest) for path, *rest in [*self._blanks, *blanks]],
+            }
+            contents = redacted(contents, self._secrets, masker) | places
+            write_note(
+                work,
+                Kept(
+                    int(self._spec.github["run_id"]),
+                    self._spec.key,
+                    os.path.basename(work),
+                    time.time(),
+                    size,
+                    contents,
+                ),
+            )
+        except OSError as error:  # a full disk is a likely reason for the job's failure
+            self._log.note(f"The job's files are not kept: {explained(error)}.")
+            return False
+        return True
+
+    def drop(self, work: str) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.join(work, NOTE))
+
+
+def _is_lasting(name: str, value: str) -> bool:
+    return not re.search(_FLEETING, name) and not re.search(r"://[^/\s]*@", value)
