@@ -148,3 +148,12 @@ def test_the_cache_keeps_absolute_links_as_links(project):
         - run: say [$(readlink venv/*)]; mkdir -p venv; ln -sf /bin/sh venv/a; ln -sf /no/file venv/b
     """)
     assert [project.run(*SANDBOX).said for _ in range(2)] == [["[]"], ["[/bin/sh /no/file]"]]
+
+
+def test_a_pull_request_from_a_fork_reads_what_persists_and_leaves_nothing_there(project):
+    project.configure('[sandbox]\npersist = ["/opt/ccache"]')
+    job = "main: {runs-on: any, steps: [run: 'say $(ls /opt/ccache); touch /opt/ccache/$GITHUB_EVENT_NAME']}"
+    project.workflow(f"on: [push, pull_request]\njobs:\n  {job}")
+    project.write({"fork.json": '{"pull_request": {"head": {"repo": {"full_name": "other/compiler"}}}}'})
+    from_fork = ["--event", "pull_request", "--payload", "fork.json"]
+    assert [project.run(*SANDBOX, *event).said for event in ([], from_fork, [])] == [[""], ["push"], ["push"]]

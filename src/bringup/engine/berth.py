@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bringup.actions.services import Services
 from bringup.devices.lease import Lease
 from bringup.engine.keeping import Keeper
+from bringup.engine.occasion import is_trusted
 from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.host import system
@@ -110,7 +111,10 @@ class Berth:
             )
             work = held.enter_context(closing(self._work_folder()))
             blueprint = site.blueprint(held, work, spec.github["repository"], keeper.tool_cache)
-            blueprint = site.with_lease(held, blueprint._replace(labels=labels, environment=keeper.environment), lease)
+            blueprint = blueprint._replace(
+                labels=labels, environment=keeper.environment, trusted=is_trusted(spec.github)
+            )
+            blueprint = site.with_lease(held, blueprint, lease)
             state = JobState(blueprint, services, self._log, self._step_numbers, stop, spec.frames[-1].origin)
             state.keep_files = site.keeps_jobs
             try:

@@ -84,6 +84,13 @@ def occasion_for(repository: Repository, event: str, ref: str | None, payload: M
     return occasion._replace(ref=f"refs/pull/{number}/merge")
 
 
+def is_trusted(github: Mapping[str, Value]) -> bool:
+    """All but the code of a pull request from a fork. `pull_request_target` runs the base's."""
+    head = _text(github, "event", "pull_request", "head", "repo", "full_name")
+    is_fork = head.lower() not in ("", github["repository"].lower())
+    return not is_fork or github["event_name"] == "pull_request_target"
+
+
 def full_ref(ref: str) -> str:
     return ref if ref.startswith("refs/") else f"refs/heads/{ref}"
 
