@@ -2,11 +2,22 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 
 import pytest
 from project import BRINGUP, eventually, is_running
 
 HOLD = 'echo $$ > "$SCRATCH/pid"; exec sleep 60'
+# Its worker does not inherit the lease's descriptor. It has `use` locked until there is a file `go`.
+DRIVER = """
+import os, subprocess, sys
+os.chdir(os.environ["SCRATCH"])
+work = f"echo {os.getpid()} > pid; for _ in $(seq 3000); do test -e go && break; sleep 0.02; done"
+worker = subprocess.Popen(["flock", "use", "sh", "-c", work])
+if "leave" not in sys.argv:
+    worker.wait()
+"""
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a lease is only inherited")
 
 
 @pytest.fixture
@@ -21,7 +32,9 @@ def machine(project):
         [labels.build]
         cores = 1
     """)
-    return project
+    (project.scratch / "driver.py").write_text(DRIVER)
+    yield project
+    (project.scratch / "go").touch()
 
 
 def start(machine, script, **options):
@@ -102,12 +115,67 @@ def test_holders_and_waiters_are_shown_and_signals_end_them(machine):
         assert process.returncode == 128 + number
 
 
-def test_the_command_does_not_outlive_a_killed_bringup(machine):
-    holder = start(machine, HOLD)
-    pid = machine.await_file("pid")
-    holder.kill()
-    assert machine.bringup("with", "alveo", "--", "true").code == 0
-    eventually(lambda: not is_running(pid))
+def queue(machine):
+    """A waiter that fails if the driver's worker still runs."""
+    waiter = start(machine, "flock -n use true", stderr=subprocess.PIPE)
+    assert b"Waiting for" in waiter.stderr.readline()
+    waiter.stderr.close()
+    return waiter
+
+
+@linux_only
+@pytest.mark.parametrize("killed", ["driver", "bringup", "bringup and driver", "nothing"])
+def test_what_the_command_leaves_running_lives_on_and_keeps_the_lease(machine, killed):
+    holder = start(machine, f"exec {sys.executable} driver.py" + " leave" * (killed == "nothing"))
+    driver = int(machine.await_file("pid"))
+    if "bringup" in killed:
+        holder.kill()
+    if "driver" in killed:
+        os.kill(driver, signal.SIGKILL)
+    holder.wait()
+    waiter = queue(machine)
+    assert card(machine)["state"] == "leased"
+    assert is_running(driver) == (killed == "bringup")
+    (machine.scratch / "go").touch()
+    assert waiter.wait() == 0
+
+
+@linux_only
+@pytest.mark.parametrize("killed", ["driver", "bringup and driver"])
+def test_the_lease_of_a_job_outlasts_its_workers(machine, killed):
+    step = f"exec {sys.executable} $SCRATCH/driver.py"
+    run = machine.jobs(f"main: {{runs-on: alveo, steps: [run: {step}]}}").start()
+    driver = int(machine.await_file("pid"))
+    waiter = queue(machine)
+    if "bringup" in killed:
+        run.send_signal(signal.SIGSTOP)
+    os.kill(driver, signal.SIGKILL)
+    if "bringup" in killed:
+        run.kill()
+    assert waiter.wait() == 0
+    machine.finish(run)
+
+
+@linux_only
+@pytest.mark.parametrize(("label", "keepers"), [("any", "0"), ("alveo", "1")])
+def test_only_a_scarce_lease_has_a_keeper(machine, label, keepers):
+    step = "say $(pgrep -c -P $PPID -f bringup-keepe[r])"
+    assert machine.jobs(f"main: {{runs-on: {label}, steps: [run: '{step}']}}").run().said == [keepers]
+
+
+@linux_only
+def test_a_command_inside_a_job_ends_with_the_job(machine):
+    inner = f"{' '.join(BRINGUP)} with alveo -- sh -c '{HOLD}'"
+    machine.steps(f"- run: |\n    {inner} &\n    until test -s $SCRATCH/pid; do sleep 0.02; done")
+    assert machine.run().code == 0
+    eventually(lambda: not is_running(machine.await_file("pid")))
+
+
+def test_a_node_that_is_open_for_the_command_itself_is_not_busy(machine):
+    (node := machine.scratch / "node").write_text("read")
+    machine.configure(f'[[devices]]\nid = "d0"\nnodes = ["{node}"]')
+    command = ["sh", "-c", 'exec < "$0"; "$@" with d0 -- cat; :', node, *BRINGUP]
+    assert subprocess.run(command, env=machine.env, capture_output=True, timeout=60).stdout == b"read"
 
 
 def test_the_command_has_the_terminal_and_hears_ctrl_c_once(machine):

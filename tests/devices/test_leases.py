@@ -152,6 +152,8 @@ def test_a_lease_ends_with_the_last_process_that_inherited_it(bench):
     [
         (one_device("a", ["@BENCH/node"]), one_device("b", ["@BENCH/link"])),
         (one_device("a", ["@BENCH/missing"]), one_device("b", ["@BENCH/node", "@BENCH/missing"])),
+        (one_device("a", ["@BENCH/node"]) + one_device("b", ["@BENCH/node"]), one_device("c", ["@BENCH/link"])),
+        (one_device("c", ["@BENCH/link"]), one_device("a", ["@BENCH/node"]) + one_device("b", ["@BENCH/node"])),
         (one_device("a", ["/dev/null"]), one_device("a", ["/dev/null"])),
     ],
 )
@@ -161,6 +163,15 @@ def test_homes_share_a_device_by_its_nodes(bench, ours, theirs):
     other = bench.start(bench.lab(theirs, home="other"), "card").waits()
     lease.close()
     assert other.lease.devices
+
+
+def test_devices_on_one_node_are_leased_side_by_side(bench):
+    lab = bench.lab(one_device("a", ["@BENCH/node"]) + one_device("b", ["@BENCH/node"]))
+    assert [bench.lease(lab, "card").devices for _ in range(2)] == [("a",), ("b",)]
+
+
+def test_a_configured_kind_is_a_label(bench):
+    assert bench.lease(bench.lab('[[devices]]\nid = "a"\nkind = "Alveo"'), "alveo").devices == ("a",)
 
 
 def test_a_device_with_no_nodes_belongs_to_its_home(bench):

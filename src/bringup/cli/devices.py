@@ -38,8 +38,8 @@ def main(arguments: argparse.Namespace) -> int:
     home = Home.from_environment()
     lab = Lab(home, load_config(home).settings)
     known = [device.id for device in lab.devices]
-    for name in (name for name in arguments.ids if name not in known):
-        raise BringupError(f"there is no device '{name}'", one_of(name, known))
+    if unknown := [name for name in arguments.ids if name not in known]:
+        raise BringupError(f"there is no device '{unknown[0]}'", one_of(unknown[0], known))
     names = [*arguments.ids, *[MACHINE] * arguments.machine]
     if arguments.verb != "list" and not names:
         raise BringupError(f"say what to {arguments.verb}", "give the id of a device, or --machine")

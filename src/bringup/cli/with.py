@@ -75,9 +75,9 @@ def main(arguments: argparse.Namespace) -> int:
     config = load_config(home)
     lab = Lab(home, config.settings, config.limits)
     labels = arguments.label.split(",")
-    for label in (label for label in labels if label.lower() not in lab.labels):
-        remedy = one_of(label, sorted(lab.labels)) or "add [[devices]] or [labels] to config.toml"
-        raise BringupError(f"nothing on this machine has the label '{label}'", remedy)
+    if unknown := [label for label in labels if label.lower() not in lab.labels]:
+        remedy = one_of(unknown[0], sorted(lab.labels)) or "add [[devices]] or [labels] to config.toml"
+        raise BringupError(f"nothing on this machine has the label '{unknown[0]}'", remedy)
     signals = _Signals()
     holder = f"bringup with {arguments.label} -- {os.path.basename(command[0])}"  # arguments may be secret
     try:
@@ -93,13 +93,16 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _run(command: Sequence[str], lease: Lease, inherited: Sequence[int], signals: _Signals) -> int:
-    family = Family([*inherited, *lease.descriptors])
+    family = Family(lease.descriptors, inherited=inherited, lasting=True)
     try:
         child = family.attach(command, {**os.environ, **lease.env}, os.curdir)
     except OSError as error:
         _tell(f"cannot run {command[0]}: {error.strerror}")
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
-    return signals.pass_on(child)
+    else:
+        return signals.pass_on(child)
+    finally:
+        family.let_go()
 
 
 def _next_signal(awaited: Sequence[int]) -> tuple[int, bool]:

@@ -148,5 +148,6 @@ class _OnlyForced(Stop):
 
 
 def _refuse_busy(devices: Sequence[Device], *, dying_too: bool) -> None:
-    for name, opener in find_openers(devices, dying_too=dying_too).items():
+    if openers := find_openers(devices, dying_too=dying_too):
+        name, opener = next(iter(openers.items()))
         raise Busy(name, f"{opener} has it open")

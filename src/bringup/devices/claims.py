@@ -1,9 +1,10 @@
 """What a job claims of the machine, and whether it can have it now."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 Keys = tuple[str, ...]  # the names by which every home on the machine knows one device
+PART = "#"  # in the key NODE#ID of each of several devices that have only that node
 
 
 class Claim(NamedTuple):
@@ -27,9 +28,15 @@ class Claim(NamedTuple):
         return {key for keys in self.devices for key in keys}
 
     def contends_with(self, other: "Claim") -> bool:
-        shares = self.keys & other.keys or set(self.cores) & set(other.cores)
+        shares = overlap(self.keys, other.keys) or set(self.cores) & set(other.cores)
         amounts = (self.memory and other.memory) or (self.disk and other.disk and self.volume == other.volume)
         return bool(self.whole or other.whole or shares or amounts)
+
+
+def overlap(ours: Collection[str], theirs: Collection[str]) -> bool:
+    """A node overlaps each of its parts, though these do not overlap each other."""
+    pairs = (ours, theirs), (theirs, ours)
+    return any(key in others or key.rpartition(PART)[0] in others for keys, others in pairs for key in keys)
 
 
 def allot(claim: Claim, held: Sequence[Claim], ahead: Sequence[Claim], memory: int, disk: int) -> Claim | None:
@@ -55,6 +62,6 @@ def allot(claim: Claim, held: Sequence[Claim], ahead: Sequence[Claim], memory: i
 
 
 def _narrowed(claim: Claim, taken_keys: set[str], taken_cores: set[int]) -> Claim:
-    devices = [keys for keys in claim.devices if taken_keys.isdisjoint(keys)]
+    devices = [keys for keys in claim.devices if not overlap(keys, taken_keys)]
     cores = [core for core in claim.cores if core not in taken_cores]
     return claim._replace(devices=tuple(devices[: claim.device_count]), cores=tuple(cores[: claim.core_count]))

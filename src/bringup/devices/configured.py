@@ -52,9 +52,10 @@ def _id(section: Section) -> str:
 
 
 def _read(section: Section, base: Device) -> Device:
+    labels = section.strings("labels") if "labels" in section else base.labels
     return base._replace(
         kind=section.string("kind", base.kind),
-        labels=section.strings("labels") if "labels" in section else base.labels,
+        labels=(*labels, kind) if (kind := section.string("kind")) else labels,
         nodes=_paths(section, "nodes") or base.nodes,
         shared_nodes=_paths(section, "shared_nodes") if "shared_nodes" in section else base.shared_nodes,
         health=_command(section, "health", base.health),

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from contextlib import suppress
 
+from bringup.devices.claims import PART
 from bringup.devices.device import Device
 from bringup.devices.profiles import PROFILES, Profile
 from bringup.store.home import Home
@@ -58,10 +59,10 @@ def _with_keys(device: Device, common: set[str], home: Home) -> Device:
     """Homes agree on a device by its nodes, whatever they call it. One with no nodes belongs to its home."""
     own = tuple(node for node in device.nodes if os.path.realpath(node) not in common)
     shared = tuple(node for node in device.nodes if node not in own)
-    namespace = os.path.realpath(shared[0]) if shared else home.path
+    wholes = [*map(os.path.realpath, shared)] or [home.path]
     return device._replace(
         labels=tuple(dict.fromkeys(label.lower() for label in (*device.labels, device.id))),
         nodes=own,
         shared_nodes=(*shared, *device.shared_nodes),
-        keys=tuple(map(os.path.realpath, own)) or (f"{namespace}#{device.id}",),
+        keys=tuple(map(os.path.realpath, own)) or tuple(f"{whole}{PART}{device.id}" for whole in wholes),
     )

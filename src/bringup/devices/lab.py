@@ -76,8 +76,9 @@ class Lab:
                 turn.sweep()
             told = ""
             while not (hold := turn.take(Claim())):
-                if told != (told := turn.rivals()):
-                    tell(f"Waiting behind {told}, for whom the whole machine is reserved.")
+                if (rivals := turn.rivals()) != told:
+                    told = rivals
+                    tell(f"Waiting behind {rivals}, for whom the whole machine is reserved.")
                 turn.pause(stop)
                 self.check_in_service()
             return hold

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from bringup.devices.device import SELECTOR, Device
 from bringup.devices.inventory import EVERYONES_NODES
 from bringup.devices.turn import LEASE_VARIABLE, Hold, outer_leases
+from bringup.host.marks import Scarce
 from bringup.host.stop import Stop
 
 Examination = Callable[[Stop], tuple[str | None, tuple[str, ...]]]
@@ -18,7 +19,8 @@ class Lease:
         self.nodes = _nodes(leased)
         usable = {*map(os.path.realpath, self.nodes)}
         self.withheld = tuple(node for node in _nodes(everything) if os.path.realpath(node) not in usable)
-        self.descriptors = (hold.descriptor,) if hold else ()
+        descriptors = (hold.descriptor,) if hold else ()
+        self.descriptors = Scarce(descriptors) if hold and not hold.claim.is_plain else descriptors
         self.cores = hold.claim.cores if hold else ()
         self.memory_bytes = hold.claim.memory if hold else 0
         self.env = {name: "" for device in everything for name in ("BRINGUP_DEVICES", *_selecting(device))}

@@ -16,7 +16,7 @@ def find_openers(devices: Sequence[Device], *, dying_too: bool) -> dict[str, str
     """By the id of each busy device, a process that has it open. A dying one was killed, but is stuck in the driver."""
     owners = {os.path.realpath(node): device for device in devices for node in device.nodes if os.path.exists(node)}
     found: dict[str, str] = {}
-    for pid in filter(str.isdigit, os.listdir("/proc") if owners and os.path.isdir("/proc") else []):
+    for pid in _outsiders() if owners and os.path.isdir("/proc") else []:
         with suppress(OSError):
             for device in [owners[path] for path in _open_files(pid) if path in owners]:
                 name, is_dying = _status(pid)
@@ -26,6 +26,16 @@ def find_openers(devices: Sequence[Device], *, dying_too: bool) -> dict[str, str
     return found
 
 
+def _outsiders() -> list[str]:
+    """All but bringup and its ancestors, which may have opened a node for the very command that waits."""
+    own, pid = set(), str(os.getpid())
+    with suppress(OSError):
+        while pid not in own:
+            own.add(pid)
+            pid = _fields(pid).get("PPid", pid)
+    return [name for name in os.listdir("/proc") if name.isdigit() and name not in own]
+
+
 def _open_files(pid: str) -> Iterator[str]:
     """By name: a stat of each would hang on a dead NFS server."""
     for descriptor in os.listdir(f"/proc/{pid}/fd"):
@@ -33,8 +43,12 @@ def _open_files(pid: str) -> Iterator[str]:
             yield os.readlink(f"/proc/{pid}/fd/{descriptor}")
 
 
-def _status(pid: str) -> tuple[str, bool]:
+def _fields(pid: str) -> dict[str, str]:
     with open(f"/proc/{pid}/status", errors="replace") as file:
-        fields = dict(re.findall(r"(?m)^(\w+):\t(.*)", file.read()))
+        return dict(re.findall(r"(?m)^(\w+):\t(.*)", file.read()))
+
+
+def _status(pid: str) -> tuple[str, bool]:
+    fields = _fields(pid)
     pending = int(fields.get("SigPnd", "0"), 16) | int(fields.get("ShdPnd", "0"), 16)
     return fields.get("Name", ""), bool(pending >> (signal.SIGKILL - 1) & 1)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from bringup.devices import capacity
 from bringup.devices.board import HELD, WAITING, Board, Ticket, board_path
+from bringup.devices.claims import overlap
 from bringup.devices.commands import why_left_out
 from bringup.devices.device import Device
 from bringup.devices.openers import find_openers
@@ -33,7 +34,7 @@ class Status:
 
     def _device(self, device: Device, opener: str | None) -> dict[str, Any]:
         reason = self._lab.quarantine.reason(device.id)
-        holders = self._listed(ticket for ticket in self._held if ticket.claim.keys & {*device.keys})
+        holders = self._listed(ticket for ticket in self._held if overlap(ticket.claim.keys, device.keys))
         return {
             "id": device.id,
             "kind": device.kind,
@@ -43,7 +44,7 @@ class Status:
             "reason": reason,
             "busy": None if holders else opener,
             "holders": holders,
-            "waiters": self._listed(ticket for ticket in self._waiting if ticket.claim.keys & {*device.keys}),
+            "waiters": self._listed(ticket for ticket in self._waiting if overlap(ticket.claim.keys, device.keys)),
         }
 
     def _listed(self, tickets: Iterable[Ticket]) -> list[dict[str, Any]]:

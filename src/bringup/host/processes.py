@@ -1,9 +1,4 @@
-"""Start processes, and find all of their descendants again.
-
-A daemon can leave its group and session and clear its environment, but it keeps its resource limits. So each family is
-marked with its own value of RLIMIT_LOCKS, a limit that Linux inherits and no longer enforces. Elsewhere a family is its
-process groups.
-"""
+"""Start processes, and find all of their descendants again: by a mark on Linux, elsewhere by their process groups."""
 
 import atexit
 import itertools
@@ -14,16 +9,19 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
-_RLIMIT_LOCKS = 10
-_FAMILY_BITS = 24
-_OWN_MARK = 1 << 62 | int.from_bytes(os.urandom(4)) << _FAMILY_BITS
-_CAN_MARK = sys.platform == "linux" and resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY
+from bringup.host import marks
+from bringup.host.marks import FAMILY_BITS, RLIMIT_LOCKS, Scarce
+
+_OWN_MARK = 1 << 62 | int.from_bytes(os.urandom(4)) << FAMILY_BITS
+_LASTING = 1 << 61  # in a mark, which the watchdog then does not take for one of its own
+_CAN_MARK = sys.platform == "linux" and resource.getrlimit(RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY
 _UNMARKED = resource.RLIM_INFINITY
+_IS_IN_FAMILY = _CAN_MARK and resource.getrlimit(RLIMIT_LOCKS)[0] != _UNMARKED
 
 _marks = itertools.count(_OWN_MARK + 1)
 _starting = threading.RLock()  # a limit belongs to all threads, so only one may start a process at a time
@@ -35,12 +33,12 @@ def start(command: Sequence[str], *, mark: int | None = None, **options: Any) ->
     with _starting:
         if mark is None or not _CAN_MARK:
             return subprocess.Popen(command, **options)
-        usual = resource.getrlimit(_RLIMIT_LOCKS)
-        resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+        usual = resource.getrlimit(RLIMIT_LOCKS)
+        resource.setrlimit(RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
         try:
             return subprocess.Popen(command, **options)
         finally:
-            resource.setrlimit(_RLIMIT_LOCKS, usual)
+            resource.setrlimit(RLIMIT_LOCKS, usual)
 
 
 class Child:
@@ -77,10 +75,13 @@ class Child:
 class Family:
     """Processes that end together: by `kill`, or soon after bringup dies."""
 
-    def __init__(self, inherited: Sequence[int] = ()) -> None:
-        """Each of them inherits these descriptors."""
-        self._mark = next(_marks)
-        self._inherited = inherited
+    def __init__(self, leases: Sequence[int] = (), *, inherited: Sequence[int] = (), lasting: bool = False) -> None:
+        """Each of them inherits both kinds of descriptor. A `lasting` family outlives bringup."""
+        self._inherited = (*leases, *inherited)
+        self._kept = leases if _CAN_MARK and isinstance(leases, Scarce) else ()
+        self._keeper: subprocess.Popen[bytes] | None = None
+        self._is_lasting = lasting and not _IS_IN_FAMILY  # or it would escape the end of the job that started it
+        self._mark = next(_marks) | (_LASTING if self._is_lasting else 0)
         self._children: list[Child] = []
 
     def spawn(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> Child:
@@ -104,40 +105,44 @@ class Family:
 
     def kill(self) -> None:
         if _CAN_MARK:
-            _kill_marked(lambda mark: mark == self._mark)
+            marks.kill_marked(lambda mark: mark == self._mark)
         for child in self._children:
             if not _CAN_MARK:
                 child.signal(signal.SIGKILL)
             child.wait(1)
+        self.let_go(patience=1)
+
+    def let_go(self, patience: float = 0) -> None:
+        """No more are started. If some still live, the keeper holds their leases until the last is gone."""
+        keeper, self._keeper = self._keeper, None
+        if not (keeper and keeper.stdin):
+            return
+        if marks.survivor(self._mark):
+            keeper.stdin.close()
+            Child(keeper).wait(patience)
+        else:
+            keeper.communicate(b"\n")
 
     def _start(self, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-        _ensure_watchdog()
-        return start(command, mark=self._mark, pass_fds=self._inherited, **options)
-
-
-def _kill_marked(is_doomed: Callable[[int], bool]) -> None:
-    killed: set[int] = set()
-    count = None
-    while count != len(killed):  # one of them may have forked since the last look
-        count = len(killed)
-        for pid in {int(name) for name in os.listdir("/proc") if name.isdigit()} - killed - {os.getpid()}:
-            with suppress(ProcessLookupError, PermissionError):
-                if is_doomed(resource.prlimit(pid, _RLIMIT_LOCKS)[0]):
-                    os.kill(pid, signal.SIGKILL)
-                    killed.add(pid)
+        with _starting:
+            if not self._is_lasting:
+                _ensure_watchdog()
+            if self._kept and not self._keeper:  # Python and Node close what they inherit when they start a process
+                self._keeper = _stand_by("keeper", self._mark, self._kept)
+            return start(command, mark=self._mark, pass_fds=self._inherited, **options)
 
 
 def _ensure_watchdog() -> None:
-    """A shell that waits for a line from this process. If that dies first, even by SIGKILL, it ends every family."""
+    """If this process dies, even by SIGKILL, it ends every family but the lasting ones."""
     global _watchdog
-    with _starting:
-        if _CAN_MARK and not _watchdog:
-            sweep = [sys.executable, "-I", __file__, str(_OWN_MARK)]
-            command = ["/bin/sh", "-c", 'read -r _ || exec "$@"', "bringup-watchdog", *sweep]
-            streams = {"stdin": PIPE, "stdout": DEVNULL, "stderr": DEVNULL}
-            _watchdog = start(command, mark=_UNMARKED, cwd="/", start_new_session=True, **streams)
-            atexit.register(_watchdog.communicate, b"\n")
+    if _CAN_MARK and not _watchdog:
+        _watchdog = _stand_by("watchdog", _OWN_MARK)
+        atexit.register(_watchdog.communicate, b"\n")
 
 
-if __name__ == "__main__":
-    _kill_marked(lambda mark: mark >> _FAMILY_BITS == int(sys.argv[1]) >> _FAMILY_BITS)
+def _stand_by(task: str, mark: int, held: Sequence[int] = ()) -> subprocess.Popen[bytes]:
+    """A shell that waits for a line from this process, and does its task if the pipe closes without one."""
+    script = "trap '' HUP INT TERM; read -r _ || exec \"$@\""
+    command = ["/bin/sh", "-c", script, f"bringup-{task}", sys.executable, "-IS", marks.__file__, task, str(mark)]
+    streams = {"stdin": PIPE, "stdout": DEVNULL, "stderr": DEVNULL}
+    return start(command, mark=_UNMARKED, cwd="/", start_new_session=True, pass_fds=held, **streams)

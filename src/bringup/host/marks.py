@@ -1,0 +1,83 @@
+"""Find the processes of a family by its mark, to end them or to outlast them.
+
+A daemon can leave its group and session and clear its environment, but it keeps its resource limits. So each family is
+marked with its own value of RLIMIT_LOCKS, a limit that Linux inherits and no longer enforces.
+
+This is also a script, which others wait for when bringup is gone, so it imports little and nothing of bringup's.
+"""
+
+import os
+import resource
+import select
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+RLIMIT_LOCKS = 10
+FAMILY_BITS = 24  # the rest of a mark is the same for all families of one bringup
+
+_PAUSE_SECONDS = 0.02
+_RECHECK_MILLISECONDS = 1000
+
+
+class Scarce(tuple[int, ...]):
+    """The descriptors of a lease that must outlast even those of its holder's processes that do not inherit them."""
+
+
+def kill_marked(is_doomed: Callable[[int], bool]) -> None:
+    for pid in _every_process():
+        with suppress(ProcessLookupError, PermissionError):
+            if is_doomed(resource.prlimit(pid, RLIMIT_LOCKS)[0]):
+                os.kill(pid, signal.SIGKILL)
+
+
+def survivor(mark: int) -> int | None:
+    return next((pid for pid in _every_process() if _lives_with(pid, mark)), None)
+
+
+def _every_process() -> Iterator[int]:
+    """With those that are forked meanwhile."""
+    seen = {os.getpid()}
+    while new := {int(name) for name in os.listdir("/proc") if name.isdigit()} - seen:
+        seen |= new
+        yield from new
+
+
+def _lives_with(pid: int, mark: int) -> bool:
+    with suppress(ProcessLookupError, FileNotFoundError, PermissionError):
+        if _has_mark(pid, mark):
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                state = file.read().rpartition(b") ")[2][:1]
+            return state not in b"ZX" or len(os.listdir(f"/proc/{pid}/task")) > 1  # threads can outlive the first
+    return False
+
+
+def _has_mark(pid: int, mark: int) -> bool:
+    try:
+        return resource.prlimit(pid, RLIMIT_LOCKS)[0] == mark
+    except PermissionError:  # it may have become another user's
+        with open(f"/proc/{pid}/limits", "rb") as file:
+            return b" %d " % mark in file.read()
+
+
+def _outlast(mark: int) -> None:
+    while pid := survivor(mark):
+        try:
+            descriptor = os.pidfd_open(pid)
+        except (AttributeError, OSError):
+            time.sleep(_PAUSE_SECONDS)
+        else:
+            poll = select.poll()
+            poll.register(descriptor, select.POLLIN)
+            poll.poll(_RECHECK_MILLISECONDS)  # it may lose its mark instead
+            os.close(descriptor)
+
+
+if __name__ == "__main__":
+    task, given = sys.argv[1], int(sys.argv[2])
+    if task == "keeper":
+        _outlast(given)
+    else:
+        kill_marked(lambda mark: mark >> FAMILY_BITS == given >> FAMILY_BITS)
