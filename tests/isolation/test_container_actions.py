@@ -74,6 +74,26 @@ def test_a_dockerfile_is_built_once_for_each_content(boxed):
     assert (outcome.code, outcome.said[1], outcome.text.count("Building Dockerfile")) == (0, "other", 1), outcome
 
 
+def test_a_build_maps_all_its_images_and_pulls_none(boxed):
+    engine = boxed.folder / "bin/podman"
+    engine.write_text(f'#!/bin/sh\necho "$@" >> {boxed.scratch}/calls\nexec {shutil.which("podman")} "$@"\n')
+    engine.chmod(0o755)
+    dockerfile = """
+        ARG V=latest
+        FROM \\
+          box:${V}
+        COPY --from=box /www/index.html /copied
+        RUN echo "import a; \\
+        from os import path" >> /copied
+        CMD say $(cat /copied)
+        """
+    boxed.publish("lab/built", {"Dockerfile": dockerfile, "action.yml": "runs: {using: docker, image: Dockerfile}"})
+    outcome = boxed.steps("- uses: lab/built@v1").run()
+    assert outcome.said == ["served import a; from os import path"], outcome
+    (build,) = (call for call in (boxed.scratch / "calls").read_text().splitlines() if call.startswith("build"))
+    assert "--pull=never" in build.split()
+
+
 def test_an_image_takes_an_entry_point_and_can_be_cancelled(boxed):
     boxed.steps("""
         - {uses: "docker://box", with: {entrypoint: say, args: 'one "two  words"'}}

@@ -91,6 +91,28 @@ def test_leased_devices_and_limits_reach_the_container(boxed):
     assert "killed a process of this job for lack of memory" in outcome.text
 
 
+def test_nodes_may_be_plain_files_and_links(boxed):
+    (boxed.scratch / "file").write_text("plain")
+    os.mknod(boxed.scratch / "real", stat.S_IFCHR | 0o660, os.makedev(1, 5))
+    links = {"link": "real", "pci-0:1": "real", "to-file": "file"}
+    for name, target in links.items():
+        (boxed.scratch / name).symlink_to(target)
+    nodes = [str(boxed.scratch / name) for name in links]
+    boxed.configure_containers("keep = false", f'[[devices]]\nid = "card"\nnodes = {nodes}')
+    script = f"cd {boxed.scratch}; say $(cat file to-file) $(for n in real link pci*; do head -c 2 $n; done | wc -c)"
+    boxed.jobs(f"""
+        main:
+          runs-on: card
+          container: box
+          steps:
+            - run: {script}
+            - uses: docker://box
+              with: {{args: 'sh -c "{script}"'}}
+        """)
+    outcome = boxed.run()
+    assert outcome.said == ["plainplain 6"] * 2, outcome
+
+
 def test_links_that_a_job_makes_do_not_show_the_home(boxed):
     boxed.jobs(f"""
         first:

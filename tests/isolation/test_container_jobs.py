@@ -24,7 +24,8 @@ def test_a_job_sees_githubs_paths_and_its_images_environment(boxed, image):
         - run: |
             say "$PWD $HOME $RUNNER_TEMP $(cat README) $(hostname) $SDK $MODE [$SCRATCH]"
             say "$(cat /outer/scratch/data "$SSL_CERT_FILE") $HTTPS_PROXY [$(ls -A /outer/home)]"
-            test -f /github/workflow/event.json && test ! -e "${RUNNER_TOOL_CACHE%/tools/*}/config.toml"
+            test "$(ls "$GITHUB_EVENT_PATH")" = /github/workflow/event.json
+            test ! -e "${RUNNER_TOOL_CACHE%/tools/*}/config.toml"
             test "$(printf %s "$LINES")" = "$(printf 'one\\n two')"
             echo /first >> "$GITHUB_PATH" && echo "answer=42" >> "$GITHUB_OUTPUT" && touch /installed
           id: first

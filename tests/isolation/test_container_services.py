@@ -57,6 +57,11 @@ def test_a_failing_service_fails_the_job_with_its_log(boxed):
               command: sh -c "echo no disk >&2; sleep 600"
               options: --health-cmd "echo refused; false" --health-interval 1s --health-retries 1
           steps: [{run: say no}]
+        mute:
+          runs-on: any
+          services:
+            db: {image: box, command: sleep 600, options: --health-cmd "exit 9" --health-interval 1s --health-retries 1}
+          steps: [{run: say no}]
         dead:
           runs-on: any
           services:
@@ -65,6 +70,7 @@ def test_a_failing_service_fails_the_job_with_its_log(boxed):
         """)
     outcome = boxed.run()
     assert (set(outcome.results.values()), outcome.said) == ({"failure"}, [])
+    assert "'exit 9' failed: exit code 9" in outcome.text
     for message in "db is not healthy", "failed: refused", "] no disk", "ended with exit code 7", "] no password":
         assert message in outcome.text
     assert ledgers(boxed) == []

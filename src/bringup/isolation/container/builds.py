@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from bringup.host.locks import locked, try_lock
 from bringup.host.stop import Stop
 from bringup.isolation.container.client import Client
+from bringup.isolation.container.dockerfile import with_images
 from bringup.isolation.container.group import ContainerGroup
 from bringup.isolation.container.images import Image, Log
 from bringup.isolation.container.outside import loopback_ports, proxies
@@ -17,7 +17,6 @@ from bringup.isolation.container.resources import usual_limits
 
 UNUSED_SECONDS = 30 * 86_400
 _REPOSITORY = "localhost/bringup-action"
-_FROM = re.compile(r"(?im)^([ \t]*FROM[ \t]+(?:--\S+[ \t]+)*)([^\s$]+)(?=\s|\Z)(?:[ \t]+AS[ \t]+(\S+))?")
 
 
 def build(group: ContainerGroup, dockerfile: str, log: Log, stop: Stop) -> Image:
@@ -59,24 +58,21 @@ def _options(group: ContainerGroup) -> list[str]:
     options = ["--force-rm", *(f"--build-arg={name}" for name in proxies(environment))]
     if group.client.is_podman:
         options += ["--format=docker", *usual_limits(group.client)]  # its own format has no SHELL
+        options += ["--pull=never"] if group.settings.pull == "never" else []
     if group.settings.network == "host" or loopback_ports(environment):
         options.append("--network=host")
     return options
 
 
 def _with_local_bases(text: str, group: ContainerGroup, log: Log, stop: Stop) -> tuple[str, list[Image]]:
-    """The images after FROM are mapped and pulled as all others are."""
-    bases, stages = [], {"scratch"}
+    """The images that it names are mapped and pulled as all others are."""
+    bases = []
 
-    def replaced(found: re.Match[str]) -> str:
-        start, name, stage = found.groups()
-        if name.lower() not in stages:
-            bases.append(group.images.obtain(name, log, stop))
-            name = bases[-1].name
-        stages.add((stage or "").lower())
-        return f"{start}{name} AS {stage}" if stage else start + name
+    def local_name(name: str) -> str:
+        bases.append(group.images.obtain(name, log, stop))
+        return bases[-1].name
 
-    return _FROM.sub(replaced, text), bases
+    return with_images(text, local_name), bases
 
 
 def _content(context: str, stop: Stop) -> Iterator[bytes]:

@@ -31,11 +31,11 @@ _working: dict[tuple[str, ...], bool] = {}  # each command that has answered, an
 class EngineError(BringupError):
     """The engine ran and failed."""
 
-    def __init__(self, command: str, output: str) -> None:
+    def __init__(self, command: str, output: str, code: int | None = None) -> None:
         lines = [line for line in output.splitlines() if line.strip() and not line.startswith(("See '", "Run '"))]
         errors = [line for line in lines if line.startswith(("Error", "ERROR", "docker: "))]
         self.output = output
-        self.reason = (errors or lines or ["it gave no reason"])[-1].removeprefix("Error: ").strip().rstrip(".")
+        self.reason = (errors or lines or [f"exit code {code}"])[-1].removeprefix("Error: ").strip().rstrip(".")
         super().__init__(f"{command} failed: {self.reason}")
 
 
@@ -73,7 +73,7 @@ class Client(NamedTuple):
                     popen.kill()
                 raise Stopped if stop else EngineError(f"{self.name} {arguments[0]}", "it does not answer")
             if code:
-                raise EngineError(f"{self.name} {arguments[0]}", _text(err) or _text(out))
+                raise EngineError(f"{self.name} {arguments[0]}", _text(err) or _text(out), code)
             return _text(out)
 
     def succeeds(self, *arguments: str) -> bool:

@@ -142,7 +142,8 @@ class ContainerGroup:
         reclaimed = os.geteuid() != 0 and reclaim(
             self.client, folders, self._ledger.entries.get("images", ()), depth=depth
         )
-        self.is_lent &= only_tools and not reclaimed
+        if reclaimed or not only_tools:
+            self.is_lent = False
 
     def for_builtin(self, env: Mapping[str, str]) -> dict[str, str]:
         """A built-in action runs in bringup, so it needs the files back, and the certificates by the host's paths."""

@@ -9,6 +9,7 @@ from bringup.isolation.paths import is_within
 from bringup.isolation.protocol import Blueprint, Folders
 
 HOME = "/github/home"
+WORKFLOW = "/github/workflow"  # has the event's file
 WORKSPACE = "/github/workspace"  # of a Docker action
 EXTERNALS = "/__e"  # Node.js
 SUPPORT = "/__b"  # certificates, and the sockets that lead to the host's loopback
@@ -53,7 +54,7 @@ class Layout:
             inside.temp: host.temp,
             inside.actions: host.actions,
             HOME: os.path.join(host.temp, "_github_home"),
-            "/github/workflow": os.path.join(host.temp, "_github_workflow"),
+            WORKFLOW: os.path.join(host.temp, "_github_workflow"),
             "/__t": self._tools,
             inside.tool_cache: self._tools,
         }
@@ -97,7 +98,7 @@ def action_places(folders: Folders) -> dict[str, str]:
         folders.workspace: WORKSPACE,
         folders.temp: "/github/runner_temp",
         os.path.join(folders.temp, "_github_home"): HOME,
-        os.path.join(folders.temp, "_github_workflow"): "/github/workflow",
+        os.path.join(folders.temp, "_github_workflow"): WORKFLOW,
         os.path.join(folders.temp, "_runner_file_commands"): "/github/file_commands",
     }
 

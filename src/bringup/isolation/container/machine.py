@@ -12,7 +12,7 @@ from bringup.host.processes import Child
 from bringup.host.stop import Stop
 from bringup.isolation.container.group import ContainerGroup
 from bringup.isolation.container.images import Image
-from bringup.isolation.container.layout import HOME, mount_options
+from bringup.isolation.container.layout import HOME, WORKFLOW, mount_options
 from bringup.isolation.container.paths import Files, inverted, translate
 from bringup.isolation.container.processes import MARK, ContainerProcess, signal_marked
 from bringup.isolation.container.request import Request
@@ -56,18 +56,22 @@ class ContainerMachine:
         mark = os.urandom(8).hex()
         send = partial(signal_marked, self._group.client, self.id, mark)
         return ContainerProcess(
-            self._client, ["exec", f"--workdir={cwd}", self.id, *command], {**env, MARK: mark}, send
+            self._client, ["exec", f"--workdir={cwd}", self.id, *command], self._variables(env, mark), send
         )
 
     def attach(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:
         self._prepare(command[0], env, cwd)
         options = ["--interactive", *["--tty"] * (os.isatty(0) and os.isatty(1)), f"--workdir={cwd}"]
         foreground = self._client._replace(process_group=None)
-        return Child(foreground.start(["exec", *options, self.id, *command], {**env, MARK: "attached"})).finish()
+        return Child(foreground.start(["exec", *options, self.id, *command], self._variables(env, "attached"))).finish()
 
     def close(self) -> None:
         """The container itself goes with its group."""
         self._group.client.succeeds("exec", "--user=0", self.id, "sh", "-c", f"kill -{signal.SIGKILL:d} -1")
+
+    def _variables(self, env: Mapping[str, str], mark: str) -> dict[str, str]:
+        places = {os.path.join(self.folders.temp, "_github_workflow"): WORKFLOW}
+        return {name: translate(value, places) for name, value in env.items()} | {MARK: mark}
 
     def _prepare(self, program: str, env: Mapping[str, str], cwd: str) -> None:
         if self.files.is_open:

@@ -3,7 +3,8 @@
 import os
 import re
 import resource
-from collections.abc import Mapping
+import stat
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from bringup.host.limits import Limits
@@ -22,7 +23,7 @@ def usual_limits(client: Client) -> list[str]:
 def step_options(client: Client, blueprint: Blueprint) -> list[str]:
     """For a container that steps run in."""
     limits, devices = blueprint.limits, blueprint.devices
-    options = [*_ulimits(limits.resources), *(f"--device={node}" for node in devices)]
+    options = [*_ulimits(limits.resources), *_node_options(devices)]
     if limits.memory_bytes:
         options += [f"--memory={limits.memory_bytes}", f"--memory-swap={limits.memory_bytes}"]
     if not _is_rootless(client):
@@ -45,6 +46,22 @@ def memory_group_of(pid: int) -> str:
             f"/sys/fs/cgroup/memory{groups['memory']}" if "memory" in groups else f"/sys/fs/cgroup{groups.get('', '')}"
         )
     return ""
+
+
+def _node_options(nodes: Sequence[str]) -> Iterator[str]:
+    """Each is there by its configured name and, if that is a link, by its real one."""
+    places = {place: os.path.realpath(node) for node in nodes for place in (os.path.realpath(node), node)}
+    for place, real in places.items():
+        if ":" in real + place:  # as in /dev/dri/by-path; the other options would split it there
+            yield f"--mount=type=bind,source={real},target={place}"
+        else:
+            yield f"--{'device' if _has_device(real) else 'volume'}={real}:{place}"
+
+
+def _has_device(path: str) -> bool:
+    """Both engines also take a folder of nodes."""
+    paths = [os.path.join(path, name) for name in os.listdir(path)] if os.path.isdir(path) else [path]
+    return any(stat.S_IFMT(os.lstat(one).st_mode) in (stat.S_IFCHR, stat.S_IFBLK) for one in paths)
 
 
 def _is_rootless(client: Client) -> bool:
