@@ -1,5 +1,7 @@
 """The error that is shown to users as a message, never as a traceback."""
 
+from __future__ import annotations
+
 import errno
 from collections.abc import Iterable
 

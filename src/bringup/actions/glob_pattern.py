@@ -1,9 +1,11 @@
 """One line of a list of file patterns, in the dialect of @actions/glob."""
 
+from __future__ import annotations
+
 import re
-from typing import NamedTuple
 
 from bringup.errors import BringupError
+from bringup.tuples import NamedTuple
 
 TOKEN = re.compile(r"\\.|\*+|\[[!^]?+\]?+(?>(?:\\.|\[:[a-z]+:\]|[^\]])*)\]|.", re.DOTALL)
 _SET_ITEM = re.compile(r"\[:([a-z]+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
@@ -32,7 +34,7 @@ class Pattern(NamedTuple):
     folders_only: bool
 
     @classmethod
-    def parse(cls, line: str, *, workspace: str, home: str) -> "Pattern":
+    def parse(cls, line: str, *, workspace: str, home: str) -> Pattern:
         text = line.lstrip("! \t")
         if not text:
             raise BringupError(f"the pattern '{line}' is empty", "write a path after '!'")
@@ -45,7 +47,7 @@ class Pattern(NamedTuple):
         negated = line.removesuffix(text).count("!") % 2 == 1
         return cls((*names_of(base), *segments), negated, text.endswith("/"))
 
-    def descendants(self) -> "Pattern":
+    def descendants(self) -> Pattern:
         """The pattern for all that lies below the matches of this one."""
         return Pattern((*self.segments, _segment("*"), None), self.negated, folders_only=False)
 

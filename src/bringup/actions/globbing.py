@@ -1,14 +1,16 @@
 """Finding a job's files by pattern as @actions/glob does, and `hashFiles`."""
 
+from __future__ import annotations
+
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from bringup.actions.glob_pattern import Pattern, Progress
 from bringup.errors import BringupError
 from bringup.host.stop import Stop, Stopped
 from bringup.isolation.protocol import Machine
+from bringup.tuples import NamedTuple
 
 _HASH_SECONDS = 120  # GitHub's limit
 _FOLLOW_LINKS = "--follow-symbolic-links"

@@ -1,11 +1,14 @@
 """What a built-in action is, and what it is given when its step runs."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from bringup.errors import BringupError
 from bringup.host.stop import Stop
 from bringup.isolation.protocol import Machine
+from bringup.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from bringup.actions.services import Services
@@ -35,7 +38,7 @@ class Invocation(NamedTuple):
     log: Log
     stop: Stop
     machine: Machine
-    services: "Services"
+    services: Services
 
     def flag(self, name: str) -> bool:
         """A boolean input, read as the toolkit's getBooleanInput does."""

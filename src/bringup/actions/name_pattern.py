@@ -1,5 +1,7 @@
 """Patterns for the names of artifacts: minimatch with its defaults, so with `!`, `{a,b}` and `@(a|b)`."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice

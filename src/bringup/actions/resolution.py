@@ -1,13 +1,15 @@
 """Find out what a step's `uses` stands for."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from bringup.actions.builtin import find_builtin
 from bringup.actions.invocation import Builtin
 from bringup.errors import BringupError, did_you_mean
 from bringup.store.text_files import read_source
+from bringup.tuples import NamedTuple
 from bringup.workflow.action import FILE_NAMES, Action, Docker, parse_action
 from bringup.workflow.model import Reference
 from bringup.workflow.nodes import Scalar

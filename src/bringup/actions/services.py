@@ -1,5 +1,7 @@
 """All that a job needs from outside its own value. A job cannot tell who provides it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Protocol
 
@@ -19,10 +21,10 @@ class Services(Protocol):
         """What to use in place of an action, by its lower-case name with or without its ref."""
 
     @property
-    def sources(self) -> "Sources": ...
+    def sources(self) -> Sources: ...
 
     @property
-    def cache(self) -> "Cache": ...
+    def cache(self) -> Cache: ...
 
     @property
-    def artifacts(self) -> "Artifacts": ...
+    def artifacts(self) -> Artifacts: ...

@@ -1,5 +1,7 @@
 """The cache and the artifacts as a job sees them: streams of bytes under names."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO, Protocol
 

@@ -1,13 +1,15 @@
 """Recognise the commands that build something, and the steps whose work goes into a cache."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
 from bringup.check.reads import paths_in
 from bringup.check.scripts import Command, commands, script_of, words_in
 from bringup.check.subject import Unit, action_name, given
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Step
 from bringup.workflow.nodes import Node, Scalar, Template
 

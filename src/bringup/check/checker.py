@@ -1,5 +1,7 @@
 """Check one file with every rule."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache

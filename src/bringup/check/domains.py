@@ -1,5 +1,7 @@
 """The values that a property of a context can have."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection
 

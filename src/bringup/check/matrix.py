@@ -1,5 +1,7 @@
 """What is known of a job's matrix before it runs."""
 
+from __future__ import annotations
+
 from functools import cache, cached_property
 
 from bringup.check.reads import ANY, entry

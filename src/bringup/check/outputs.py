@@ -1,5 +1,7 @@
 """The outputs that a step can set, where they can be known."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection
 from functools import lru_cache

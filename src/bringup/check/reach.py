@@ -1,5 +1,7 @@
 """Work out on which legs each step is sure to be skipped, from the matrix alone."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import NoReturn
 

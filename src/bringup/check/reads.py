@@ -1,9 +1,11 @@
 """Find what expressions read from the contexts."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from bringup.expressions.tree import Context, Expression, Index, Literal, children, walk
+from bringup.tuples import NamedTuple
 from bringup.workflow.nodes import Embedded, Node, Table, Template, templates
 from bringup.workflow.source import Position
 

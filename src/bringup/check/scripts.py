@@ -1,9 +1,11 @@
 """Split a shell script into its commands, well enough to recognise common ones."""
 
+from __future__ import annotations
+
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Script, Step
 
 _TOKEN = re.compile(

@@ -1,5 +1,7 @@
 """Read the `# bringup: ignore[code]` comments of a file."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping
 

@@ -1,11 +1,13 @@
 """What the rules look at: the jobs of one file, or the steps of a composite action."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple
 
 from bringup.check.matrix import Matrix
 from bringup.check.reads import entry
 from bringup.errors import BringupError
+from bringup.tuples import NamedTuple
 from bringup.workflow.action import ActionInput
 from bringup.workflow.model import Input, Job, Reference, Step, Use, Workflow
 from bringup.workflow.nodes import Node, Template

@@ -1,5 +1,7 @@
 """Warnings, and how they name steps, legs and values."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Sequence
 
 from bringup.check.matrix import Leg

@@ -1,5 +1,7 @@
 """Make a stored run again: what `rerun`, `resume` and `shell` share."""
 
+from __future__ import annotations
+
 import argparse
 import os
 import sys

@@ -5,6 +5,8 @@ bringup artifacts 12 --output out            unpack those of run 12, each into o
 bringup artifacts --name wheel --output .    unpack one, into ./wheel
 """
 
+from __future__ import annotations
+
 import argparse
 import os
 import time

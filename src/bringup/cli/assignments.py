@@ -1,5 +1,7 @@
 """Values that are given as K=V on the command line, or in a file."""
 
+from __future__ import annotations
+
 import argparse
 import io
 import json
@@ -16,14 +18,14 @@ from bringup.workflow.source import WorkflowError
 MAX_PAYLOAD_MIB = 25  # GitHub's own limit
 
 
-def add_value_flags(group: "argparse._ActionsContainer", name: str, what: str) -> None:
+def add_value_flags(group: argparse._ActionsContainer, name: str, what: str) -> None:
     group.add_argument(f"--{name}", metavar="K[=V]", type=pair_or_name, action="append", default=[], help=what)
     group.add_argument(
         f"--{name}-file", metavar="FILE", action="append", default=[], help="the same, from a dotenv file"
     )
 
 
-def add_secret_flags(group: "argparse._ActionsContainer") -> None:
+def add_secret_flags(group: argparse._ActionsContainer) -> None:
     add_value_flags(group, "secret", "a secret, masked wherever it is shown and never stored")
 
 

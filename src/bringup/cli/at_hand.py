@@ -1,9 +1,10 @@
 """The actions and called workflows that `check` can read with no network."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from bringup.actions.builtin import find_builtin
 from bringup.actions.invocation import Builtin
@@ -16,6 +17,7 @@ from bringup.forge.urls import GITHUB
 from bringup.host.stop import Stop
 from bringup.store.home import Home
 from bringup.store.text_files import read_source
+from bringup.tuples import NamedTuple
 from bringup.workflow.action import Action, ActionInput, Composite
 from bringup.workflow.model import Reference
 from bringup.workflow.source import Source, WorkflowError

@@ -7,6 +7,8 @@
 An entry never changes, so clear it to have the next run save its key anew. It is safe while jobs run.
 """
 
+from __future__ import annotations
+
 import argparse
 import time
 

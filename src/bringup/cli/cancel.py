@@ -1,5 +1,7 @@
 """Ask a run to cancel itself. Its clean-up steps and jobs still run, and 'bringup wait' waits for them."""
 
+from __future__ import annotations
+
 import argparse
 
 from bringup.cli.stored import add_run_argument, find_run, open_database

@@ -4,6 +4,8 @@ Nothing is run or fetched. '# bringup: ignore[CODE]' on or above a line silences
 Exits with 2 if there is an error, and else with 0.
 """
 
+from __future__ import annotations
+
 import argparse
 import os
 import sys

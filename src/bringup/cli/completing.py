@@ -1,5 +1,7 @@
 """Offer words to shell completion."""
 
+from __future__ import annotations
+
 import argparse
 from collections.abc import Callable, Iterable
 

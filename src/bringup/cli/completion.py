@@ -6,6 +6,8 @@ examples:
   bringup completion fish | source      in ~/.config/fish/config.fish
 """
 
+from __future__ import annotations
+
 import argparse
 
 from argcomplete.shell_integration import shellcode

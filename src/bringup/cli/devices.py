@@ -9,6 +9,8 @@
 A job that is running is left to finish.
 """
 
+from __future__ import annotations
+
 import argparse
 import os
 import pwd

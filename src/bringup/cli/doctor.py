@@ -1,5 +1,7 @@
 """Tell what this machine can do for jobs, and how to get the rest. It exits with 1 only if nothing can run."""
 
+from __future__ import annotations
+
 import argparse
 import os
 import re
@@ -7,7 +9,6 @@ import shutil
 import sys
 from collections.abc import Iterator
 from subprocess import DEVNULL, PIPE
-from typing import NamedTuple
 
 from bringup.cli.text import Painter, print_json, printable, size
 from bringup.devices.lab import describe
@@ -21,6 +22,7 @@ from bringup.isolation.container.diagnosis import diagnose as diagnose_container
 from bringup.isolation.sandbox.probe import diagnose as diagnose_sandbox
 from bringup.store.database import Database
 from bringup.store.home import Home
+from bringup.tuples import NamedTuple
 
 _ESSENTIAL = ("git", "state", "configuration")
 

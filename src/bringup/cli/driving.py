@@ -1,11 +1,13 @@
 """Make runs and watch them to their end: what `run`, `rerun` and `resume` share."""
 
+from __future__ import annotations
+
 import argparse
 import gc
 import signal
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from bringup.cli.driving_flags import stream_for
 from bringup.cli.main import INTERRUPTED
@@ -27,6 +29,7 @@ from bringup.job.breaks import names_of
 from bringup.schedule.board import worst
 from bringup.store.database import Database
 from bringup.store.records import RunRecord
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Use
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

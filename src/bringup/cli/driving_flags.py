@@ -1,11 +1,13 @@
 """The flags that `run`, `rerun` and `resume` share."""
 
+from __future__ import annotations
+
 import argparse
 import sys
 from typing import TextIO
 
 
-def add_driving_flags(group: "argparse._ActionsContainer") -> None:
+def add_driving_flags(group: argparse._ActionsContainer) -> None:
     group.add_argument("--jobs", metavar="N", type=_positive, help="how many jobs run at once (default: one a core)")
     text = "stop before this step, by its id or name, and keep the job for a shell"
     group.add_argument("--break", dest="breaks", metavar="STEP", action="append", default=[], help=text)

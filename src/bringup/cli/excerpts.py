@@ -1,5 +1,7 @@
 """Show a problem beside the line that it is about."""
 
+from __future__ import annotations
+
 import sys
 
 from bringup.cli.text import Painter, printable

@@ -3,6 +3,8 @@
 After it, 'bringup run --offline' works with no network, unless the steps themselves need one.
 """
 
+from __future__ import annotations
+
 import argparse
 import os
 from contextlib import closing

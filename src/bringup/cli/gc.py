@@ -3,6 +3,8 @@
 The periods and the cache's quota are set in $BRINGUP_HOME/config.toml. It is safe while jobs run.
 """
 
+from __future__ import annotations
+
 import argparse
 
 from bringup.cli.stored import open_database

@@ -1,5 +1,7 @@
 """A run on a terminal: a tree that is redrawn in place, with the latest line of each running step."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TextIO

@@ -1,5 +1,7 @@
 """Print logs, each line after its job's name."""
 
+from __future__ import annotations
+
 from typing import BinaryIO
 
 from bringup.cli.text import Painter

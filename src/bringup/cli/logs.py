@@ -1,5 +1,7 @@
 """Print the logs of a run, job after job."""
 
+from __future__ import annotations
+
 import argparse
 import sys
 import time

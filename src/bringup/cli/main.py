@@ -1,5 +1,7 @@
 """Parse the command line, and turn errors into messages and exit codes."""
 
+from __future__ import annotations
+
 import argparse
 import gc
 import io

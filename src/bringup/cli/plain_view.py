@@ -1,5 +1,7 @@
 """A run as a stream of lines, for a file, a pipe or another CI system."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

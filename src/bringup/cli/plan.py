@@ -3,6 +3,8 @@
 It assumes that every job succeeds. What depends on a job's outputs is marked as undecided.
 """
 
+from __future__ import annotations
+
 import argparse
 import os
 import sys

@@ -1,5 +1,7 @@
 """The verdict on a run: its jobs, what went wrong, and how to see more."""
 
+from __future__ import annotations
+
 import os
 import shlex
 from collections import Counter

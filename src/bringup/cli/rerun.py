@@ -3,6 +3,8 @@
 While HEAD is still that commit, the uncommitted work of now comes along.
 """
 
+from __future__ import annotations
+
 import argparse
 
 from bringup.cli.again import attempt_again

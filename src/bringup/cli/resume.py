@@ -4,6 +4,8 @@ The job has its files as it left them, with the edits that you have made to the 
 Jobs that succeeded are not run again, and those that waited run after it. The run is marked as resumed.
 """
 
+from __future__ import annotations
+
 import argparse
 
 from bringup.cli.again import attempt_again

@@ -11,6 +11,8 @@ examples:
 exit codes: 0 success or nothing to run, 1 failed or cancelled, 2 invalid workflow or usage, 130 interrupted
 """
 
+from __future__ import annotations
+
 import argparse
 import os
 import sys

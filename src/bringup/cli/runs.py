@@ -1,5 +1,7 @@
 """List past runs, the newest first."""
 
+from __future__ import annotations
+
 import argparse
 import time
 

@@ -1,10 +1,12 @@
 """The flags that choose workflows, jobs and legs, which `run` and `plan` share."""
 
+from __future__ import annotations
+
 import argparse
 import os
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from bringup.cli.assignments import add_secret_flags, add_value_flags, gather, pair, read_payload
 from bringup.cli.completing import completes
@@ -16,6 +18,7 @@ from bringup.errors import BringupError, did_you_mean, one_of
 from bringup.expressions.values import look_up
 from bringup.forge.repository import NO_COMMIT, Repository, open_repository
 from bringup.store.home import Home
+from bringup.tuples import NamedTuple
 from bringup.workflow.events import EVENTS
 from bringup.workflow.model import Workflow
 from bringup.workflow.source import Problem, WorkflowError

@@ -5,6 +5,8 @@ examples:
   bringup shell 12 --job 'build (Debug)' -- ninja -C build check
 """
 
+from __future__ import annotations
+
 import argparse
 import json
 import signal

@@ -1,5 +1,7 @@
 """Show the jobs and steps of a run, with its annotations, its summaries, and the last lines of what failed."""
 
+from __future__ import annotations
+
 import argparse
 import sys
 

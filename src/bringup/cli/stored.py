@@ -1,5 +1,7 @@
 """Find the stored run that a command is about."""
 
+from __future__ import annotations
+
 import argparse
 
 from bringup.cli.completing import completes

@@ -1,5 +1,7 @@
 """Small pieces of terminal output that all commands share."""
 
+from __future__ import annotations
+
 import json
 import os
 import re

@@ -1,11 +1,13 @@
 """A run as a tree of jobs and steps with their times."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from bringup.cli.text import MARKS, duration, printable
 from bringup.store.records import JobRecord, RunRecord
+from bringup.tuples import NamedTuple
 
 
 class Row(NamedTuple):

@@ -1,5 +1,7 @@
 """Wait until a run ends, and exit as 'bringup run' would have."""
 
+from __future__ import annotations
+
 import argparse
 import sys
 import time

@@ -8,6 +8,8 @@
 The command has your terminal and your signals, and its exit code is bringup's. If it fails, its devices are checked.
 """
 
+from __future__ import annotations
+
 import argparse
 import gc
 import os

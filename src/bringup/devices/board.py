@@ -4,6 +4,8 @@ A ticket is a file that never changes. It counts for as long as some process has
 process that inherited it, however that dies. Anyone can write to the folder, so no link in it is ever followed.
 """
 
+from __future__ import annotations
+
 import errno
 import fcntl
 import json
@@ -12,10 +14,10 @@ import os
 import stat
 import time
 from contextlib import suppress
-from typing import NamedTuple
 
 from bringup.devices.claims import Claim
 from bringup.errors import BringupError
+from bringup.tuples import NamedTuple
 
 HELD, WAITING = "held-", "waiting-"
 WHOLE = "whole-"  # follows either in the name of a claim on the whole machine, the only kind that a plain job reads

@@ -1,5 +1,7 @@
 """How much of this machine there is to reserve."""
 
+from __future__ import annotations
+
 import os
 import sys
 

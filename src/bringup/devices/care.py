@@ -1,5 +1,7 @@
 """Check the devices of one lease, and cure or quarantine the sick ones."""
 
+from __future__ import annotations
+
 import math
 import os
 import time

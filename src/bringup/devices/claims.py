@@ -1,7 +1,10 @@
 """What a job claims of the machine, and whether it can have it now."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+
+from bringup.tuples import NamedTuple
 
 Keys = tuple[str, ...]  # the names by which every home on the machine knows one device
 PART = "#"  # in the key NODE#ID of each of several devices that have only that node
@@ -27,7 +30,7 @@ class Claim(NamedTuple):
     def keys(self) -> set[str]:
         return {key for keys in self.devices for key in keys}
 
-    def contends_with(self, other: "Claim") -> bool:
+    def contends_with(self, other: Claim) -> bool:
         shares = overlap(self.keys, other.keys) or set(self.cores) & set(other.cores)
         amounts = (self.memory and other.memory) or (self.disk and other.disk and self.volume == other.volume)
         return bool(self.whole or other.whole or shares or amounts)

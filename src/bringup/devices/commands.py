@@ -1,15 +1,17 @@
 """Run a device's health, reset and other commands, within their time."""
 
+from __future__ import annotations
+
 import os
 import select
 import shutil
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from bringup.devices.device import Command
 from bringup.host.limits import Limits
 from bringup.host.processes import Child, Family
 from bringup.host.stop import Stop
+from bringup.tuples import NamedTuple
 
 _KEPT_BYTES = 8192
 _SHOWN_CHARACTERS = 300

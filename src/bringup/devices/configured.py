@@ -1,5 +1,7 @@
 """Read the [[devices]] of config.toml."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Sequence

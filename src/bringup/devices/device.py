@@ -1,7 +1,10 @@
 """One accelerator, as discovery and config.toml describe it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from bringup.tuples import NamedTuple
 
 SCOPES = ("device", "kind", "machine")  # what a command takes down with it
 RECORDED_FACTS = ("model", "driver", "firmware")

@@ -1,5 +1,7 @@
 """The machine's devices: those that a profile finds, with config.toml on top. No vendor's tool runs for this."""
 
+from __future__ import annotations
+
 import os
 from collections import Counter
 from contextlib import suppress

@@ -1,5 +1,7 @@
 """This machine's devices, cores, memory and disk, as jobs lease them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Iterable
 from contextlib import closing, suppress
 

@@ -1,5 +1,7 @@
 """What one job has been granted."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterable, Sequence
 

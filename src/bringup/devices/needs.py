@@ -1,10 +1,12 @@
 """What a job's labels ask of the machine."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
 
 from bringup.devices.capacity import GIB, in_gib
 from bringup.store.settings import Section
+from bringup.tuples import NamedTuple
 
 _KEYS = ("devices", "of", "whole_machine", "priority", "cores", "memory_gib", "disk_gib")
 _MAX_PRIORITY = 1000

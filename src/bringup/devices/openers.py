@@ -1,5 +1,7 @@
 """Find the processes that have a device open. An ordinary user sees only their own."""
 
+from __future__ import annotations
+
 import os
 import re
 import signal

@@ -1,5 +1,7 @@
 """Ask devices for their facts, and run their commands with the variables that follow from those."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 

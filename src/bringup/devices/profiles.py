@@ -5,9 +5,10 @@ file system starts. Every command sees the fact `address` in BRINGUP_DEVICE_ADDR
 UUID is the same inside a sandbox.
 """
 
-from typing import NamedTuple
+from __future__ import annotations
 
 from bringup.devices.device import SELECTOR, Command, Device
+from bringup.tuples import NamedTuple
 
 
 class Profile(NamedTuple):

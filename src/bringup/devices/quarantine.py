@@ -1,13 +1,15 @@
 """Which devices are not to be used, and whether the machine is. It is kept by host, as a home may be shared."""
 
+from __future__ import annotations
+
 import json
 import os
 import time
 from contextlib import suppress
-from typing import NamedTuple
 
 from bringup.host import system
 from bringup.store.home import Home
+from bringup.tuples import NamedTuple
 
 MACHINE = "@machine"  # no device can have this id
 

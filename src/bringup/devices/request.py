@@ -1,5 +1,7 @@
 """One job's way to devices and reservations: queue, check, and queue again if a device is sick or busy."""
 
+from __future__ import annotations
+
 import os
 import time
 from collections import Counter
@@ -26,7 +28,7 @@ _BUSY_SECONDS = 0.5  # until a busy device is looked at again
 
 
 class Request:
-    def __init__(self, lab: "Lab", need: Need, holder: str, tell: Callable[[str], None]) -> None:
+    def __init__(self, lab: Lab, need: Need, holder: str, tell: Callable[[str], None]) -> None:
         self._lab = lab
         self._need = need
         self._holder = holder

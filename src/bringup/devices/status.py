@@ -1,5 +1,7 @@
 """Who has and who wants what, for people to read."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Status:
-    def __init__(self, lab: "Lab") -> None:
+    def __init__(self, lab: Lab) -> None:
         self._lab = lab
         with closing(Board(board_path())) as board:
             self._held = sorted(board.read(HELD).values(), key=lambda ticket: ticket.since)
@@ -64,7 +66,7 @@ class Status:
         ]
 
 
-def advice(lab: "Lab") -> list[str]:
+def advice(lab: Lab) -> list[str]:
     lines = [line for device in lab.devices for line in _about(lab, device)]
     if not lines:
         lines.append("no devices were found; [[devices]] in config.toml adds one")
@@ -79,7 +81,7 @@ def advice(lab: "Lab") -> list[str]:
     return lines
 
 
-def _about(lab: "Lab", device: Device) -> Iterable[str]:
+def _about(lab: Lab, device: Device) -> Iterable[str]:
     yield f"{device.id} ({device.kind}) goes to jobs with one of the labels {', '.join(device.labels)}"
     if reason := lab.quarantine.reason(device.id):
         yield f"{device.id} is quarantined: {reason}; 'bringup devices restore {device.id}' ends that"

@@ -4,6 +4,8 @@ There is no central lock, which a suspended process could sit on. A claimant pos
 two that post at once at least one sees the other and steps back, and the order of the queue settles the next try.
 """
 
+from __future__ import annotations
+
 import os
 import time
 from collections.abc import Collection

@@ -1,9 +1,10 @@
 """One job's stay on this machine: its lease, its folders, its second chance after a sick device, and what is kept."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from typing import NamedTuple
 
 from bringup.actions.services import Services
 from bringup.devices.lease import Lease
@@ -22,6 +23,7 @@ from bringup.job.runner import run_job
 from bringup.job.spec import Control, JobSpec
 from bringup.job.state import JobState
 from bringup.store.events import Event, JobFinished, JobRetried, JobStarted
+from bringup.tuples import NamedTuple
 
 
 class Assignment(NamedTuple):

@@ -1,14 +1,16 @@
 """The settings that the engine itself acts on."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from bringup.errors import BringupError
 from bringup.host.limits import RESOURCES, UNLIMITED, Limits, is_allowed
 from bringup.store.home import Home
 from bringup.store.settings import Section, load_settings
+from bringup.tuples import NamedTuple
 from bringup.workflow.source import Position, Source
 
 _SECTIONS = ("machine", "devices", "labels", "sandbox", "containers", "actions", "repositories", "cache", "retention")

@@ -1,9 +1,10 @@
 """Drive runs to their ends. One thread talks to the schedulers; jobs and signals reach it through a queue."""
 
+from __future__ import annotations
+
 import time
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import NamedTuple
 
 from bringup.engine.berth import Assignment
 from bringup.engine.executor import Executor
@@ -24,6 +25,7 @@ from bringup.store.events import Event, JobFinished, JobQueued
 from bringup.store.owners import Owner
 from bringup.store.records import RunRecord
 from bringup.store.runs import RunStore
+from bringup.tuples import NamedTuple
 
 _TICK_SECONDS = 0.25  # how stale the stored record, and the news from other processes, can be
 

@@ -1,5 +1,7 @@
 """Where jobs run. This executor runs each in a thread, as many at once as it has slots."""
 
+from __future__ import annotations
+
 import threading
 from typing import Protocol
 

@@ -1,5 +1,7 @@
 """Apply the retention periods to all that is stored."""
 
+from __future__ import annotations
+
 import os
 import time
 

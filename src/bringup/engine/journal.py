@@ -1,5 +1,7 @@
 """Takes in the events of all runs, from any thread: shows them at once, and stores them in batches."""
 
+from __future__ import annotations
+
 import itertools
 import threading
 import time

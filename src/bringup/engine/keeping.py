@@ -1,5 +1,7 @@
 """Put a stopped job away for later, and take it out again."""
 
+from __future__ import annotations
+
 import json
 import os
 import re

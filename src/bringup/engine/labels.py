@@ -1,5 +1,7 @@
 """Whether this machine can take a leg."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection, Sequence
 

@@ -1,5 +1,7 @@
 """Find workflow files and read them, with the workflows that they call."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -29,7 +31,7 @@ def read_workflow_file(path: str, root: str) -> Workflow:
     return parse_workflow(read_source(path, os.path.relpath(real, root) if inside else path))
 
 
-def callee_loader(root: str, sources: "Callable[[], Sources]", token: str = "") -> Callable[[Reference], Source]:
+def callee_loader(root: str, sources: Callable[[], Sources], token: str = "") -> Callable[[Reference], Source]:
     def load(reference: Reference) -> Source:
         if reference.kind != "remote":
             return read_source(os.path.join(root, reference.path), reference.path)

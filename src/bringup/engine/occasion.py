@@ -1,11 +1,13 @@
 """The event that a local run stands for: its payload, and the `github` context that follows from it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from bringup.expressions.values import Value
 from bringup.forge.repository import Repository, changed_paths
 from bringup.forge.urls import GITHUB
+from bringup.tuples import NamedTuple
 from bringup.workflow.events import EVENTS
 from bringup.workflow.filters import Occurrence
 

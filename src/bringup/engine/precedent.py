@@ -1,5 +1,7 @@
 """What a new attempt at a run takes over from the last one."""
 
+from __future__ import annotations
+
 from bringup.isolation.kept import Kept, list_kept
 from bringup.schedule.messages import Leg
 from bringup.store.home import Home

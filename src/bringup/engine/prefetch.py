@@ -1,5 +1,7 @@
 """Fetch everything remote that workflows name, so that they can run with no network."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack

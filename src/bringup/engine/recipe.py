@@ -1,13 +1,16 @@
 """All that is needed to make a run again, but for the values of its secrets."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from bringup.engine.redaction import redacted, restored
 from bringup.engine.requests import Request, Wishes
 from bringup.isolation.protocol import Kind
 from bringup.job.masking import Masker
+from bringup.tuples import NamedTuple
 
 
 class Recipe(NamedTuple):
@@ -21,7 +24,7 @@ class Recipe(NamedTuple):
     @classmethod
     def of(
         cls, request: Request, wishes: Wishes, isolation: Kind, committed: bool, secrets: Mapping[str, str]
-    ) -> "Recipe":
+    ) -> Recipe:
         """The event is the one that was settled on, with the payload that was made up for it."""
         occasion, shown = request.occasion, request.workflow.source.path
         root = occasion.repository.root
@@ -36,7 +39,7 @@ class Recipe(NamedTuple):
         return cls(root, path, settled._replace(inputs=inputs), isolation, committed, list(secrets))
 
     @classmethod
-    def from_stored(cls, fields: Mapping[str, Any], secrets: Mapping[str, str]) -> "Recipe":
+    def from_stored(cls, fields: Mapping[str, Any], secrets: Mapping[str, str]) -> Recipe:
         return cls(**{**fields, "wishes": Wishes(**restored(fields["wishes"], secrets))})
 
     def stored(self, secrets: Mapping[str, str]) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Keep secrets out of what is stored for later, and put back those that the user gives again."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Mapping
 from typing import Any

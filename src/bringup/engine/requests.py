@@ -1,7 +1,8 @@
 """Decide which workflows a command line starts, and with what."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from bringup.engine.occasion import Occasion, occasion_for
 from bringup.errors import BringupError, one_of
@@ -11,6 +12,7 @@ from bringup.forge.repository import Repository
 from bringup.schedule.scheduler import Scheduler
 from bringup.schedule.selection import MatrixFilter, with_only
 from bringup.store.records import Heading, RunRecord
+from bringup.tuples import NamedTuple
 from bringup.workflow.filters import why_not
 from bringup.workflow.inputs import inputs_from_text
 from bringup.workflow.model import Job, Workflow

@@ -1,13 +1,16 @@
 """Take secrets out of the files that are kept, and put back those that the user gives again."""
 
+from __future__ import annotations
+
 import os
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from bringup.expressions.values import look_up
 from bringup.job.masking import Masker, encode
+from bringup.tuples import NamedTuple
 
 MIN_LENGTH = 6  # what is shorter is a name or a flag, such as "root", and is all over files that must stay whole
 _CHUNK = 2**22

@@ -1,15 +1,18 @@
 """The services of jobs that run on this machine. Each is made when a job first asks for it."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from bringup.engine.config import Config
 from bringup.engine.occasion import Occasion
 from bringup.forge.repository import Repository
 from bringup.store.database import Database
 from bringup.store.home import Home
+from bringup.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from bringup.actions.storage import Cache
@@ -25,7 +28,7 @@ class SharedSources:
         self._sources: Sources | None = None
         self._lock = threading.Lock()
 
-    def __call__(self) -> "Sources":
+    def __call__(self) -> Sources:
         from bringup.forge.sources import Sources
 
         home, repository, config, uncommitted, offline = self._arguments
@@ -59,11 +62,11 @@ class LocalServices:
         self._occasion = occasion
 
     @property
-    def sources(self) -> "Sources":
+    def sources(self) -> Sources:
         return self._resources.sources()
 
     @cached_property
-    def cache(self) -> "Cache":
+    def cache(self) -> Cache:
         """A run writes only to its own ref's scope, so a pull request cannot change what its base reads."""
         from bringup.store.cache import CacheStore
 
@@ -77,7 +80,7 @@ class LocalServices:
         )
 
     @cached_property
-    def artifacts(self) -> "ArtifactStore":
+    def artifacts(self) -> ArtifactStore:
         from bringup.store.artifacts import ArtifactStore
 
         days = self._resources.config.retention.artifacts_days

@@ -1,5 +1,7 @@
 """What this machine lends to jobs: devices, folders, a tool cache and an environment, within its limits and hooks."""
 
+from __future__ import annotations
+
 import os
 import shlex
 from collections.abc import Collection, Sequence

@@ -1,5 +1,7 @@
 """The `${{ }}` language."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,9 +1,11 @@
 """Evaluate a syntax tree."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from bringup.expressions.functions import PURE_FUNCTIONS
 from bringup.expressions.tree import Call, Context, Expression, Index, Literal, Operation
@@ -19,6 +21,7 @@ from bringup.expressions.values import (
     to_string,
     truthy,
 )
+from bringup.tuples import NamedTuple
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {"<": operator.lt, ">": operator.gt}
 

@@ -1,5 +1,7 @@
 """The functions of the language that need nothing but their arguments."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Mapping, Sequence
 

@@ -1,5 +1,7 @@
 """JSON as `toJSON` writes it and `fromJSON` reads it."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Mapping

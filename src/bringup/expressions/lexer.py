@@ -1,10 +1,12 @@
 """Split an expression into tokens."""
 
+from __future__ import annotations
+
 import math
 import re
-from typing import NamedTuple
 
 from bringup.expressions.values import ExpressionError, Value, parse_number
+from bringup.tuples import NamedTuple
 
 _WORD = r"[^\s()\[\],.!<>=&|]"
 _TOKEN = re.compile(

@@ -1,5 +1,7 @@
 """Parse an expression, and refuse the names that its place in the workflow does not offer."""
 
+from __future__ import annotations
+
 from functools import lru_cache
 
 from bringup.errors import did_you_mean

@@ -1,9 +1,12 @@
 """The syntax tree of an expression. An `offset` is where the node's name or operator stands in the text."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from bringup.expressions.values import Value
+from bringup.tuples import NamedTuple
 
 
 class Literal(NamedTuple):
@@ -18,21 +21,21 @@ class Context(NamedTuple):
 class Index(NamedTuple):
     """`target.key` or `target[key]`; with no key, the filter `target.*`."""
 
-    target: "Expression"
-    key: "Expression | None"
+    target: Expression
+    key: Expression | None
 
 
 class Operation(NamedTuple):
     """`!` with one operand, a comparison with two, or a whole chain of `&&` or of `||`."""
 
     operator: str
-    operands: tuple["Expression", ...]
+    operands: tuple[Expression, ...]
     offset: int
 
 
 class Call(NamedTuple):
     function: str  # in lower case
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
     offset: int
 
 

@@ -1,5 +1,7 @@
 """The values of the language, which are JSON's, and the rules that convert and compare them."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Mapping

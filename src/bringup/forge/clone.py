@@ -1,5 +1,7 @@
 """A clone on this machine as a source: the user's own, a submodule of it, or a replacement. It is only ever read."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Collection
 

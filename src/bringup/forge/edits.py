@@ -1,5 +1,7 @@
 """Carry what a user has edited into a workspace that was checked out earlier."""
 
+from __future__ import annotations
+
 import os
 import shutil
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """Running git: it never prompts, it can be stopped, and its failures are messages."""
 
+from __future__ import annotations
+
 import os
 import select
 import selectors
@@ -7,11 +9,11 @@ import signal
 import subprocess
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from bringup.errors import BringupError
 from bringup.host.processes import start
 from bringup.host.stop import POLL_SECONDS, Stop
+from bringup.tuples import NamedTuple
 
 # Git sets these for its hooks. Inherited, they would aim every command at the repository of the hook.
 REPOSITORY_VARIABLES = frozenset(
@@ -70,10 +72,10 @@ class Git(NamedTuple):
         """The one-line answer of a command, or "" if it fails."""
         return self.start(*arguments).output(check=False).removesuffix("\n")
 
-    def using(self, *settings: str, **env: str) -> "Git":
+    def using(self, *settings: str, **env: str) -> Git:
         return self._replace(settings=self.settings + settings, env={**self.env, **env})
 
-    def start(self, *arguments: str, stdin: str = "") -> "Running":
+    def start(self, *arguments: str, stdin: str = "") -> Running:
         try:
             process = start(
                 ["git", "-C", self.folder, *arguments],
@@ -97,7 +99,7 @@ class Git(NamedTuple):
 
 
 class Running(NamedTuple):
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     command: str
     stdin: bytes
     stop: Stop | None

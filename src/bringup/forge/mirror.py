@@ -4,11 +4,12 @@ A mirror is a folder of packs and one file of state. Git fetches into a scratch 
 and the state is replaced at a stroke. So reading needs no lock, and a killed fetch leaves nothing to repair.
 """
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Collection
 from contextlib import suppress
-from typing import NamedTuple
 
 from bringup.errors import BringupError
 from bringup.forge.git import Git, GitError, lines
@@ -20,6 +21,7 @@ from bringup.forge.shelf import MIRRORS, Shelf
 from bringup.forge.urls import identity
 from bringup.host.files import remove_tree
 from bringup.host.stop import Stop, Stopped
+from bringup.tuples import NamedTuple
 
 PATIENCE_SECONDS = 5  # for the server's answer, when an older one is at hand
 _MAXIMUM_PACKS = 30

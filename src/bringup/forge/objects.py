@@ -1,11 +1,13 @@
 """Reading an object store without writing to it or obeying the settings of the repository that owns it."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
 
 from bringup.forge.git import Git, lines
 from bringup.host.stop import Stop
+from bringup.tuples import NamedTuple
 
 _COMMITS_PER_WALK = 1000
 

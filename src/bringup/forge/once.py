@@ -1,5 +1,7 @@
 """Work that many threads need and only one should do."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar

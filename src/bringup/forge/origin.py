@@ -1,11 +1,14 @@
 """What a checkout or a tree is made from: a mirror of a remote repository, or a clone on this machine."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Collection, Mapping
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from bringup.forge.objects import Objects
+from bringup.tuples import NamedTuple
 
 HEADS, TAGS, TRACKING = "refs/heads/", "refs/tags/", "refs/remotes/origin/"
 

@@ -1,15 +1,17 @@
 """Ready packs: exactly the objects that one fetch would bring, kept so that the next checkout only copies a file."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Collection
-from typing import NamedTuple
 
 from bringup.forge.git import lines
 from bringup.forge.objects import list_packs, walk_history, write_text
 from bringup.forge.origin import Origin, digest
 from bringup.forge.shelf import PACKS, Shelf
 from bringup.host.stop import Stop
+from bringup.tuples import NamedTuple
 
 KEPT_PER_REPOSITORY = 8
 _PACK_OBJECTS = "pack-objects --quiet --revs --delta-base-offset --window=0"  # reuse deltas, but seek no new ones

@@ -1,16 +1,18 @@
 """Talking to the server of a repository: credentials, retries, and what its refusals mean."""
 
+from __future__ import annotations
+
 import os
 import re
 from binascii import b2a_base64
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 from bringup.errors import BringupError
 from bringup.forge.git import Git, GitError
 from bringup.forge.origin import Listing, Ref
 from bringup.forge.urls import parse_url, without_credentials
 from bringup.host.stop import Stop
+from bringup.tuples import NamedTuple
 
 _ATTEMPTS = 3
 _NETWORK_VARIABLES = r"(?i)(https?|all|no)_proxy|GIT_SSL_\w+|SSL_CERT_(FILE|DIR)|SSH_AUTH_SOCK"

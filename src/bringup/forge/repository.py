@@ -1,13 +1,16 @@
 """What the user's checkout says about itself: the facts behind the `github` context."""
 
+from __future__ import annotations
+
 import os
 import re
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from bringup.errors import BringupError
 from bringup.forge.git import Git, GitError, Running
 from bringup.forge.urls import GITHUB, Address, parse_url
+from bringup.tuples import NamedTuple
 
 NO_COMMIT = "0" * 40
 

@@ -3,6 +3,8 @@
 A run holds a shared lock on every entry that it has touched; the time of the lock file is that of the last use.
 """
 
+from __future__ import annotations
+
 import itertools
 import os
 import threading

@@ -1,12 +1,15 @@
 """The uncommitted work in a checkout, captured without writing to that checkout."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from bringup.forge.git import Git, lines
 from bringup.forge.shelf import Shelf
 from bringup.host.stop import Stop
+from bringup.tuples import NamedTuple
 
 GITLINK = "160000"
 _ABSENT = "000000"
@@ -22,7 +25,7 @@ class Snapshot(NamedTuple):
     head: str  # the commit that it departs from; "" before the first
     changes: Mapping[str, Entry | None] = {}  # by path; None for what is deleted
     folder: str = ""  # has the new contents, in `objects` and `lfs`
-    submodules: Mapping[str, "Snapshot"] = {}  # those with changes of their own, by path
+    submodules: Mapping[str, Snapshot] = {}  # those with changes of their own, by path
 
     def write_tree(self, git: Git, index: str) -> str:
         """In a repository that has the commit and the new contents, make the tree of both, with a spare `index`."""

@@ -1,10 +1,11 @@
 """All the source code that one invocation of bringup needs, shared by its jobs."""
 
+from __future__ import annotations
+
 import os
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from bringup.errors import BringupError, did_you_mean
 from bringup.forge.clone import Clone
@@ -19,6 +20,7 @@ from bringup.forge.trees import export
 from bringup.forge.urls import GITHUB, is_repository_name
 from bringup.host.stop import Stop, Stopped
 from bringup.store.home import Home
+from bringup.tuples import NamedTuple
 
 __all__ = ["Sources", "Tree", "Work", "collect_garbage"]
 

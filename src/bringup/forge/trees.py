@@ -1,5 +1,7 @@
 """The files of a commit as GitHub's tarballs have them, which is how the runner gets an action."""
 
+from __future__ import annotations
+
 import os
 import subprocess
 

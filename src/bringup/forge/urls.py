@@ -1,7 +1,10 @@
 """The addresses of repositories, in the forms that git accepts."""
 
+from __future__ import annotations
+
 import re
-from typing import NamedTuple
+
+from bringup.tuples import NamedTuple
 
 GITHUB = "https://github.com"
 

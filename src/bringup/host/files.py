@@ -1,5 +1,7 @@
 """File operations that must succeed whatever a job has left behind."""
 
+from __future__ import annotations
+
 import os
 import stat
 from subprocess import DEVNULL

@@ -1,9 +1,12 @@
 """Resource limits for the processes of a job or of a health check."""
 
+from __future__ import annotations
+
 import resource
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+
+from bringup.tuples import NamedTuple
 
 UNLIMITED = -1
 RESOURCES = ("as", "core", "cpu", "data", "fsize", "memlock", "nofile", "nproc", "rtprio", "stack")

@@ -1,5 +1,7 @@
 """File locks between threads, processes and NFS clients. The kernel frees them when their holder dies."""
 
+from __future__ import annotations
+
 import fcntl
 import os
 import time

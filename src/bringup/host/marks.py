@@ -6,6 +6,8 @@ marked with its own value of RLIMIT_LOCKS, a limit that Linux inherits and no lo
 This is also a script, which others wait for when bringup is gone, so it imports little and nothing of bringup's.
 """
 
+from __future__ import annotations
+
 import os
 import resource
 import select

@@ -1,5 +1,7 @@
 """Hold a job to the memory that it reserved, and notice when the kernel kills for lack of memory."""
 
+from __future__ import annotations
+
 import os
 import re
 import time

@@ -1,5 +1,7 @@
 """Start processes, and find all of their descendants again: by a mark on Linux, elsewhere by their process groups."""
 
+from __future__ import annotations
+
 import atexit
 import itertools
 import os

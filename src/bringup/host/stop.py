@@ -1,5 +1,7 @@
 """How long-running work learns that it should end."""
 
+from __future__ import annotations
+
 import math
 import time
 
@@ -13,7 +15,7 @@ class Stopped(Exception):
 class Stop:
     """Comes when it is requested, when its time is up, or when one of its parents comes."""
 
-    def __init__(self, seconds: float = math.inf, *parents: "Stop") -> None:
+    def __init__(self, seconds: float = math.inf, *parents: Stop) -> None:
         self._deadline = time.monotonic() + seconds
         self._parents = parents
         self._requested = False

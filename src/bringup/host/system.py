@@ -1,5 +1,7 @@
 """What this machine is, in the words of GitHub's runner."""
 
+from __future__ import annotations
+
 import os
 import sys
 

@@ -1,5 +1,7 @@
 """No isolation: a job has folders of its own, and otherwise all that its user has."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 
 from bringup.host.processes import Family

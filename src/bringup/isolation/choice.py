@@ -1,5 +1,7 @@
 """Pick a kind of isolation, and build a job's machine of that kind."""
 
+from __future__ import annotations
+
 from bringup.errors import BringupError
 from bringup.isolation.bare import BareMachine
 from bringup.isolation.protocol import Blueprint, Kind, Machine

@@ -1,15 +1,18 @@
 """The work folders of jobs that stopped, kept for a shell or a resume."""
 
+from __future__ import annotations
+
 import json
 import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from bringup.errors import BringupError
 from bringup.host.files import discard_tree
 from bringup.store.home import Home
+from bringup.tuples import NamedTuple
 
 NOTE = "kept.json"  # in the folder; a folder that has it is never taken for abandoned
 KEPT_IMAGE = "_container/image.json"

@@ -1,5 +1,7 @@
 """Find a job's file from outside its sandbox or container, where the kernel would follow an absolute link astray."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 

@@ -1,11 +1,14 @@
 """What every kind of isolation is built from, and what it offers to a job."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
 from bringup.host.limits import Limits
 from bringup.store.home import Home
 from bringup.store.settings import Section
+from bringup.tuples import NamedTuple
 
 Kind = Literal["none", "sandbox", "container"]
 

@@ -6,6 +6,8 @@ several lasting caches for itself. A tool is published when the step that instal
 the other caches as they are leased. So is whatever the user has put in `tools/provided`.
 """
 
+from __future__ import annotations
+
 import itertools
 import os
 import re

@@ -1,5 +1,7 @@
 """The folder that holds one job's files."""
 
+from __future__ import annotations
+
 import itertools
 import os
 import re
@@ -24,7 +26,7 @@ class WorkFolder:
         self._lock = lock
 
     @classmethod
-    def fresh(cls, home: Home, job: str, identity: str) -> "WorkFolder":
+    def fresh(cls, home: Home, job: str, identity: str) -> WorkFolder:
         """A leg gets the same path in every run unless it overlaps itself, so that cached build trees stay valid."""
         stem = f"{re.sub(r'[^A-Za-z0-9_]', '-', job)[:32]}-{zlib.crc32(os.fsencode(identity)):08x}"
         work = next(filter(None, (cls._claim(home, f"{stem}-{copy}") for copy in itertools.count())))
@@ -32,7 +34,7 @@ class WorkFolder:
         return work
 
     @classmethod
-    def reopened(cls, home: Home, kept: Kept, *, same_path: bool) -> "WorkFolder":
+    def reopened(cls, home: Home, kept: Kept, *, same_path: bool) -> WorkFolder:
         names = [kept.origin] if same_path else [kept.origin, f"{kept.origin.partition('+')[0]}+{kept.run}"]
         if not (work := next(filter(None, (cls._claim(home, name) for name in names)), None)):
             raise BringupError("this job's folder is in use, by a shell or by a run of the same job", "wait for that")
@@ -44,7 +46,7 @@ class WorkFolder:
         return work
 
     @classmethod
-    def _claim(cls, home: Home, name: str) -> "WorkFolder | None":
+    def _claim(cls, home: Home, name: str) -> WorkFolder | None:
         path = os.path.join(home.folder("work"), name)
         if not (lock := try_lock(f"{path}.lock")):
             return None

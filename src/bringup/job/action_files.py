@@ -1,7 +1,8 @@
 """Bring an action's files into the job, and read its action.yml."""
 
+from __future__ import annotations
+
 import os
-from typing import NamedTuple
 
 from bringup.actions.resolution import docker_action, read_action
 from bringup.errors import BringupError
@@ -9,6 +10,7 @@ from bringup.host.files import copy_tree
 from bringup.host.stop import Stop
 from bringup.job.log import StepLog
 from bringup.job.state import JobState
+from bringup.tuples import NamedTuple
 from bringup.workflow.action import Action
 from bringup.workflow.model import Reference
 

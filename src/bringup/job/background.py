@@ -1,12 +1,14 @@
 """Steps that run beside the others, and the `wait` and `cancel` steps that end them."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from bringup.host.stop import POLL_SECONDS, Stop
 from bringup.job.state import Execution
 from bringup.job.steps import Work, carry_out, settle
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Result
 
 MAX_AT_ONCE = 10

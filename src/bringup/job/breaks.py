@@ -1,5 +1,7 @@
 """Stop a job before a step, for a person to look inside."""
 
+from __future__ import annotations
+
 from collections.abc import Collection
 
 from bringup.job.checkpoint import Launch, mark

@@ -1,11 +1,14 @@
 """Where a job stopped: enough to open a shell there, or to go on from there."""
 
+from __future__ import annotations
+
 import time
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from bringup.expressions.values import Value
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Script, Step, Use
 from bringup.workflow.nodes import Scalar, Template, descendants
 
@@ -33,7 +36,7 @@ class Progress(NamedTuple):
     action_states: Mapping[str, Mapping[str, str]]
     post_steps: Sequence[str]
 
-    def restore(self, state: "JobState") -> None:
+    def restore(self, state: JobState) -> None:
         state.export(self.exported)
         state.path = list(self.path)
         state.post_steps = [tuple(path.split("/")) for path in self.post_steps]
@@ -48,7 +51,7 @@ class Checkpoint(NamedTuple):
     launch: Launch | None  # with only the variables that differ from the machine's own
 
 
-def progress_of(state: "JobState", index: int) -> Progress:
+def progress_of(state: JobState, index: int) -> Progress:
     return Progress(
         next_step=index,
         time=time.time(),

@@ -1,5 +1,7 @@
 """GITHUB_ENV, GITHUB_OUTPUT, GITHUB_PATH, GITHUB_STATE and GITHUB_STEP_SUMMARY."""
 
+from __future__ import annotations
+
 import itertools
 import os
 import re

@@ -1,14 +1,16 @@
 """The `::commands::` that a process can print."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 from bringup.errors import BringupError
 from bringup.job.command_files import set_env
 from bringup.job.state import Execution
 from bringup.store.events import Annotation, Style
+from bringup.tuples import NamedTuple
 
 
 class _Syntax(NamedTuple):

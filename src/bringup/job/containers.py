@@ -1,5 +1,7 @@
 """A job's `container` and `services`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from contextlib import closing
 

@@ -1,5 +1,7 @@
 """The contexts of a job, and the variables that mirror them."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Mapping

@@ -1,5 +1,7 @@
 """Run one stage of a Docker action."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Mapping

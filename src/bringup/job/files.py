@@ -1,5 +1,7 @@
 """Read and write the small files that pass between bringup and a job's processes."""
 
+from __future__ import annotations
+
 import os
 
 from bringup.errors import BringupError

@@ -1,8 +1,9 @@
 """Commands that a lab runs on the host itself, before and after each job."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import NamedTuple
 
 from bringup.host.limits import Limits
 from bringup.isolation.bare import BareMachine
@@ -11,6 +12,7 @@ from bringup.job.scripts import run_script
 from bringup.job.spec import JobSpec
 from bringup.job.state import Block, JobState
 from bringup.job.steps import run_step
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Result, Script
 from bringup.workflow.nodes import Scalar
 from bringup.workflow.source import Position, Source

@@ -1,5 +1,7 @@
 """Run one of a JavaScript action's scripts."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 

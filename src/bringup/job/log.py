@@ -1,5 +1,7 @@
 """The log of one step. Nothing leaves a job except through here, masked."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable
 

@@ -1,5 +1,7 @@
 """Hide secrets in text, in every form that GitHub's runner hides them in."""
 
+from __future__ import annotations
+
 import binascii
 import json
 import re

@@ -1,9 +1,11 @@
 """Problem matchers: patterns that turn a tool's messages into annotations."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import regex  # unlike re, it has time limits and .NET's syntax for named groups
 
@@ -13,6 +15,7 @@ from bringup.job.files import read_file
 from bringup.job.log import StepLog
 from bringup.job.state import JobState
 from bringup.store.events import Annotation
+from bringup.tuples import NamedTuple
 
 _FIELDS = ("file", "fromPath", "line", "column", "severity", "code", "message")
 _SECONDS_PER_LINE = 1
@@ -23,7 +26,7 @@ Fields = dict[str, str]
 
 
 class Pattern(NamedTuple):
-    expression: "regex.Pattern[str]"
+    expression: regex.Pattern[str]
     groups: Mapping[str, int]
     loops: bool
 

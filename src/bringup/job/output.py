@@ -1,5 +1,7 @@
 """Turn the bytes of one of a process's streams into log lines and commands, in bounded memory."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 from bringup.job.commands import Commands, may_hold_commands

@@ -1,5 +1,7 @@
 """Run a step's process to its end, or to the step's."""
 
+from __future__ import annotations
+
 import errno
 import math
 import os
@@ -76,7 +78,7 @@ def _spawn(execution: Execution, command: Sequence[str], env: Mapping[str, str],
         raise BringupError(f"cannot start {command[0]}: {error.strerror}") from None
 
 
-def _end(process: Process, pump: "_Pump", stop: Stop, *, skip_interrupt: bool) -> None:
+def _end(process: Process, pump: _Pump, stop: Stop, *, skip_interrupt: bool) -> None:
     for number, seconds in _ESCALATION[1:] if skip_interrupt else _ESCALATION:
         process.signal(number)
         if pump.until_exit(seconds, lambda: stop.forced and number != signal.SIGKILL) is not None:  # noqa: B023

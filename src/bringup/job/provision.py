@@ -1,5 +1,7 @@
 """Give a job its machine, and the containers that it asks for."""
 
+from __future__ import annotations
+
 from contextlib import closing
 
 from bringup.isolation.choice import host_machine

@@ -1,5 +1,7 @@
 """Bring a job back to where it stopped, with the edits that its user has made since."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
 from difflib import SequenceMatcher

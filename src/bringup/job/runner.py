@@ -1,8 +1,9 @@
 """Run a job from its first step to its last."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from bringup.errors import BringupError
 from bringup.expressions.evaluator import Scope
@@ -17,6 +18,7 @@ from bringup.job.spec import JobSpec
 from bringup.job.state import Block, Grace, JobState
 from bringup.job.steps import minutes_to_seconds, run_step
 from bringup.store.events import JobFinished
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Job, Workflow
 from bringup.workflow.nodes import as_table
 from bringup.workflow.rendering import render

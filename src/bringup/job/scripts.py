@@ -1,5 +1,7 @@
 """`run` steps, and the shells that they run in."""
 
+from __future__ import annotations
+
 import itertools
 import os
 import re

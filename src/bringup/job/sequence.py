@@ -1,5 +1,7 @@
 """Go through a job's own steps, and keep track of where it could be resumed."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Sequence
 
 from bringup.job.background import Background

@@ -1,5 +1,7 @@
 """Open a shell, or run a command, where a job stopped."""
 
+from __future__ import annotations
+
 import os
 import shlex
 import sys

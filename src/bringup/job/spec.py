@@ -1,12 +1,14 @@
 """A job as a value, and the channel by which it is cancelled."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from bringup.expressions.values import Value
 from bringup.host.stop import Stop
 from bringup.schedule.messages import Frame
+from bringup.tuples import NamedTuple
 
 
 class JobSpec(NamedTuple):
@@ -24,7 +26,7 @@ class JobSpec(NamedTuple):
         return json.dumps({**self._asdict(), "frames": [frame._asdict() for frame in self.frames]})
 
     @classmethod
-    def decode(cls, text: str) -> "JobSpec":
+    def decode(cls, text: str) -> JobSpec:
         fields = json.loads(text)
         return cls(**{**fields, "frames": tuple(Frame(**frame) for frame in fields["frames"])})
 

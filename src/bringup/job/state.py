@@ -1,11 +1,13 @@
 """What the steps of a job share, at three levels: the job, a block of steps, and one execution of a step."""
 
+from __future__ import annotations
+
 import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 from bringup.actions.services import Services
 from bringup.expressions.evaluator import Scope
@@ -16,6 +18,7 @@ from bringup.isolation.protocol import Blueprint, Machine
 from bringup.job.checkpoint import Launch
 from bringup.job.contexts import default_variables
 from bringup.job.log import StepLog
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Reference, Result, Step
 
 if TYPE_CHECKING:
@@ -112,7 +115,7 @@ class Block(NamedTuple):
     run_defaults: Mapping[str, str] = {}
     path: StepPath = ()
     actions: tuple[Reference, ...] = ()  # the composite actions around it, the outermost first
-    within: "Execution | None" = None  # the composite's step, whose log and time limit its steps share
+    within: Execution | None = None  # the composite's step, whose log and time limit its steps share
 
     @property
     def result(self) -> Result:

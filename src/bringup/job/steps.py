@@ -1,5 +1,7 @@
 """The life of a step: it is admitted, carried out, and settled."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable, Iterator

@@ -1,5 +1,7 @@
 """`uses` steps: built-in, JavaScript and composite actions, in their pre, main and post stages."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress

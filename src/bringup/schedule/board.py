@@ -1,5 +1,7 @@
 """What all parts of one run's schedule share."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 
 from bringup.expressions.values import Value

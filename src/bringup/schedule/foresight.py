@@ -1,12 +1,14 @@
 """Play a run through in which every job succeeds, to see its legs without running any."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
 
 from bringup.expressions.values import UNKNOWN
 from bringup.schedule.messages import Admitted, Announce, Claim, Finished, Leg, Settle, Start
 from bringup.schedule.scheduler import Scheduler
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Result
 from bringup.workflow.parser import parse_workflow
 from bringup.workflow.source import Source

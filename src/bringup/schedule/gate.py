@@ -1,5 +1,7 @@
 """The `concurrency` of one workflow or leg."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 from bringup.expressions.evaluator import Scope

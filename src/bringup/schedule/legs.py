@@ -1,13 +1,15 @@
 """Work out a job's legs: their matrix values, names and labels."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.tree import Context, walk
 from bringup.expressions.values import UNKNOWN, Undecided, Value
 from bringup.schedule.messages import Leg
 from bringup.schedule.selection import MatrixFilter, select_legs
+from bringup.tuples import NamedTuple
 from bringup.workflow.matrix import Combination, expand
 from bringup.workflow.model import Job
 from bringup.workflow.nodes import Node, Scalar, Template, as_table, templates

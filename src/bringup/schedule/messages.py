@@ -1,9 +1,12 @@
 """What the scheduler is told, and what it asks for."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from bringup.expressions.values import Value
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Result
 
 

@@ -4,6 +4,8 @@ Each `advance` does all that the facts so far allow, and may be called at any ti
 another WorkflowProgress, so the three nest.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Literal
 
@@ -20,7 +22,7 @@ from bringup.workflow.source import WorkflowError
 
 
 class WorkflowProgress:
-    def __init__(self, board: Board, workflow: Workflow, inputs: Value, caller: "LegProgress | None" = None) -> None:
+    def __init__(self, board: Board, workflow: Workflow, inputs: Value, caller: LegProgress | None = None) -> None:
         """Raises WorkflowError if its concurrency group cannot be evaluated."""
         self.board = board
         self.workflow = workflow

@@ -1,5 +1,7 @@
 """The state machine of one run. The same facts always give the same commands, so a run can be replayed."""
 
+from __future__ import annotations
+
 from bringup.expressions.values import Value
 from bringup.schedule.board import Board
 from bringup.schedule.messages import CancelRequested, Command, Conclude, Fact, Finished

@@ -1,5 +1,7 @@
 """Narrow a run to some of its jobs and legs."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 
 from bringup.expressions.values import Value, equal, find_key, fold, is_primitive, to_string

@@ -1,12 +1,15 @@
 """The artifacts of runs."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from bringup.errors import BringupError
 from bringup.store.blobs import Blobs, Taken
 from bringup.store.database import Database
+from bringup.tuples import NamedTuple
 
 DAY_SECONDS = 24 * 60 * 60
 _NAME_BYTES = 255  # a name becomes the name of a folder

@@ -1,5 +1,7 @@
 """Files that never change, each named by one row of a table. No row ever names a file that is not whole."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress

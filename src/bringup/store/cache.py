@@ -1,13 +1,16 @@
 """Cache entries: found by key as GitHub finds them, and evicted when they are the least recently used."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from bringup.errors import BringupError
 from bringup.store.blobs import Blobs, Taken
 from bringup.store.database import Database
+from bringup.tuples import NamedTuple
 
 _MAX_KEYS = 10
 _MAX_KEY_LENGTH = 512

@@ -1,10 +1,12 @@
 """Concurrency groups, settled in the database so that they hold across processes."""
 
+from __future__ import annotations
+
 from sqlite3 import Connection
-from typing import NamedTuple
 
 from bringup.store.database import Database
 from bringup.store.owners import Owner, is_alive
+from bringup.tuples import NamedTuple
 
 MAX_WAITING = 100
 

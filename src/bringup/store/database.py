@@ -1,5 +1,7 @@
 """The SQLite database: opening, migrating, and transactions that any thread may use."""
 
+from __future__ import annotations
+
 import os
 import sqlite3
 import threading

@@ -1,9 +1,12 @@
 """What happens to a leg. These names and fields are stored, so a new field needs a default."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Result
 
 

@@ -1,5 +1,7 @@
 """The folder that holds all state."""
 
+from __future__ import annotations
+
 import os
 
 from bringup.errors import BringupError
@@ -11,7 +13,7 @@ class Home:
         self.path = os.path.realpath(path)
 
     @classmethod
-    def from_environment(cls) -> "Home":
+    def from_environment(cls) -> Home:
         return cls(os.environ.get("BRINGUP_HOME") or os.path.join(system.data_folder(), "bringup"))
 
     def folder(self, *names: str) -> str:

@@ -3,6 +3,8 @@
 It is flushed as the job goes, so a reader sees a running or killed job's log up to the last flush.
 """
 
+from __future__ import annotations
+
 import os
 import struct
 import threading

@@ -1,5 +1,7 @@
 """Tell by a file lock whether the owner of a run or a claim is alive. Process ids are reused, and local to a host."""
 
+from __future__ import annotations
+
 import os
 from contextlib import suppress
 

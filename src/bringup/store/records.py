@@ -1,8 +1,10 @@
 """A run as its events add up. A live run and a stored one look the same."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from bringup.store.events import (
     Annotation,
@@ -15,6 +17,7 @@ from bringup.store.events import (
     StepFinished,
     StepStarted,
 )
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Result
 
 

@@ -1,16 +1,19 @@
 """Write and read the records of runs."""
 
+from __future__ import annotations
+
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 from bringup.errors import BringupError
 from bringup.store.database import Database
 from bringup.store.events import JobFinished, Recorded
 from bringup.store.owners import Owner, is_alive
 from bringup.store.records import Heading, RunRecord
+from bringup.tuples import NamedTuple
 
 ABANDONED = "bringup ended before the run did"
 

@@ -1,5 +1,7 @@
 """Read $BRINGUP_HOME/config.toml. Each part of bringup reads its own sections, and a mistake is named with its line."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -27,15 +29,15 @@ class Section:
     def __contains__(self, key: str) -> bool:
         return key in self._values
 
-    def only(self, known: Collection[str]) -> "Section":
+    def only(self, known: Collection[str]) -> Section:
         for key in (key for key in self._values if key not in known):
             raise self.error(key, f"unknown key '{key}'", one_of(key, known))
         return self
 
-    def section(self, key: str) -> "Section":
+    def section(self, key: str) -> Section:
         return Section(self._source, self._typed(key, dict, f"a section, such as [{key}]", {}), self._find(key))
 
-    def sections(self, key: str) -> list["Section"]:
+    def sections(self, key: str) -> list[Section]:
         tables = self._list(key, dict, f"sections that each start with [[{key}]]")
         starts = [found.start() for found in re.finditer(rf"(?m)^[ \t]*\[\[\s*{key}\s*\]\]", self._source.text)]
         return [Section(self._source, table, starts[n] if n < len(starts) else 0) for n, table in enumerate(tables)]

@@ -1,5 +1,7 @@
 """Read a file that a user wrote."""
 
+from __future__ import annotations
+
 import os
 
 from bringup.errors import BringupError, did_you_mean

@@ -1,10 +1,12 @@
 """Read an action's `action.yml`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
 
 from bringup.errors import one_of
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Condition, Step
 from bringup.workflow.nodes import Node, Scalar, Table, as_table
 from bringup.workflow.parser import read_document

@@ -1,5 +1,7 @@
 """Link a workflow to the workflows that it calls, and hold each call to what its callee declares."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping
 
 from bringup.errors import BringupError, one_of

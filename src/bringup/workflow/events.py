@@ -1,6 +1,8 @@
 """The events that can start a workflow, with the activity types and the filters that each one takes."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from bringup.tuples import NamedTuple
 
 
 class Event(NamedTuple):

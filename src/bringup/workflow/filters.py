@@ -1,10 +1,12 @@
 """Decide whether an event starts a workflow, with GitHub's patterns for branches, tags and paths."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import NamedTuple
 
+from bringup.tuples import NamedTuple
 from bringup.workflow.events import EVENTS
 from bringup.workflow.model import Filter, Trigger
 

@@ -1,5 +1,7 @@
 """Give a workflow's declared inputs their typed values."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 

@@ -1,5 +1,7 @@
 """Build jobs from validated nodes, and hold them to the rules that a schema cannot state."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 from bringup.errors import one_of

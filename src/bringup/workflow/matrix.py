@@ -1,14 +1,16 @@
 """Expand a matrix into legs."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from itertools import product
 from operator import and_
-from typing import NamedTuple
 
 from bringup.errors import did_you_mean
 from bringup.expressions.values import Value, equal, find_key, is_primitive, look_up, to_string
+from bringup.tuples import NamedTuple
 from bringup.workflow.nodes import Node, Table
 from bringup.workflow.source import Position, Problems
 

@@ -1,9 +1,12 @@
 """A workflow as it is written. A field that can hold expressions is a node, to be rendered when its time comes."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 from bringup.expressions.tree import Expression
+from bringup.tuples import NamedTuple
 from bringup.workflow.nodes import Node, Scalar, Table, Template
 from bringup.workflow.source import Position, Source
 
@@ -144,5 +147,5 @@ class Workflow(NamedTuple):
     permissions: Node | None
     concurrency: Node | None
     jobs: Mapping[str, Job]
-    callees: Mapping[str, "Workflow"] = {}  # by the id of the job that calls each, once they are linked
+    callees: Mapping[str, Workflow] = {}  # by the id of the job that calls each, once they are linked
     origin: tuple[str, str] | None = None  # the repository and ref of one that was called from elsewhere

@@ -1,10 +1,13 @@
 """The tree of a YAML file. Validation turns the strings that hold `${{ }}` into templates."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from bringup.expressions.tree import Expression
 from bringup.expressions.values import Value
+from bringup.tuples import NamedTuple
 from bringup.workflow.shapes import Shape
 from bringup.workflow.source import Position
 
@@ -30,25 +33,25 @@ class Template(NamedTuple):
 
 class Items(NamedTuple):
     at: Position
-    items: tuple["Node", ...]
+    items: tuple[Node, ...]
 
 
 class Table(NamedTuple):
     at: Position
-    pairs: tuple[tuple["Node", "Node"], ...]
+    pairs: tuple[tuple[Node, Node], ...]
 
-    def entries(self) -> Iterator[tuple[Scalar, "Node"]]:
+    def entries(self) -> Iterator[tuple[Scalar, Node]]:
         """The pairs whose keys are known without evaluating anything."""
         return ((key, value) for key, value in self.pairs if isinstance(key, Scalar))
 
-    def get(self, name: str) -> "Node | None":
+    def get(self, name: str) -> Node | None:
         return next((value for key, value in self.entries() if key.value == name), None)
 
     def constant(self, name: str) -> Value:
         value = self.get(name)
         return value.value if isinstance(value, Scalar) else None
 
-    def table(self, name: str) -> "Table":
+    def table(self, name: str) -> Table:
         return as_table(self.get(name), self.at)
 
     def scalars(self, name: str) -> tuple[Scalar, ...]:

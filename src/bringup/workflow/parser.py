@@ -1,5 +1,7 @@
 """Read a workflow file."""
 
+from __future__ import annotations
+
 from functools import lru_cache
 
 from bringup.workflow.jobs import check_concurrency, read_jobs

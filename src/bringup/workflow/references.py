@@ -1,5 +1,7 @@
 """Read the targets of `uses`."""
 
+from __future__ import annotations
+
 import re
 
 from bringup.workflow.model import Reference

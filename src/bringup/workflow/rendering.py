@@ -1,5 +1,7 @@
 """Turn nodes into plain values, evaluating the templates among them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 
 from bringup.expressions.evaluator import Scope

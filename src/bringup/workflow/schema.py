@@ -1,5 +1,7 @@
 """Every key of a workflow file, its type, and the contexts that its expressions may use."""
 
+from __future__ import annotations
+
 from bringup.workflow.events import EVENTS, Event
 from bringup.workflow.shapes import (
     ANYTHING,

@@ -1,28 +1,31 @@
 """The words in which the schemas say what a node may be."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from bringup.tuples import NamedTuple
 
 
 class Form(NamedTuple):
     """One of the forms that a mapping may take."""
 
-    keys: Mapping[str, "Shape"]
+    keys: Mapping[str, Shape]
     required: tuple[str, ...] = ()
-    other_values: "Shape | None" = None  # if keys of the user's choice are allowed
-    ignored: "tuple[str, ...] | None" = ()  # the keys that GitHub accepts and ignores; None stands for all
+    other_values: Shape | None = None  # if keys of the user's choice are allowed
+    ignored: tuple[str, ...] | None = ()  # the keys that GitHub accepts and ignores; None stands for all
 
 
 class Shape(NamedTuple):
     scalars: tuple[str, ...] = ()  # of "null", "boolean", "number", "string" and "name", a string that is not empty
     choices: tuple[str, ...] = ()
-    items: "Shape | None" = None
+    items: Shape | None = None
     forms: tuple[Form, ...] = ()
     anything: bool = False
     available: frozenset[str] = frozenset()  # what expressions may use, here and below
     is_condition: bool = False  # whether it is an expression even without ${{ }}
 
-    def __or__(self, other: "Shape") -> "Shape":
+    def __or__(self, other: Shape) -> Shape:
         return Shape(
             self.scalars + other.scalars,
             self.choices + other.choices,
@@ -30,7 +33,7 @@ class Shape(NamedTuple):
             self.forms + other.forms,
         )
 
-    def using(self, names: str) -> "Shape":
+    def using(self, names: str) -> Shape:
         """Allow expressions with these contexts and functions."""
         return self._replace(available=frozenset(names.lower().split()))
 

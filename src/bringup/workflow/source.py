@@ -1,11 +1,14 @@
 """The text of a file, positions in it, and the problems found at them."""
 
+from __future__ import annotations
+
 import codecs
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal, NamedTuple, NoReturn
+from typing import Literal, NoReturn
 
 from bringup.errors import BringupError
+from bringup.tuples import NamedTuple
 
 MAX_FILE_BYTES = 2**20
 
@@ -33,7 +36,7 @@ class Position(NamedTuple):
     def __str__(self) -> str:
         return f"{self.source.path}:{self.line}:{self.column}"
 
-    def within(self, value: str, offset: int) -> "Position":
+    def within(self, value: str, offset: int) -> Position:
         """Where `value[offset]` is written, given that the scalar which holds `value` starts here."""
         lines = _lines(self.source.text)
         line, column = self.line - 1, self.column - 1

@@ -1,5 +1,7 @@
 """Build the steps of a job or of a composite action from validated nodes."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from functools import lru_cache

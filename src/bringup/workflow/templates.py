@@ -1,5 +1,7 @@
 """Find and parse the `${{ }}` in a string."""
 
+from __future__ import annotations
+
 import re
 
 from bringup.expressions.parser import MAX_LENGTH, parse

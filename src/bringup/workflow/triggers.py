@@ -1,5 +1,7 @@
 """Build the triggers of a workflow from its validated `on`."""
 
+from __future__ import annotations
+
 from bringup.errors import one_of
 from bringup.workflow.events import EVENTS
 from bringup.workflow.filters import compile_pattern

@@ -1,5 +1,7 @@
 """Hold nodes to a shape, as GitHub's template reader does, and report every fault on the way."""
 
+from __future__ import annotations
+
 import re
 
 from bringup.errors import did_you_mean, one_of, quoted

@@ -1,5 +1,7 @@
 """Build nodes from libyaml's events, with GitHub's limits and its scalars, which are those of YAML 1.2's core."""
 
+from __future__ import annotations
+
 import math
 import re
 from typing import Any

@@ -1,5 +1,7 @@
 """Unpacking beside the target, so that it changes only once the whole archive has proved sound."""
 
+from __future__ import annotations
+
 import errno
 import os
 import shutil

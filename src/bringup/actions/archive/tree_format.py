@@ -4,13 +4,15 @@ The first frame lists the members, in JSON. The others hold the files' contents 
 The list says what is in every pack, so any core can read and compress one, or expand and write it, by itself.
 """
 
+from __future__ import annotations
+
 import json
 import stat
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import BinaryIO, TypeVar
 
 import zstandard
 
@@ -18,6 +20,7 @@ from bringup.actions.archive.staging import check_member
 from bringup.host.stop import Stop
 from bringup.host.system import core_count
 from bringup.store.blobs import Damaged
+from bringup.tuples import NamedTuple
 
 _PACK_BYTES = 1 << 20
 _MAX_FRAME_BYTES = 1 << 30  # the list of some ten million members

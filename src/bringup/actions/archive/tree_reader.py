@@ -1,5 +1,7 @@
 """Restoring the files of a cache entry: all of them, or none."""
 
+from __future__ import annotations
+
 import os
 import shutil
 import stat

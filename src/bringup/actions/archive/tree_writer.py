@@ -1,5 +1,7 @@
 """Packing the files of a cache entry."""
 
+from __future__ import annotations
+
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence

@@ -1,5 +1,7 @@
 """Artifacts: zip files, as on GitHub, so that the toolkit's clients and the built-ins read each other's."""
 
+from __future__ import annotations
+
 import os
 import shutil
 import stat
@@ -10,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 from hashlib import sha256
-from typing import IO, NamedTuple
+from typing import IO
 
 from bringup.actions.archive.staging import Staging, check_member
 from bringup.actions.globbing import is_below
@@ -19,6 +21,7 @@ from bringup.errors import BringupError
 from bringup.host.stop import Stop
 from bringup.store.artifacts import Artifact, name_taken
 from bringup.store.blobs import Damaged, Taken
+from bringup.tuples import NamedTuple
 
 _CHUNK_BYTES = 1 << 20
 

@@ -1,5 +1,7 @@
 """Native stand-ins for the actions that nearly every workflow uses."""
 
+from __future__ import annotations
+
 from importlib import import_module
 
 from bringup.actions.invocation import Builtin

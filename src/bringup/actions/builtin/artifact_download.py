@@ -1,5 +1,7 @@
 """actions/download-artifact."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """actions/upload-artifact and actions/upload-artifact/merge."""
 
+from __future__ import annotations
+
 import os
 import tempfile
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """actions/upload-artifact, its merge, and actions/download-artifact: what each version of them takes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 
 from bringup.actions.builtin.artifact_download import download

@@ -1,5 +1,7 @@
 """actions/cache, actions/cache/restore and actions/cache/save. Versions 3 to 5 behave alike."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import MutableMapping

@@ -1,5 +1,7 @@
 """Artifacts by Twirp, for @actions/artifact 2 and later, which send and fetch each as one blob."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterable, Iterator
 from datetime import datetime

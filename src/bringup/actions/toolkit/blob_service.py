@@ -1,16 +1,19 @@
 """As much of Azure's block blobs as the clients use. A signed URL is all that a request needs."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from http import HTTPStatus
-from typing import IO, NamedTuple
+from typing import IO
 
 from bringup.actions.toolkit.credentials import Credentials
 from bringup.actions.toolkit.messages import CHUNK_BYTES, Refused, Request, Response, Routes, integer
 from bringup.actions.toolkit.uploads import Upload, Uploads
 from bringup.errors import BringupError
 from bringup.store.blobs import Damaged
+from bringup.tuples import NamedTuple
 
 PREFIX = "/blobs/"  # Azure's client reads a path at an IP address as /account/container/blob
 _MAX_BLOCK_LIST_BYTES = 8 << 20  # enough for Azure's 50,000 blocks

@@ -1,5 +1,7 @@
 """The cache, by Twirp for @actions/cache 4 and later, and by REST for older ones and for other servers than GitHub."""
 
+from __future__ import annotations
+
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from http import HTTPStatus

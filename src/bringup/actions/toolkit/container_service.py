@@ -1,5 +1,7 @@
 """Artifacts by REST, for @actions/artifact 1, which sends and fetches them file by file, in "containers"."""
 
+from __future__ import annotations
+
 import threading
 import zipfile
 import zlib
@@ -8,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from http import HTTPStatus
 from itertools import groupby
-from typing import IO, NamedTuple
+from typing import IO
 from urllib.parse import urlencode
 
 from bringup.actions.archive.staging import check_member
@@ -21,6 +23,7 @@ from bringup.actions.toolkit.uploads import Upload, Uploads
 from bringup.errors import BringupError
 from bringup.host.stop import Stop
 from bringup.store.artifacts import Artifact, check_name, check_path
+from bringup.tuples import NamedTuple
 
 _CONTAINERS = "/_apis/resources/Containers"
 

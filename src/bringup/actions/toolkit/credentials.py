@@ -1,5 +1,7 @@
 """One job's token, and the signatures that stand in for it in the URLs of blobs."""
 
+from __future__ import annotations
+
 import hmac
 import json
 import os

@@ -1,5 +1,7 @@
 """Requests and responses, as the services see them."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -7,9 +9,10 @@ from datetime import UTC, datetime
 from email.message import Message
 from http import HTTPStatus
 from io import BufferedIOBase
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from bringup.errors import BringupError
+from bringup.tuples import NamedTuple
 
 CHUNK_BYTES = 1 << 20
 MAX_JSON_BYTES = 1 << 20

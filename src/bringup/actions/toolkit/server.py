@@ -1,5 +1,7 @@
 """The HTTP server of one job's toolkit services."""
 
+from __future__ import annotations
+
 import socket
 import threading
 from collections.abc import Callable, Mapping

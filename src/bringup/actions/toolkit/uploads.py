@@ -1,5 +1,7 @@
 """Uploads under way. Their parts arrive in any order, and reach a store only when the client says that all are in."""
 
+from __future__ import annotations
+
 import os
 import tempfile
 import threading

@@ -1,5 +1,7 @@
 """A `with` that does not fit its action, and a local action that cannot run."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from bringup.check.scripts import words_in

@@ -1,5 +1,7 @@
 """A comparison with a constant that the other side can never have."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
 

@@ -1,5 +1,7 @@
 """A condition that is always true by its form alone."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 

@@ -1,5 +1,7 @@
 """Text that a stranger chooses, pasted into a script before the script is parsed."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 

@@ -1,5 +1,7 @@
 """A number that loses digits where it becomes a string: YAML reads 3.10 as 3.1."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 

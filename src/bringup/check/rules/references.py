@@ -1,9 +1,10 @@
 """A reference to what does not exist. GitHub reads it as an empty string, and says nothing."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from itertools import islice
-from typing import NamedTuple
 
 from bringup.check.matrix import Matrix
 from bringup.check.outputs import certain_outputs
@@ -12,6 +13,7 @@ from bringup.check.subject import Site, Subject, action_name
 from bringup.check.wording import listed, warning
 from bringup.errors import did_you_mean
 from bringup.expressions.tree import Operation
+from bringup.tuples import NamedTuple
 from bringup.workflow.nodes import Table
 from bringup.workflow.source import Problem
 

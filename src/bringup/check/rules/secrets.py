@@ -1,5 +1,7 @@
 """A secret that a called workflow reads, but neither declares nor inherits."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from bringup.check.reads import ANY, as_read

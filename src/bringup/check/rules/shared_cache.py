@@ -1,5 +1,7 @@
 """Several legs that each make the same long build, and race to save it under one key."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from bringup.check.builds import Cache, caches, has_compilation

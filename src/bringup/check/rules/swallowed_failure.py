@@ -1,8 +1,9 @@
 """A build that can fail unnoticed before its result is cached. Every later run then restores the broken result."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from bringup.check.builds import Cache, builds, caches
 from bringup.check.reads import entry, outcomes_in
@@ -10,6 +11,7 @@ from bringup.check.scripts import Command, commands, script_of
 from bringup.check.subject import Subject, Unit
 from bringup.check.wording import warning
 from bringup.expressions.tree import Call, walk
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Script, Step
 from bringup.workflow.source import Position, Problem
 

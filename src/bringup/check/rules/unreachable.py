@@ -1,5 +1,7 @@
 """A step that no leg reaches, and legs that skip a step only because the steps that it tests never run there."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from bringup.check.reach import MAX_WORK, SUCCEEDED, Reach, is_switched_off

@@ -1,5 +1,7 @@
 """The container of one stage of a Docker action."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial

@@ -1,5 +1,7 @@
 """Build the image of a Docker action, once for each content."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import tempfile

@@ -3,6 +3,8 @@
 Its processes belong to no `Family`, since podman leaves helpers running that all of a user's containers share.
 """
 
+from __future__ import annotations
+
 import os
 import re
 import shutil
@@ -10,12 +12,13 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from bringup.errors import BringupError
 from bringup.host.processes import Child, start
 from bringup.host.stop import POLL_SECONDS, Stop, Stopped
 from bringup.isolation.container.settings import ContainerSettings
+from bringup.tuples import NamedTuple
 
 _ANSWER_SECONDS = 120
 _TERMINATE_SECONDS = 5

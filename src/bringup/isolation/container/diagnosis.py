@@ -1,5 +1,7 @@
 """Whether containers work on this machine, for `bringup doctor`."""
 
+from __future__ import annotations
+
 import os
 from contextlib import ExitStack
 

@@ -1,5 +1,7 @@
 """Find and replace the images that a Dockerfile names."""
 
+from __future__ import annotations
+
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping

@@ -1,12 +1,14 @@
 """All the containers of one job, with their network."""
 
+from __future__ import annotations
+
 import itertools
 import json
 import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from bringup.errors import BringupError
 from bringup.host.stop import Stop
@@ -24,6 +26,7 @@ from bringup.isolation.container.request import Request
 from bringup.isolation.container.resources import usual_limits
 from bringup.isolation.container.settings import read_settings
 from bringup.isolation.protocol import Blueprint
+from bringup.tuples import NamedTuple
 
 USUAL_OPTIONS = (
     "--pull=never",  # or a stray word among the workflow's options would be pulled

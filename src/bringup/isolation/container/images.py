@@ -1,5 +1,7 @@
 """Find the image that a workflow names: in config.toml's map, on this machine, or in a registry."""
 
+from __future__ import annotations
+
 import base64
 import json
 import os
@@ -7,12 +9,13 @@ import re
 import tempfile
 import time
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from bringup.errors import BringupError
 from bringup.host.stop import POLL_SECONDS, Stop
 from bringup.isolation.container.client import Client, EngineError
 from bringup.isolation.container.settings import ContainerSettings
+from bringup.tuples import NamedTuple
 
 _HUB = "docker.io"
 _HUB_LOGIN = "https://index.docker.io/v1/"

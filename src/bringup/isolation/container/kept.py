@@ -1,5 +1,7 @@
 """What a failed job changed in its container, kept as an image for `bringup shell` and `resume`."""
 
+from __future__ import annotations
+
 import json
 import os
 import stat

@@ -1,5 +1,7 @@
 """Which of the host's folders a job's containers see, and where."""
 
+from __future__ import annotations
+
 import glob
 import os
 from collections.abc import Mapping

@@ -1,5 +1,7 @@
 """A file that says what a job has made with the engine, so that it is removed however bringup ends."""
 
+from __future__ import annotations
+
 import json
 import os
 import subprocess

@@ -1,5 +1,7 @@
 """Remove what a killed bringup left. With nothing to remove, this costs one look at a folder."""
 
+from __future__ import annotations
+
 import os
 
 from bringup.host import system

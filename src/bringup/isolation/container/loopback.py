@@ -4,6 +4,8 @@ A relay in the container listens at the same address, and passes each connection
 folder. That works alike for podman and docker, with and without root.
 """
 
+from __future__ import annotations
+
 import os
 import socket
 import subprocess

@@ -1,5 +1,7 @@
 """A job's container, as its machine."""
 
+from __future__ import annotations
+
 import errno
 import os
 import signal

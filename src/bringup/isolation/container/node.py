@@ -4,6 +4,8 @@ It is copied once to a folder that every container mounts. In an image with musl
 the host's own libraries.
 """
 
+from __future__ import annotations
+
 import os
 import re
 import shutil

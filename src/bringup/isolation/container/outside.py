@@ -1,5 +1,7 @@
 """What a container needs of the host's environment to reach the outside: proxies and certificates."""
 
+from __future__ import annotations
+
 import os
 import re
 import shutil

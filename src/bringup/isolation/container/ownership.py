@@ -1,5 +1,7 @@
 """Take back the files that a container left to root, or to one of the user's subordinate ids."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 

@@ -1,5 +1,7 @@
 """Paths on the two sides of a container's mounts."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Collection, Mapping
 

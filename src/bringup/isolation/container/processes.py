@@ -1,5 +1,7 @@
 """A step's process in a container. The engine's command stands for it on the host, but passes on no signal."""
 
+from __future__ import annotations
+
 import os
 import signal
 from collections.abc import Callable, Mapping, Sequence

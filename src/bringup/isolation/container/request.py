@@ -1,13 +1,15 @@
 """What a workflow asks of a container, and the engine's options for it."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from bringup.errors import BringupError
 from bringup.isolation.paths import is_within
 from bringup.isolation.protocol import Blueprint
+from bringup.tuples import NamedTuple
 
 _HARMLESS = re.compile(
     r"--(health-[\w-]+|no-healthcheck|cpus|memory|shm-size|tmpfs|user|hostname|name|env|init|entrypoint|workdir)|-[muhew]"

@@ -1,5 +1,7 @@
 """A job's devices and limits, in the engine's words."""
 
+from __future__ import annotations
+
 import os
 import re
 import resource

@@ -1,5 +1,7 @@
 """A job's service containers: their ports, their health and their logs."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,10 +1,12 @@
 """The [containers] section of config.toml."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from bringup.errors import one_of
 from bringup.store.settings import Section
+from bringup.tuples import NamedTuple
 
 
 class ContainerSettings(NamedTuple):

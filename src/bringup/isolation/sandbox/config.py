@@ -1,11 +1,13 @@
 """The [sandbox] section of config.toml."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from bringup.isolation.sandbox.mount_table import read_mounts
 from bringup.store.settings import Section
+from bringup.tuples import NamedTuple
 
 
 class Config(NamedTuple):

@@ -3,6 +3,8 @@
 An overlay also cuts off the sockets below it, so a job cannot ask the host's daemons to write for it.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress

@@ -1,5 +1,7 @@
 """The folders that take what a job writes outside its workspace."""
 
+from __future__ import annotations
+
 import os
 import stat
 import zlib

@@ -1,5 +1,7 @@
 """A job's machine in a sandbox."""
 
+from __future__ import annotations
+
 import errno
 import os
 from collections.abc import Mapping, Sequence

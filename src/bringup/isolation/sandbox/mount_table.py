@@ -1,11 +1,13 @@
 """What the host has mounted."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from bringup.isolation.paths import is_within
+from bringup.tuples import NamedTuple
 
 
 class Mount(NamedTuple):

@@ -1,5 +1,7 @@
 """bringup's end of a running sandbox."""
 
+from __future__ import annotations
+
 import errno
 import os
 import resource

@@ -1,5 +1,7 @@
 """The process from which this bringup's sandboxes are forked. Python takes longer to start than a sandbox to build."""
 
+from __future__ import annotations
+
 import os
 import sys
 import threading

@@ -1,5 +1,7 @@
 """What is mounted where in a job's sandbox."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator
 

@@ -1,12 +1,13 @@
 """Find out whether a sandbox can be made here, by making one, and remember the answer."""
 
+from __future__ import annotations
+
 import errno
 import json
 import os
 import re
 import sys
 from contextlib import suppress
-from typing import NamedTuple
 
 from bringup import __version__
 from bringup.errors import BringupError
@@ -14,6 +15,7 @@ from bringup.host import system
 from bringup.isolation.protocol import Blueprint, Folders
 from bringup.store.home import Home
 from bringup.store.settings import load_settings
+from bringup.tuples import NamedTuple
 
 _USER_NAMESPACES = {  # the settings that forbid them to ordinary users, with the values that do and do not
     "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),

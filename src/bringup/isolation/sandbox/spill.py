@@ -5,6 +5,8 @@ knows nothing of this. So it also has one name of a file whose other name is in 
 name, the layers are garbage.
 """
 
+from __future__ import annotations
+
 import os
 import stat
 from contextlib import suppress

@@ -1,5 +1,7 @@
 """The steps that make /proc, /sys, /dev and /run, none of which is a copy of the host's."""
 
+from __future__ import annotations
+
 import os
 import re
 import stat

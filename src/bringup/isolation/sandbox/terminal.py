@@ -1,5 +1,7 @@
 """Join bringup's terminal to one in the sandbox, where a shell can then lead a session and control jobs."""
 
+from __future__ import annotations
+
 import fcntl
 import os
 import select

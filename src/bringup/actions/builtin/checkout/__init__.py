@@ -1,5 +1,7 @@
 """actions/checkout."""
 
+from __future__ import annotations
+
 import json
 import os
 

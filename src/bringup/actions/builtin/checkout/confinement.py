@@ -1,5 +1,7 @@
 """Git runs on the host. In an isolated job, nothing that the job has put into a repository may steer it there."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator

@@ -1,5 +1,7 @@
 """The token and the SSH key: lent to the job's own git commands, and taken back in the post step."""
 
+from __future__ import annotations
+
 import json
 import os
 import re

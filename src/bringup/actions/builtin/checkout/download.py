@@ -1,7 +1,8 @@
 """The refs and objects that the original's `git fetch` would bring."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from bringup.actions.builtin.checkout.settings import Settings
 from bringup.actions.builtin.checkout.target import Target
@@ -9,6 +10,7 @@ from bringup.actions.invocation import Invocation
 from bringup.forge.objects import walk_history
 from bringup.forge.origin import HEADS, TAGS, TRACKING, Listing, Ref
 from bringup.forge.packs import Pack, ready_pack
+from bringup.tuples import NamedTuple
 
 
 class Download(NamedTuple):

@@ -1,5 +1,7 @@
 """The original's refusal to put a fork's code into a workflow that has the base repository's secrets."""
 
+from __future__ import annotations
+
 import re
 from typing import Any
 

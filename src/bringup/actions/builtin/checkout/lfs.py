@@ -1,5 +1,7 @@
 """Git LFS objects: each is downloaded once per machine, and not at all if the user's clone has it."""
 
+from __future__ import annotations
+
 import os
 import shutil
 

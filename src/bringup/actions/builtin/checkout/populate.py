@@ -1,5 +1,7 @@
 """Filling a repository in the workspace: objects, refs, HEAD, and then the files in one pass."""
 
+from __future__ import annotations
+
 import os
 import shutil
 from contextlib import suppress

@@ -1,14 +1,16 @@
 """The inputs of actions/checkout, read as loosely as the original reads them."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from bringup.actions.invocation import Invocation
 from bringup.errors import BringupError
 from bringup.forge.origin import is_object_id, is_ref_name
 from bringup.forge.urls import GITHUB, is_repository_name
+from bringup.tuples import NamedTuple
 
 INPUTS = {
     "repository": "",  # github.repository

@@ -1,5 +1,7 @@
 """Submodules, laid out as `git submodule update --init` does, from the user's own or from mirrors."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 

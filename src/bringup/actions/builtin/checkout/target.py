@@ -1,7 +1,8 @@
 """Deciding what to check out and where it comes from."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from bringup.actions.builtin.checkout.settings import Settings
 from bringup.actions.invocation import Invocation
@@ -11,6 +12,7 @@ from bringup.forge.origin import HEADS, TAGS, Origin, Ref, is_ref_name
 from bringup.forge.remote import Remote
 from bringup.forge.snapshot import Snapshot
 from bringup.forge.sources import Work, missing_ref
+from bringup.tuples import NamedTuple
 
 
 class Target(NamedTuple):

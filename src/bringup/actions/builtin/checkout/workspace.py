@@ -1,14 +1,16 @@
 """A repository in the job's workspace: making it, or making an earlier one fit for another checkout."""
 
+from __future__ import annotations
+
 import os
 from contextlib import suppress
-from typing import NamedTuple
 
 from bringup.actions.invocation import Invocation
 from bringup.forge.git import Git, GitError
 from bringup.forge.objects import quote, write_text
 from bringup.forge.origin import HEADS
 from bringup.host.files import remove_tree
+from bringup.tuples import NamedTuple
 
 _UNFINISHED = "index.lock", "shallow.lock", "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD"
 

@@ -4,6 +4,8 @@ The nursery forks a keeper for each job, and the keeper forks the sandbox's PID 
 the job's processes. The keeper waits outside with the job's leases, and its wait ends only when the last one is gone.
 """
 
+from __future__ import annotations
+
 import _signal  # type: ignore[import-not-found]
 import os
 

@@ -1,5 +1,7 @@
 """The system calls that Python lacks. A mount is made as a descriptor first, and attached later."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 

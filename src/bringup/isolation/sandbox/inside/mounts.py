@@ -4,6 +4,8 @@ Mounts are made while the host is in view, and attached only when it is not. So 
 can lead a later step out of the sandbox.
 """
 
+from __future__ import annotations
+
 import os
 import stat
 
@@ -29,7 +31,7 @@ def build(plan: list[Step]) -> None:
             _attempt(step, _EDITS[step[0]], *step[1:])
 
 
-def _attempt(step: Step, action: "Callable[..., Any]", *arguments: object) -> "Any":
+def _attempt(step: Step, action: Callable[..., Any], *arguments: object) -> Any:
     try:
         return action(*arguments)
     except OSError as error:
@@ -124,8 +126,8 @@ def _attach(mount: int, path: str) -> None:
     os.close(mount)
 
 
-_MOUNTS: "dict[str, Callable[..., int | None]]" = {
+_MOUNTS: dict[str, Callable[..., int | None]] = {
     "new": kernel.new_mount,
     **{make.__name__: make for make in (overlay, overlay_if_possible, read_only, automounts, writable)},
 }
-_EDITS: "dict[str, Callable[..., None]]" = {edit.__name__: edit for edit in (folder, link, node, remove, protect, hide)}
+_EDITS: dict[str, Callable[..., None]] = {edit.__name__: edit for edit in (folder, link, node, remove, protect, hide)}

@@ -1,5 +1,7 @@
 """PID 1 at work: it starts the job's processes, signals them, and reaps them and all orphans."""
 
+from __future__ import annotations
+
 import _signal  # type: ignore[import-not-found]
 import errno
 import os

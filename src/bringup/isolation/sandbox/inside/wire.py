@@ -1,5 +1,7 @@
 """Messages between bringup and a sandbox's processes: a plain value, and descriptors that go with it."""
 
+from __future__ import annotations
+
 import _socket
 import _thread
 import marshal
@@ -20,18 +22,18 @@ class Wire:
         self._sending = _thread.allocate_lock()
 
     @classmethod
-    def pair(cls) -> "tuple[Wire, Wire]":
+    def pair(cls) -> tuple[Wire, Wire]:
         one, other = _socket.socketpair()
         return cls(one), cls(other)
 
     @classmethod
-    def around(cls, descriptor: int) -> "Wire":
+    def around(cls, descriptor: int) -> Wire:
         return cls(_socket.socket(fileno=descriptor))
 
     def fileno(self) -> int:
         return self._socket.fileno()
 
-    def send(self, value: "Any", *descriptors: int) -> None:
+    def send(self, value: Any, *descriptors: int) -> None:
         """Any thread may call it."""
         body = marshal.dumps(value)
         rights = _socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack(f"{len(descriptors)}i", *descriptors)
@@ -39,7 +41,7 @@ class Wire:
             self._socket.sendmsg([len(body).to_bytes(_HEADER_BYTES)], [rights], _socket.MSG_NOSIGNAL)
             self._socket.sendall(body, _socket.MSG_NOSIGNAL)
 
-    def receive(self) -> "tuple[Any, list[int]]":
+    def receive(self) -> tuple[Any, list[int]]:
         """Raises ConnectionError once the other end is gone."""
         space = _socket.CMSG_SPACE(4 * _MAX_DESCRIPTORS)
         chunk, extras, _, _ = self._socket.recvmsg(_HEADER_BYTES, space, _socket.MSG_CMSG_CLOEXEC)
