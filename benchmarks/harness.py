@@ -103,10 +103,13 @@ class Bench:
 
     def race(self, contenders: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[str, Sample]:
         """The median time and the peak memory of each, after one round to warm up."""
-        turns = [[run() for run in contenders.values()] for _ in range(1 + (self._rounds or rounds))][1:]
+        samples: dict[str, list[Sample]] = {name: [] for name in contenders}
+        for number in range(1 + (self._rounds or rounds)):
+            for name in reversed(contenders) if number % 2 else contenders:  # nobody always follows the same one
+                samples[name].append(contenders[name]())
         return {
-            name: Sample(statistics.median(one.seconds for one in samples), max(one.peak_mb for one in samples))
-            for name, samples in zip(contenders, zip(*turns, strict=True), strict=True)
+            name: Sample(statistics.median(one.seconds for one in own[1:]), max(one.peak_mb for one in own))
+            for name, own in samples.items()
         }
 
     def _settle(self) -> None:

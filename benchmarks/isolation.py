@@ -18,7 +18,8 @@ def _race_isolations(bench: Bench) -> Iterator:
     image = f"localhost/bringup-bench-{os.getpid()}"
     links = "for name in bin sbin lib lib64; do ln -s usr/$name $name; done"
     bench.shell(
-        f"mkdir -p root/tmp; cd root; {links}; tar -c . | {need('podman')} import -q - {image} >&2", bench.folder
+        f"mkdir -p root/tmp; cd root; {links}; tar -c . | {need('podman')} import -q - {image} > /dev/null",
+        bench.folder,
     )
     container = f"container: {{image: {image}, volumes: ['/usr:/usr:ro', '/etc/alternatives:/etc/alternatives:ro']}}"
 
@@ -30,7 +31,7 @@ def _race_isolations(bench: Bench) -> Iterator:
     try:
         yield race
     finally:
-        bench.shell(f"podman rmi {image} >&2")
+        bench.shell(f"podman rmi {image} > /dev/null")
 
 
 def sandbox(bench: Bench) -> list[Figure]:
@@ -48,7 +49,8 @@ def build(bench: Bench) -> list[Figure]:
     if not os.path.isdir(GOOGLETEST):
         raise Unavailable(f"there is no {GOOGLETEST}")
     with _race_isolations(bench) as race:
-        results = race([f"run: cmake -S {GOOGLETEST} -B build && cmake --build build --parallel {os.cpu_count()}"], 5)
+        configure = f"run: cmake -S {GOOGLETEST} -B build -DBUILD_GMOCK=OFF"
+        results = race([configure, "run: cmake --build build"], 8)
     return [ratio("a CMake build of GoogleTest, in the sandbox", results, 1.05)]
 
 

@@ -241,3 +241,13 @@ def test_cancellation_ends_a_background_step_whatever_its_condition(project):
     project.await_file("ready")
     process.terminate()
     assert project.finish(process).json["jobs"][0]["steps"][0]["outcome"] == "cancelled"
+
+
+def test_each_step_has_its_own_empty_command_files(project):
+    done = project.steps("""
+        - run: echo "$GITHUB_OUTPUT" > first; ln -sf /dev/null "$GITHUB_ENV"
+        - id: second
+          run: test "$GITHUB_OUTPUT" != "$(cat first)"; echo late=1 >> "$(cat first)"; echo A=1 >> "$GITHUB_ENV"
+        - run: say $A [${{ steps.second.outputs.late }}]
+    """).run()
+    assert done.said == ["1 []"]

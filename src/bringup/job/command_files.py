@@ -5,10 +5,12 @@ from __future__ import annotations
 import itertools
 import os
 import re
+import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from bringup.errors import BringupError
+from bringup.isolation.protocol import Machine
 from bringup.job.files import read_file, write_file
 from bringup.job.state import Execution
 
@@ -22,9 +24,11 @@ _serials = itertools.count(1)
 def command_files(execution: Execution) -> Iterator[None]:
     """Give the step fresh files, and take in what it wrote to them, however it ends."""
     machine, serial = execution.job.machine, next(_serials)
+    spares = execution.job.spare_files
     for kind in _READERS:
         execution.github[kind] = os.path.join(machine.folders.temp, "_runner_file_commands", f"{kind}_{serial}")
-        write_file(machine, execution.github[kind])
+        if not _recycled(machine, spares.pop(kind, ""), execution.github[kind]):
+            write_file(machine, execution.github[kind])
     try:
         yield
     finally:
@@ -35,9 +39,25 @@ def command_files(execution: Execution) -> Iterator[None]:
                     machine, execution.github[kind], what, MAX_SUMMARY_MIB if is_summary else MAX_FILE_MIB
                 ):
                     take_in(execution, text)
+                else:
+                    spares[kind] = execution.github[kind]
             except (BringupError, OSError) as error:
                 execution.log.error(f"cannot take in {what}: {error}")
                 execution.effects.command_failed |= not is_summary
+
+
+def _recycled(machine: Machine, spare: str, path: str) -> bool:
+    """Most steps leave most of their files empty, and renaming one is much cheaper than making and removing one."""
+    folder = os.path.dirname(path)
+    if os.path.dirname(spare) != folder:
+        return False
+    reached = machine.reach(f"{folder}/")
+    old, new = (os.path.join(reached, os.path.basename(name)) for name in (spare, path))
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.lstat(old)).st_mode) and not status.st_size:
+            os.rename(old, new)
+            return True
+    return False
 
 
 def set_env(execution: Execution, name: str, value: str) -> None:

@@ -78,6 +78,7 @@ class JobState:
         self.path: list[str] = []  # the latest first
         self.step_contexts: dict[StepPath, dict[str, Value]] = {(): {}}  # of the job, and of each composite step
         self.default_shell = ""  # once it has been looked for
+        self.spare_files: dict[str, str] = {}  # command files that were left empty, by kind
         self.failed_launch: Launch | None = None
         self.fault: str | None = None
         self.conclusions: list[Result] = []
