@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from bringup.actions.glob_pattern import Pattern, Progress
 from bringup.errors import BringupError
 from bringup.host.stop import Stop, Stopped
+from bringup.isolation.paths import is_within
 from bringup.isolation.protocol import Machine
 from bringup.tuples import NamedTuple
 
@@ -103,7 +104,7 @@ def unfollowed(reach: Callable[[str], str], path: str) -> str:
 
 
 def is_below(path: str, folder: str) -> bool:
-    return path != folder and path.startswith(folder.rstrip("/") + "/")
+    return path != folder and is_within(path, folder)
 
 
 def hash_files(patterns: Sequence[str], machine: Machine, stop: Stop) -> str:

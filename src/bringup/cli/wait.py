@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import sys
 import time
 
+from bringup.cli.driving import conclude
+from bringup.cli.driving_flags import stream_for
 from bringup.cli.report import print_report
 from bringup.cli.stored import POLL_SECONDS, add_run_argument, find_run, open_database
-from bringup.cli.text import print_json
 from bringup.store.runs import RunStore
 
 
@@ -23,7 +23,5 @@ def main(arguments: argparse.Namespace) -> int:
     while not run.result:
         time.sleep(POLL_SECONDS)
         run = RunStore(database).load(run.id)
-    print_report(run, database.home, sys.stderr if arguments.json else sys.stdout, with_last_lines=True)
-    if arguments.json:
-        print_json(run.as_json())
-    return int(run.result in ("failure", "cancelled"))
+    print_report(run, database.home, stream_for(arguments), with_last_lines=True)
+    return conclude([run], as_json=arguments.json)

@@ -45,8 +45,7 @@ class Berth:
         self._checkpoint: Checkpoint | None = None
         self._is_kept = False
         self._step_numbers = itertools.count(1)
-        self._masker = Masker(assignment.services.secrets.values())
-        self._log = StepLog(0, self._masker, assignment.emit, debugging=False)
+        self._log = StepLog(0, Masker(assignment.services.secrets.values()), assignment.emit, debugging=False)
 
     def run(self) -> JobFinished:
         try:

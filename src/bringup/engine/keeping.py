@@ -65,9 +65,8 @@ class Keeper:
         self.drop(work)
         try:
             files = dict(file for folder in folders_of(work) for file in files_in(folder))
-            if (
-                size := sum(status.st_blocks * 512 for status in files.values())
-            ) > self._site.config.retention.kept_gib * 2**30:
+            size = sum(status.st_blocks * 512 for status in files.values())
+            if size > self._site.config.retention.kept_gib * 2**30:
                 self._log.note("The job's files are not kept: they are larger than [retention] kept_gib allows.")
                 return False
             blanks = [
@@ -85,17 +84,8 @@ class Keeper:
                 "blanks": [(os.path.relpath(path, work), *rest) for path, *rest in [*self._blanks, *blanks]],
             }
             contents = redacted(contents, self._secrets, masker) | places
-            write_note(
-                work,
-                Kept(
-                    int(self._spec.github["run_id"]),
-                    self._spec.key,
-                    os.path.basename(work),
-                    time.time(),
-                    size,
-                    contents,
-                ),
-            )
+            run = int(self._spec.github["run_id"])
+            write_note(work, Kept(run, self._spec.key, os.path.basename(work), time.time(), size, contents))
         except OSError as error:  # a full disk is a likely reason for the job's failure
             self._log.note(f"The job's files are not kept: {explained(error)}.")
             return False

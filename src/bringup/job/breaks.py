@@ -42,7 +42,7 @@ def launch_of(execution: Execution) -> Launch:
     with command_files(execution):
         if isinstance(execution.step.body, Script):
             return prepare_script(execution, execution.step.body)
-        return Launch(execution.name, (), execution.process_env(), execution.job.machine.folders.workspace)
+        return execution.launch_without_command()
 
 
 def _inputs(execution: Execution) -> dict[str, str]:

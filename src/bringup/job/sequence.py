@@ -10,7 +10,7 @@ from bringup.job.checkpoint import Checkpoint, Launch, digest, mark, progress_of
 from bringup.job.scripts import run_script
 from bringup.job.state import Block, Execution
 from bringup.job.steps import admit, carry_out, run_step, settle
-from bringup.workflow.model import Cancel, Job, Result, Script, Step, Wait
+from bringup.workflow.model import Cancel, Job, Result, Script, Step, Use, Wait
 from bringup.workflow.steps import added_step
 
 
@@ -63,7 +63,7 @@ class StepSequence:
         carry_out(execution, self._work)
         settle(execution)
         if execution.conclusion in ("failure", "cancelled") and not self._launch:
-            self._launch = Launch(execution.name, (), execution.process_env(), self._state.machine.folders.workspace)
+            self._launch = execution.launch_without_command()
 
     def _stop(self, execution: Execution) -> None:
         self.stopped_before = execution.name
@@ -84,7 +84,7 @@ class StepSequence:
 
 def fetched(steps: Sequence[Step]) -> list[Step]:
     """The steps whose actions a job needs. tmate's is not one: a stop takes its place."""
-    return [step for step in steps if not isinstance(step.body, Script | Wait | Cancel) and not is_tmate(step)]
+    return [step for step in steps if isinstance(step.body, Use) and not is_tmate(step)]
 
 
 def _perform(execution: Execution) -> Result | None:

@@ -198,6 +198,10 @@ class Execution:
             env["PATH"] = ":".join(filter(None, [*self.job.path, env.get("PATH")]))
         return env | default_variables(self.github, self.block.contexts["runner"])
 
+    def launch_without_command(self) -> Launch:
+        """For a shell at a step that is no single process."""
+        return Launch(self.name, (), self.process_env(), self.job.machine.folders.workspace)
+
     def _hash_files(self, *patterns: str) -> str:
         from bringup.actions.globbing import hash_files
 
