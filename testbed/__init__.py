@@ -1,0 +1,35 @@
+"""Five real projects' workflows, run unmodified through bringup's command line. docs/pipelines.md is the manual.
+
+Each pipeline has a folder, named as its workflow file is, with its stand-in repository as plain files and a
+`scenarios.py`:
+
+    from testbed.harness.pipeline import Pipeline
+
+    def green(bed):
+        project = bed.repository("lab/compiler", HERE / "repository", workflow="ci.yml")
+        run = bed.run(project, "--event", "push")
+        assert run.result == "success"
+
+    PIPELINE = Pipeline("Compiler", [green], quick=[green], programs=["cmake"], actions=["pre-commit/action"])
+
+A scenario is a function of a fresh `Bed`, and a failed `assert` is a surprise. It raises `NotRunError(reason)` if this
+machine cannot give it something. Its row in the table adds up all the runs in its home.
+
+harness/bed.py          bed.folder, bed.home, bed.env       its scratch folder, BRINGUP_HOME, bringup's environment
+                        bed.configure(toml)                 adds to config.toml
+                        bed.add_to_path(folder, ...)        for bringup and its jobs
+                        bed.machine                         a folder laid over the host's, for bringup alone: what
+                                                            is put in `bed.machine / "opt"` is in the jobs' /opt
+                        bed.repository(name, *folders, workflow=, branch=)     a stand-in for github.com/NAME
+                        bed.run(repository, *flags)         `bringup run`, in the sandbox or the job's container
+                        bed.start(repository, *flags)       the same in the background: .await_line(text), .finish()
+                        bed.bringup(*arguments)             any other command; gives its output
+harness/repository.py   .root, .sha, .git(...), .write(files), .replace(path, old, new), .commit(message)
+harness/runs.py         run.result, .json, .jobs, .job(name), .outcomes(job), .failed_steps, .log
+harness/web.py          bed.web.serve(url, content)         a file, a folder, bytes or a function, at an https URL
+                        bed.web.requests, .refused          what was asked for; the hosts that nobody declared
+harness/tools.py        bed.tools.conda(name, *packages)    a conda-forge environment, kept in --work; gives its prefix
+                        bed.tools.kept(name, build)         any other folder that `build(folder)` fills once
+
+The real actions that a pipeline lists are found at github.com too, from the mirrors in `--actions`.
+"""

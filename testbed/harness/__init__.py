@@ -1,0 +1,1 @@
+"""What all the pipelines share. The package above describes it."""

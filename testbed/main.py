@@ -1,0 +1,132 @@
+"""Run real projects' pipelines, unmodified, through bringup, and print a table of what ran.
+
+exit codes: 0 all that ran was as expected, 1 a surprise, 2 invalid usage
+"""
+
+import argparse
+import importlib
+import itertools
+import os
+import shutil
+import sys
+import tempfile
+import time
+import traceback
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from testbed.harness.bed import Bed
+from testbed.harness.pipeline import NotRunError, find_mirrors, require_programs
+from testbed.harness.tools import Tools
+
+NAMES = sorted(file.parent.name.replace("_", "-") for file in Path(__file__).parent.glob("*/scenarios.py"))
+SURPRISE = "NO"
+
+
+class Row(NamedTuple):
+    pipeline: str
+    scenario: str
+    jobs: str = ""
+    steps: str = ""
+    result: str = ""
+    time: str = ""
+    as_expected: str = ""
+
+
+def main():
+    arguments = parse_arguments()
+    rows = [play(*choice, arguments) for choice in chosen(arguments)]
+    print_table(rows)
+    # --quick is for CI, where a scenario that did not run must not pass for one that did.
+    if any(row.as_expected == SURPRISE or (arguments.quick and row.as_expected != "yes") for row in rows):
+        return 1
+    if arguments.work_is_temporary:
+        shutil.rmtree(arguments.work)
+    return 0
+
+
+def parse_arguments():
+    def folder(text):
+        return Path(text).resolve()
+
+    parser = argparse.ArgumentParser("testbed/run", description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", metavar="NAME[:SCENARIO]", nargs="*", help=f"(default: {' '.join(NAMES)})")
+    parser.add_argument("--pipelines", metavar="DIR", type=folder, required=True, help="where each NAME.yml is")
+    parser.add_argument("--actions", metavar="DIR", type=folder, help="git mirrors of the third-party actions")
+    parser.add_argument("--work", metavar="DIR", type=folder, help="keep tools, and each scenario's files, here")
+    parser.add_argument("--quick", action="store_true", help="only a few minutes' worth, which needs no --actions")
+    arguments = parser.parse_intermixed_args()
+    arguments.names = [name.partition(":")[::2] for name in arguments.names or NAMES]
+    for name, scenario in arguments.names:
+        if name not in NAMES:
+            parser.error(f"there is no pipeline '{name}'; choose from {', '.join(NAMES)}")
+        if not (arguments.pipelines / f"{name}.yml").is_file():
+            parser.error(f"{arguments.pipelines} has no {name}.yml")
+        if scenario and scenario not in (known := [name_of(one) for one in load(name).scenarios]):
+            parser.error(f"{name} has no scenario '{scenario}'; choose from {', '.join(known)}")
+    if os.geteuid():
+        parser.error("run it as root: the pipelines install packages, in their sandboxes")
+    arguments.work_is_temporary = not arguments.work
+    arguments.work = arguments.work or Path(tempfile.mkdtemp(prefix="bringup-testbed-"))
+    return arguments
+
+
+def load(name):
+    return importlib.import_module(f"testbed.{name.replace('-', '_')}.scenarios").PIPELINE
+
+
+def name_of(scenario):
+    return scenario.__name__.replace("_", "-")
+
+
+def chosen(arguments):
+    for name, wanted in arguments.names:
+        pipeline = load(name)
+        for scenario in pipeline.quick if arguments.quick else pipeline.scenarios:
+            if wanted in ("", name_of(scenario)):
+                yield name, pipeline, scenario
+
+
+def play(name, pipeline, scenario, arguments):
+    row = Row(pipeline.title, name_of(scenario))
+    folder = arguments.work / "scenarios" / name / row.scenario
+    print(f"{name}:{row.scenario}", file=sys.stderr)
+    started = time.monotonic()
+    try:
+        mirrors = find_mirrors(pipeline.actions, arguments.actions)
+        require_programs(["git", "openssl", "unshare", *pipeline.programs])
+        shutil.rmtree(folder, ignore_errors=True)
+        with closing(Bed(folder, arguments.pipelines / f"{name}.yml", Tools(arguments.work / "tools"), mirrors)) as bed:
+            verdict = judge(scenario, bed)
+    except NotRunError as reason:
+        return row._replace(result="not run", as_expected=str(reason))
+    return row._replace(**tally(bed.history()), time=f"{time.monotonic() - started:.0f} s", as_expected=verdict)
+
+
+def judge(scenario, bed):
+    try:
+        scenario(bed)
+    except NotRunError:
+        raise
+    except Exception:
+        for log in sorted(bed.folder.glob("run-*.log"))[-1:]:
+            print(*log.read_text(errors="replace").splitlines()[-40:], sep="\n", file=sys.stderr)
+        print(f"{traceback.format_exc()}The scenario's logs and files are in {bed.folder}", file=sys.stderr)
+        return SURPRISE
+    return "yes"
+
+
+def tally(runs):
+    jobs = [job for run in runs for job in run["jobs"] if job["steps"]]
+    steps = [step for job in jobs for step in job["steps"] if step["outcome"] != "skipped"]
+    streaks = [(result, len(list(same))) for result, same in itertools.groupby(str(run["result"]) for run in runs)]
+    results = ", ".join(result if count == 1 else f"{count} {result}" for result, count in streaks)
+    return {"jobs": str(len(jobs)), "steps": str(len(steps)), "result": results or "no run"}
+
+
+def print_table(rows):
+    lines = [[field.replace("_", " ").upper() for field in Row._fields], *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
