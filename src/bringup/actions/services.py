@@ -14,7 +14,12 @@ class Services(Protocol):
     """Made for one job: its cache is scoped to the run's ref, and its artifacts are the run's."""
 
     @property
-    def secrets(self) -> Mapping[str, str]: ...
+    def secrets(self) -> Mapping[str, str]:
+        """All that the job may be given, and so all that is masked."""
+
+    @property
+    def environment_secrets(self) -> Mapping[str, str]:
+        """Those among them that the job gets whatever the workflows that call it pass on."""
 
     @property
     def substitutions(self) -> Mapping[str, str]:

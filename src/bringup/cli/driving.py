@@ -55,8 +55,9 @@ def drive(
     view = LiveView(stream) if is_live else PlainView(stream)
     journal = Journal(database, view)
     executor = LocalExecutor(Site(project.home, project.config, kind, secrets), arguments.jobs)
-    with closing(Engine(Resources(database, project.config, project.sources, secrets), executor, journal)) as engine:
-        runs = [engine.add(request._replace(breaks=arguments.breaks), *rest) for request, *rest in orders]
+    resources = Resources(database, project.config, project.sources, secrets)
+    with closing(Engine(database, executor, journal)) as engine:
+        runs = [engine.add(request._replace(breaks=arguments.breaks), resources, *rest) for request, *rest in orders]
         gc.freeze()
         gc.enable()
         with _cancelling_on_signals(engine) as received, view.showing(runs, journal.lock, engine.cancel):

@@ -16,13 +16,14 @@ from bringup.cli.text import printable
 from bringup.engine.loading import callee_loader, with_callees
 from bringup.engine.occasion import occasion_for
 from bringup.engine.prefetch import Prefetcher
-from bringup.engine.services import LocalServices, Resources
+from bringup.engine.services import LocalServices, Resources, Values
 from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.expressions.values import look_up
 from bringup.forge.repository import open_repository
 from bringup.isolation.bare import BareMachine
 from bringup.isolation.work_folder import WorkFolder
+from bringup.job.spec import JobSpec
 from bringup.store.database import Database
 
 
@@ -37,9 +38,11 @@ def main(arguments: argparse.Namespace) -> int:
     name = project.repository.name
     occasion = occasion_for(project.repository, "push", None, None)
     site = Site(home, project.config, "none", secrets)
+    resources = Resources(Database(home), project.config, project.sources, secrets)
+    github = {**occasion.github_context(), "token": token, "run_id": "0"}
     prefetcher = Prefetcher(
-        LocalServices(Resources(Database(home), project.config, project.sources, secrets), 0, "", occasion),
-        {**occasion.github_context(), "token": token},
+        LocalServices(resources, JobSpec("", (), github, {}, {}, ()), occasion, Values()),
+        github,
         lambda held: BareMachine(
             site.blueprint(held, held.enter_context(closing(WorkFolder.fresh(home, "fetch", ""))), name)
         ),

@@ -53,11 +53,10 @@ def main(arguments: argparse.Namespace) -> int:
     project = project_of(run, recipe)
     with closing(project.sources):
         occasion = occasion_for(project.repository, run.heading.event, run.heading.ref, recipe.wishes.payload)
-        services = LocalServices(
-            Resources(database, project.config, project.sources, secrets), run.id, kept.key, occasion
-        )
         site = Site(project.home, project.config, choose_kind(kept.contents["isolation"], project.home)[0], secrets)
         spec = JobSpec.decode(json.dumps(restored(kept.contents["spec"], secrets)))
+        resources = Resources(database, project.config, project.sources, secrets)
+        services = LocalServices(resources, spec, occasion, resources.environments(run.jobs[kept.key].leg.environment))
         for number in signal.SIGTERM, signal.SIGHUP:
             signal.signal(number, signal.default_int_handler)  # so that the job is put away in order
         return Berth(site, Assignment(spec, kept.contents["labels"], services, Control(), _tell, kept=kept)).enter(

@@ -13,6 +13,7 @@ from bringup.engine.occasion import is_trusted
 from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.host import system
+from bringup.host.marks import Scarce
 from bringup.host.stop import Stopped
 from bringup.isolation.kept import Kept, discard_kept, list_kept
 from bringup.isolation.work_folder import WorkFolder
@@ -34,6 +35,7 @@ class Assignment(NamedTuple):
     emit: Callable[[Event], None]  # from any thread
     forget_artifacts: Callable[[float], None] = lambda since: None  # those that this leg has uploaded
     kept: Kept | None = None  # to resume from
+    first_step: int = 1  # above 1 if an earlier try was cut short
 
 
 class Berth:
@@ -44,7 +46,7 @@ class Berth:
         self._kept = assignment.kept
         self._checkpoint: Checkpoint | None = None
         self._is_kept = False
-        self._step_numbers = itertools.count(1)
+        self._step_numbers = itertools.count(assignment.first_step)
         self._log = StepLog(0, Masker(assignment.services.secrets.values()), assignment.emit, debugging=False)
 
     def run(self) -> JobFinished:
@@ -73,7 +75,7 @@ class Berth:
                 self._assignment.emit(JobRetried())
             self._assignment.emit(JobStarted(system.host_name(), self._site.kind, lease.record))
             resumed = self._checkpoint
-            if avoid is not None or self._spec.github["run_attempt"] != "1":
+            if avoid is not None or self._assignment.first_step > 1 or self._spec.github["run_attempt"] != "1":
                 self._assignment.forget_artifacts(resumed.progress.time if resumed else 0)
             finished, stopped_at = run_job(self._spec, state, self._site.hooks, resumed)
             went_wrong = finished.result == "failure" or state.cancellation.timed_out
@@ -107,15 +109,18 @@ class Berth:
         self._checkpoint, self._is_kept = keeper.checkpoint, False
         with ExitStack() as held:
             holder = f"run {spec.github['run_id']}, {spec.key}"
+            tether = site.tether(held, holder, stop)
             lease = held.enter_context(
                 closing(site.lab.acquire(labels, holder=holder, stop=stop, tell=self._log.note, avoid=avoid))
             )
             work = held.enter_context(closing(self._work_folder()))
             blueprint = site.blueprint(held, work, spec.github["repository"], keeper.tool_cache)
             blueprint = blueprint._replace(
-                labels=labels, environment=keeper.environment, trusted=is_trusted(spec.github)
+                labels=labels, environment=keeper.environment, trusted=spec.trusted and is_trusted(spec.github)
             )
             blueprint = site.with_lease(held, blueprint, lease)
+            if tether:
+                blueprint = blueprint._replace(leases=Scarce((*blueprint.leases, *tether)))
             state = JobState(blueprint, services, self._log, self._step_numbers, stop, spec.frames[-1].origin)
             state.keep_files = site.keeps_jobs
             try:

@@ -13,7 +13,8 @@ from bringup.store.settings import Section, load_settings
 from bringup.tuples import NamedTuple
 from bringup.workflow.source import Position, Source
 
-_SECTIONS = ("machine", "devices", "labels", "sandbox", "containers", "actions", "repositories", "cache", "retention")
+_OF_THE_MACHINE = ("machine", "devices", "labels", "sandbox", "containers")
+_SECTIONS = (*_OF_THE_MACHINE, "actions", "repositories", "projects", "cache", "retention", "insight", "server")
 
 
 class Retention(NamedTuple):
@@ -33,6 +34,7 @@ class Config(NamedTuple):
     repositories: Mapping[str, str]
     cache_quota_bytes: int
     retention: Retention
+    cache_wait_seconds: float = 0  # for another job that is building the same entry
 
 
 def load_config(home: Home) -> Config:
@@ -40,14 +42,16 @@ def load_config(home: Home) -> Config:
     actions, repositories = settings.section("actions"), settings.section("repositories")
     machine = settings.section("machine").only(["labels", "limits", "before_job", "after_job", "hook_minutes"])
     retention = settings.section("retention").only(Retention._fields)
+    cache = settings.section("cache").only(["quota_gib", "wait_minutes"])
     return Config(
         settings=settings,
         labels=machine.strings("labels") or None,
         limits=_limits(machine.section("limits").only(RESOURCES)),
         actions={name.lower(): _replacement(actions, name) for name in actions},
         repositories={name.lower(): repositories.path(name) for name in repositories},
-        cache_quota_bytes=int(settings.section("cache").only(["quota_gib"]).number("quota_gib", 50) * 2**30),
+        cache_quota_bytes=int(cache.number("quota_gib", 50) * 2**30),
         retention=Retention(**{key: retention.number(key) for key in retention}),
+        cache_wait_seconds=cache.number("wait_minutes") * 60,
     )
 
 

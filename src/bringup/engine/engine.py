@@ -1,180 +1,160 @@
-"""Drive runs to their ends. One thread talks to the schedulers; jobs and signals reach it through a queue."""
+"""Drive runs to their ends. One thread talks to the schedulers; jobs, signals and requests reach it through a queue."""
 
 from __future__ import annotations
 
 import time
-from functools import partial
+from collections.abc import Callable
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from bringup.engine.berth import Assignment
+from bringup.engine.course import Course, Examiner, Staff
 from bringup.engine.executor import Executor
 from bringup.engine.journal import Journal
 from bringup.engine.precedent import Precedent
-from bringup.engine.redaction import masked
 from bringup.engine.requests import Request
-from bringup.engine.services import LocalServices, Resources
+from bringup.engine.services import Resources
 from bringup.expressions.values import Value
-from bringup.isolation.kept import discard_kept
 from bringup.job.masking import Masker
-from bringup.job.spec import Control, JobSpec
-from bringup.schedule import messages
-from bringup.schedule.messages import Admitted, CancelRequested, Command, Displaced, Fact, Finished, Frame, Leg
-from bringup.schedule.scheduler import Scheduler
+from bringup.schedule.messages import Admitted, CancelRequested, Displaced, Fact
 from bringup.store.claims import MAX_WAITING, QUEUE_IS_FULL, Claims, Standing
-from bringup.store.events import Event, JobFinished, JobQueued
+from bringup.store.database import Database
 from bringup.store.owners import Owner
 from bringup.store.records import RunRecord
 from bringup.store.runs import RunStore
-from bringup.tuples import NamedTuple
 
 _TICK_SECONDS = 0.25  # how stale the stored record, and the news from other processes, can be
 
 
-class _Run(NamedTuple):
-    record: RunRecord
-    request: Request
-    precedent: Precedent | None
-    github: Value
-    scheduler: Scheduler
-    controls: dict[str, Control]
-    claims: dict[str, int]
-
-
 class Engine:
-    def __init__(self, resources: Resources, executor: Executor, journal: Journal) -> None:
-        self._resources = resources
-        self._executor = executor
-        self._journal = journal
-        self._masker = Masker(resources.secrets.values())  # an input or a variable can repeat a secret
-        self._store = RunStore(resources.database)
-        self._owner = Owner(resources.database.home)
-        self._claims = Claims(resources.database, self._owner)
+    def __init__(
+        self,
+        database: Database,
+        executor: Executor,
+        journal: Journal,
+        examine: Examiner = lambda *_: (),
+        owner: Owner | None = None,
+    ) -> None:
+        self._store = RunStore(database)
+        self._owner = owner or Owner(database.home)
+        self._claims = Claims(database, self._owner)
+        self._staff = Staff(executor, journal, self._claims, examine, self._post)
         self._standings: dict[int, Standing] = {}
-        self._cancel_requests: dict[int, bool] = {}
-        self._runs: list[_Run] = []
-        self._facts: SimpleQueue[tuple[_Run, Fact]] = SimpleQueue()
+        self._cancel_requests: dict[tuple[int, int], bool] = {}
+        self._courses: list[Course] = []
+        self._inbox: SimpleQueue[tuple[Course, Fact | None] | None] = SimpleQueue()  # no fact: the run is to begin
 
-    def add(self, request: Request, recipe: Value, precedent: Precedent | None = None) -> RunRecord:
+    def add(
+        self, request: Request, resources: Resources, recipe: Value, precedent: Precedent | None = None
+    ) -> RunRecord:
         """A new run, which `recipe` can make again; or with a precedent, a new attempt at that one."""
+        record = self.register(request, resources, recipe, precedent)
+        self.take_up(record, request, resources, precedent)
+        return record
 
-        def github_of(run: RunRecord) -> Value:
-            return request.github_context(run, self._resources.config.retention.artifacts_days)
-
+    def register(self, request: Request, resources: Resources, recipe: Value, precedent: Precedent | None) -> RunRecord:
         def name(run: RunRecord) -> str:
-            return self._masker.hide_text(request.run_name(github_of(run)))
+            github = request.github_context(run, resources.config.retention.artifacts_days)
+            return Masker(resources.secrets.values()).hide_text(request.run_name(github))
 
         if precedent:
             sha = request.occasion.repository.sha
-            record = self._store.attempt_again(precedent.run, sha, self._owner, name, resumed=precedent.resumes)
-        else:
-            record = self._store.create(request.heading(), recipe, self._owner, name)
-        github = github_of(record)
-        self._runs.append(_Run(record, request, precedent, github, request.scheduler(github), {}, {}))
-        return record
+            return self._store.attempt_again(precedent.run, sha, self._owner, name, resumed=precedent.resumes)
+        return self._store.create(request.heading(), recipe, self._owner, name)
 
-    def cancel(self, reason: str, *, force: bool = False) -> None:
-        """Safe to call from a signal handler."""
-        for run in self._runs:
-            self._facts.put((run, CancelRequested(reason, force)))
+    def take_up(self, record: RunRecord, request: Request, resources: Resources, precedent: Precedent | None) -> None:
+        """Drive a registered run, from where it has got to. Any thread may call this."""
+        course = Course(self._staff, record, request, resources, precedent)
+        self._inbox.put((course, None))  # before anyone can find it, to cancel it
+        self._courses.append(course)
 
-    def drive(self) -> None:
-        """Returns when every run has concluded."""
-        for run in self._runs:
-            self._obey(run, run.scheduler.start())
+    def cancel(self, reason: str, *, force: bool = False, run: int | None = None) -> None:
+        """All runs, unless one is named. Safe to call from a signal handler."""
+        for course in self._courses.copy():
+            if run in (None, course.record.id):
+                self._post(course, CancelRequested(reason, force))
+
+    def wake(self) -> None:
+        """Something has changed that may let a job start."""
+        self._inbox.put(None)
+
+    def drive(self, until: Callable[[], bool] | None = None) -> None:
+        """By default, until every run has concluded."""
         next_tick = time.monotonic() + _TICK_SECONDS
-        while not all(run.record.result for run in self._runs):
-            if self._facts.empty():
-                self._executor.dispatch()
-            try:
-                self._hear(*self._facts.get(timeout=max(0, next_tick - time.monotonic())))
-            except Empty:
+        while not (until() if until else all(course.record.result for course in self._courses)):
+            if self._inbox.empty():
+                self._staff.executor.dispatch()
+            self._attend(self._arrivals(max(0, next_tick - time.monotonic())))
+            if time.monotonic() >= next_tick:
+                for course in [course for course in self._courses if course.record.result]:
+                    self._courses.remove(course)
                 self._review_cancel_requests()
                 self._review_claims()
-                self._journal.flush()
+                self._staff.journal.flush()
                 next_tick = time.monotonic() + _TICK_SECONDS
 
     def close(self) -> None:
         try:
-            self._executor.close()
-            self._journal.flush()
+            self._staff.executor.close()
+            self._staff.journal.flush()
         finally:
             self._owner.close()
 
-    def _hear(self, run: _Run, fact: Fact) -> None:
-        if isinstance(fact, Finished):
-            self._executor.retire(run.controls.pop(fact.key))
-        self._obey(run, run.scheduler.hear(fact))
+    def _post(self, course: Course, fact: Fact) -> None:
+        self._inbox.put((course, fact))
 
-    def _obey(self, run: _Run, commands: list[Command]) -> None:
-        record = run.record
-        for command in commands:
-            match command:
-                case messages.Announce(leg):
-                    queued = JobQueued(leg.job, leg.name, leg.matrix, leg.needs, leg.runs_on, leg.may_fail)
-                    self._journal.add(record, leg.key, JobQueued(leg.job, *masked(queued[1:], self._masker)))
-                case messages.Start(leg, frames):
-                    self._start(run, leg, frames)
-                case messages.Cancel(key, reason, force):
-                    run.controls[key].cancel(reason, force=force)
-                case messages.Settle(key, result, reason):
-                    self._journal.add(record, key, JobFinished(result, {}, self._masker.hide_text(reason)))
-                case messages.Claim(key, group, cancel_in_progress, queue):
-                    run.claims[key] = self._claims.add(
-                        record.heading.repository, group, record.id, cancel_in_progress=cancel_in_progress, queue=queue
-                    )
-                case messages.Release(key):
-                    self._claims.release(run.claims.pop(key))
-                case messages.Conclude(result, why):
-                    self._journal.conclude(record, result, why)
-        if any(isinstance(command, messages.Claim | messages.Release) for command in commands):
+    def _arrivals(self, seconds: float) -> list[tuple[Course, Fact | None]]:
+        arrivals = []
+        with suppress(Empty):
+            arrivals.append(self._inbox.get(timeout=seconds))
+            while True:
+                arrivals.append(self._inbox.get_nowait())
+        return list(filter(None, arrivals))
+
+    def _attend(self, arrivals: list[tuple[Course, Fact | None]]) -> None:
+        is_lasting, have_claims_changed = self._owner.serves, False
+        past = {course: self._store.facts(course.record) for course, fact in arrivals if is_lasting and not fact}
+        heard = [(course.record, fact) for course, fact in arrivals if fact and not course.record.result]
+        if is_lasting and heard:
+            self._staff.journal.flush(heard)
+        for course, fact in arrivals:
+            claims = course.claims.copy()
+            if fact:
+                course.hear(fact)
+            elif is_lasting:
+                course.catch_up(past[course])
+            else:
+                course.begin()
+            have_claims_changed |= course.claims != claims
+        if have_claims_changed:
             self._review_claims()
 
-    def _start(self, run: _Run, leg: Leg, frames: tuple[Frame, ...]) -> None:
-        request, precedent = run.request, run.precedent
-        control = run.controls[leg.key] = Control()
-        if precedent and (earlier := precedent.settled(leg)) and earlier.end:
-            self._journal.carry_over(run.record, earlier)
-            return self._facts.put((run, Finished(leg.key, earlier.end.result, earlier.end.outputs)))
-        kept = precedent.kept_for(leg) if precedent else None
-        if kept and precedent and not precedent.resumes:
-            discard_kept(self._resources.database.home, kept)
-            kept = None
-        spec = JobSpec(leg.key, frames, run.github, request.variables, request.env, request.breaks, request.resume_from)
-        services = LocalServices(self._resources, run.record.id, leg.key, request.occasion)
-        emit = partial(self._emit, run, leg.key)
-        return self._executor.submit(
-            Assignment(spec, leg.runs_on, services, control, emit, services.forget_artifacts, kept)
-        )
-
-    def _emit(self, run: _Run, key: str, event: Event) -> None:
-        try:
-            self._journal.add(run.record, key, event)
-        finally:
-            if isinstance(event, JobFinished):
-                self._facts.put((run, Finished(key, event.result, event.outputs)))
-
     def _review_cancel_requests(self) -> None:
-        before, self._cancel_requests = self._cancel_requests, self._store.cancel_requests(self._owner)
-        for run in self._runs:
-            if (force := self._cancel_requests.get(run.record.id)) not in (None, before.get(run.record.id)):
-                self._facts.put((run, CancelRequested("'bringup cancel' asked for it", bool(force))))
+        asked = self._store.cancel_requests(self._owner)
+        before, self._cancel_requests = self._cancel_requests, {}
+        for course in self._courses.copy():
+            if (force := asked.get(attempt := (course.record.id, course.record.attempt))) is not None:
+                self._cancel_requests[attempt] = force
+                if force != before.get(attempt):
+                    self._post(course, CancelRequested("'bringup cancel' asked for it", force))
 
     def _review_claims(self) -> None:
         """Tell the schedulers of each claim whose standing has changed."""
-        if not any(run.claims for run in self._runs):
+        if not (claimants := [course for course in self._courses.copy() if course.claims]):
             return
-        before, self._standings = self._standings, self._claims.standings()
-        for run in self._runs:
-            for key, claim in run.claims.items():
-                standing = self._standings.get(claim)
-                if standing is None or standing == before.get(claim):
+        before, now, self._standings = self._standings, self._claims.standings(), {}
+        for course in claimants:
+            for key, claim in course.claims.items():
+                if (standing := now.get(claim)) is None:
+                    continue
+                self._standings[claim] = standing
+                if standing == before.get(claim):
                     continue
                 if standing.displaced_by is not None:
-                    self._facts.put((run, Displaced(key, _why_displaced(standing.displaced_by, run.record.id))))
+                    self._post(course, Displaced(key, _why_displaced(standing.displaced_by, course.record.id)))
                 elif standing.holding:
-                    self._facts.put((run, Admitted(key)))
+                    self._post(course, Admitted(key))
                 else:
-                    self._journal.waiting(run.record, key)
+                    self._staff.journal.waiting(course.record, key)
 
 
 def _why_displaced(by: int, own_run: int) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import Protocol
 
 from bringup.engine.berth import Assignment, Berth
@@ -10,53 +11,72 @@ from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.host import system
 from bringup.job.spec import Control
-from bringup.store.events import JobFinished
+from bringup.schedule.messages import Leg
+from bringup.store.events import Event, JobFinished
+from bringup.store.records import JobRecord, RunRecord
+from bringup.tuples import NamedTuple
+
+
+class Order(NamedTuple):
+    """A leg whose turn has come."""
+
+    run: RunRecord
+    job: JobRecord
+    leg: Leg
+    control: Control
+    emit: Callable[[Event], None]  # from any thread
+    prepare: Callable[[], Assignment]  # reads its environment's secrets, so not before it may have them
 
 
 class Executor(Protocol):
-    def submit(self, assignment: Assignment) -> None:
+    def submit(self, order: Order) -> None:
         """The last event that it emits for the job is a JobFinished."""
 
     def dispatch(self) -> None:
         """Start what can start."""
 
+    def cancel(self, control: Control, reason: str, *, force: bool) -> None: ...
+
     def retire(self, control: Control) -> None:
         """Free a job's slot. Not before the scheduler has heard of its end, or fail-fast would come too late."""
 
     def close(self) -> None:
-        """Kill what still runs, and wait until it is gone."""
+        """Kill what still runs here, and wait until it is gone."""
 
 
 class LocalExecutor:
     def __init__(self, site: Site, slots: int | None) -> None:
         """By default there is a slot for each core, and a job that leases something is held back only by its lease."""
         self._site = site
-        self._slots = slots or max(2, system.core_count())
+        self._slots = slots or default_slots()
         self._leases_need_slots = slots is not None
-        self._queue: list[Assignment] = []
+        self._queue: list[Order] = []
         self._running: dict[Control, threading.Thread] = {}
         self._in_slots: set[Control] = set()
 
-    def submit(self, assignment: Assignment) -> None:
-        if reason := self._site.why_not_here(assignment.labels):
-            assignment.emit(JobFinished("skipped", {}, reason))
+    def submit(self, order: Order) -> None:
+        if reason := self._site.why_not_here(order.leg.runs_on):
+            order.emit(JobFinished("skipped", {}, reason))
         else:
-            self._queue.append(assignment)
+            self._queue.append(order)
 
     def dispatch(self) -> None:
         queue, self._queue = self._queue, []
-        for assignment in queue:
-            control = assignment.control
+        for order in queue:
+            control = order.control
             if control.stop.due:
-                assignment.emit(JobFinished("cancelled", {}, control.reason))
+                order.emit(JobFinished("cancelled", {}, control.reason))
                 continue
-            if self._leases_need_slots or not self._site.lab.needs_scarce(assignment.labels):
+            if self._leases_need_slots or not self._site.lab.needs_scarce(order.leg.runs_on):
                 if len(self._in_slots) >= self._slots:
-                    self._queue.append(assignment)
+                    self._queue.append(order)
                     continue
                 self._in_slots.add(control)
-            self._running[control] = threading.Thread(target=self._run, args=(assignment,), name=assignment.spec.key)
+            self._running[control] = threading.Thread(target=run_here, args=(self._site, order), name=order.leg.key)
             self._running[control].start()
+
+    def cancel(self, control: Control, reason: str, *, force: bool) -> None:
+        control.cancel(reason, force=force)
 
     def retire(self, control: Control) -> None:
         self._running.pop(control, None)
@@ -68,11 +88,16 @@ class LocalExecutor:
         for thread in self._running.values():
             thread.join()
 
-    def _run(self, assignment: Assignment) -> None:
-        finished = JobFinished("failure", {}, "bringup itself failed; please report the traceback above")
-        try:
-            finished = Berth(self._site, assignment).run()
-        except (BringupError, OSError) as error:
-            finished = JobFinished("failure", {}, str(error), fault="machine")
-        finally:
-            assignment.emit(finished)
+
+def default_slots() -> int:
+    return max(2, system.core_count())
+
+
+def run_here(site: Site, order: Order) -> None:
+    finished = JobFinished("failure", {}, "bringup itself failed; please report the traceback above")
+    try:
+        finished = Berth(site, order.prepare()._replace(emit=order.emit)).run()
+    except (BringupError, OSError) as error:
+        finished = JobFinished("failure", {}, str(error), fault="machine")
+    finally:
+        order.emit(finished)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 import time
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from bringup.schedule.messages import Fact
 from bringup.store.database import Database
 from bringup.store.events import Annotation, Event, JobCarried, JobFinished, Output, Recorded
 from bringup.store.logs import LogWriter
 from bringup.store.records import JobRecord, RunRecord
 from bringup.store.runs import Entry, RunStore
 from bringup.workflow.model import Result
+
+OnStored = Callable[[Sequence[int], Sequence[RunRecord]], None]  # the runs that have news, and those that have ended
 
 
 class Watcher(Protocol):
@@ -25,17 +28,17 @@ class Watcher(Protocol):
 
 
 class Journal:
-    def __init__(self, database: Database, watcher: Watcher) -> None:
+    def __init__(self, database: Database, watcher: Watcher, on_stored: OnStored = lambda *_: None) -> None:
+        self._on_stored = on_stored
         self.lock = threading.RLock()  # held while a record changes
         self._home = database.home
         self._store = RunStore(database)
         self._watcher = watcher
-        self._sequence = itertools.count(1)
         self._entries: list[Entry] = []
         self._concluded: list[RunRecord] = []
         self._logs: dict[tuple[int, str], LogWriter] = {}
 
-    def add(self, run: RunRecord, key: str, event: Event) -> None:
+    def add(self, run: RunRecord, key: str, event: Recorded | Output) -> None:
         now = time.time()
         if isinstance(event, Output):
             self._log(run, key).write(event, now)
@@ -62,18 +65,20 @@ class Journal:
             run.result, run.reason, run.finished = result, reason, time.time()
             self._concluded.append(run)
 
-    def flush(self) -> None:
+    def flush(self, heard: Sequence[tuple[RunRecord, Fact]] = ()) -> None:
+        """The facts are stored in the same commit, so that none is there without the events that led to it."""
         with self.lock:
             entries, concluded, logs = self._entries, self._concluded, list(self._logs.values())
             self._entries, self._concluded = [], []
         for log in logs:
             log.flush()
-        if entries or concluded:
-            self._store.save(entries, concluded)
+        if entries or concluded or heard:
+            self._store.save(entries, concluded, heard)
+            self._on_stored([*{entry.run for entry in entries}], concluded)
 
     def _record(self, run: RunRecord, key: str, event: Recorded, moment: float) -> None:
         run.apply(key, event, moment)
-        self._entries.append(Entry(run.id, run.attempt, next(self._sequence), key, moment, event))
+        self._entries.append(Entry(run.id, run.attempt, run.sequence, key, moment, event))
 
     def _log(self, run: RunRecord, key: str) -> LogWriter:
         with self.lock:

@@ -45,6 +45,8 @@ class Request(NamedTuple):
     env: Mapping[str, str]
     breaks: Sequence[str] = ()
     resume_from: str | None = None
+    trusted: bool = True
+    triggering_actor: str = ""  # who asked for a later attempt
 
     def heading(self) -> Heading:
         repository, event, ref, _ = self.occasion
@@ -66,6 +68,7 @@ class Request(NamedTuple):
             "run_id": str(run.id),
             "run_number": str(run.number),
             "run_attempt": str(run.attempt),
+            "triggering_actor": self.triggering_actor or github["actor"],
             "retention_days": str(int(retention_days)),
         }
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bringup.engine.config import Config
 from bringup.engine.occasion import Occasion
+from bringup.expressions.values import overlaid
 from bringup.forge.repository import Repository
+from bringup.job.spec import JobSpec
 from bringup.store.database import Database
 from bringup.store.home import Home
 from bringup.tuples import NamedTuple
@@ -43,22 +45,32 @@ class SharedSources:
             self._sources.close()
 
 
+class Values(NamedTuple):
+    """What an environment gives to the jobs that name it."""
+
+    variables: Mapping[str, str] = {}
+    secrets: Mapping[str, str] = {}
+
+
 class Resources(NamedTuple):
-    """What the runs of one command share."""
+    """What the jobs of a run share."""
 
     database: Database
     config: Config
     sources: SharedSources
     secrets: Mapping[str, str]
+    environments: Callable[[str], Values] = lambda name: Values()  # may raise BringupError
+    cache_scope: str = ""  # where it saves, if it must not write to that of its ref
 
 
 class LocalServices:
-    def __init__(self, resources: Resources, run: int, job: str, occasion: Occasion) -> None:
-        self._job = job
-        self.secrets = resources.secrets
+    def __init__(self, resources: Resources, spec: JobSpec, occasion: Occasion, environment: Values) -> None:
+        self._job = spec.key
+        self.secrets = overlaid(resources.secrets, environment.secrets)
+        self.environment_secrets = environment.secrets
         self.substitutions = resources.config.actions
         self._resources = resources
-        self._run = run
+        self._run = int(spec.github["run_id"])
         self._occasion = occasion
 
     @property
@@ -75,7 +87,7 @@ class LocalServices:
         return CacheStore(
             self._resources.database,
             repository=occasion.repository.name,
-            scopes=list(dict.fromkeys([occasion.ref, *branches])),
+            scopes=[self._resources.cache_scope or occasion.ref, occasion.ref, *branches],
             quota_bytes=self._resources.config.cache_quota_bytes,
         )
 

@@ -12,7 +12,9 @@ from bringup.devices.lease import Lease
 from bringup.engine.config import Config
 from bringup.engine.labels import why_not_here
 from bringup.forge.git import REPOSITORY_VARIABLES
+from bringup.host.locks import locked
 from bringup.host.memory import memory_group
+from bringup.host.stop import Stop
 from bringup.isolation.protocol import Blueprint, Kind
 from bringup.isolation.tool_cache import ToolCache
 from bringup.isolation.work_folder import WorkFolder
@@ -30,6 +32,7 @@ class Site:
         self.home = home
         self.config = config
         self.kind = kind
+        self.tethers_jobs = False  # where a job is tried again after bringup was killed
         self.lab = Lab(home, config.settings, config.limits)
         self.keeps_jobs = config.retention.kept_days > 0 and config.retention.kept_gib > 0
         machine = config.settings.section("machine")
@@ -65,6 +68,17 @@ class Site:
             environment=self.environment,
             settle_tools=lambda keep: tools.settle(keep=keep),
         )
+
+    def tether(self, held: ExitStack, job: str, stop: Stop) -> tuple[int, ...]:
+        """Wait until the last process of an earlier try is gone. Returns a descriptor that tells the next try so."""
+        if not self.tethers_jobs:
+            return ()
+        from bringup.forge.origin import digest
+
+        path = os.path.join(self.home.folder("owners"), f"job-{digest(job)}")
+        lock = held.enter_context(locked(path, stop=stop))
+        held.callback(os.unlink, path)
+        return (lock.descriptor,)
 
     def with_lease(self, held: ExitStack, blueprint: Blueprint, lease: Lease) -> Blueprint:
         cgroup = held.enter_context(memory_group(lease.memory_bytes))

@@ -102,6 +102,11 @@ def equal(left: Value, right: Value) -> bool:
     return bool(left == right)
 
 
+def overlaid(below: Mapping[str, str], above: Mapping[str, str]) -> dict[str, str]:
+    """Names ignore case."""
+    return {**{name: value for name, value in below.items() if find_key(above, name) is None}, **above}
+
+
 def find_key(mapping: Mapping[str, Any], key: str) -> str | None:
     """The key of `mapping` that differs from `key` in case at most."""
     if key in mapping:

@@ -13,10 +13,10 @@ from bringup.host.stop import POLL_SECONDS, Stop
 
 class Lock:
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+        self.descriptor = descriptor
 
     def release(self) -> None:
-        os.close(self._descriptor)
+        os.close(self.descriptor)
 
 
 def try_lock(path: str, *, shared: bool = False) -> Lock | None:
@@ -36,7 +36,7 @@ def try_lock(path: str, *, shared: bool = False) -> Lock | None:
 
 
 @contextmanager
-def locked(path: str, *, shared: bool = False, stop: Stop | None = None) -> Iterator[None]:
+def locked(path: str, *, shared: bool = False, stop: Stop | None = None) -> Iterator[Lock]:
     """Wait for the lock on `path` and hold it."""
     pause = 0.002
     while (lock := try_lock(path, shared=shared)) is None:
@@ -45,6 +45,6 @@ def locked(path: str, *, shared: bool = False, stop: Stop | None = None) -> Iter
         time.sleep(pause)
         pause = min(2 * pause, POLL_SECONDS)
     try:
-        yield
+        yield lock
     finally:
         lock.release()

@@ -6,8 +6,9 @@ import json
 import os
 from collections.abc import Mapping
 
+from bringup.actions.services import Services
 from bringup.expressions.evaluator import Scope
-from bringup.expressions.values import Value, find_key, look_up, to_string
+from bringup.expressions.values import Value, find_key, look_up, overlaid, to_string
 from bringup.host import system
 from bringup.isolation.protocol import Machine
 from bringup.job.files import write_file
@@ -31,9 +32,10 @@ def definition(frame: Frame) -> tuple[Workflow, Job]:
     return workflow, workflow.jobs[frame.job]
 
 
-def job_contexts(spec: JobSpec, machine: Machine, secrets: Mapping[str, str]) -> dict[str, Value]:
-    """All but `env`, `steps` and `job`, which change from step to step."""
+def job_contexts(spec: JobSpec, machine: Machine, services: Services | None) -> dict[str, Value]:
+    """All but `env`, `steps` and `job`, which change from step to step. With no services there are no secrets."""
     folders, frame = machine.folders, spec.frames[-1]
+    secrets, of_environment = (services.secrets, services.environment_secrets) if services else ({}, {})
     token = look_up(secrets, "GITHUB_TOKEN") or ""
     event_path = os.path.join(folders.temp, "_github_workflow", "event.json")
     write_file(machine, event_path, json.dumps(spec.github["event"], indent=2))
@@ -53,7 +55,8 @@ def job_contexts(spec: JobSpec, machine: Machine, secrets: Mapping[str, str]) ->
     ):
         runner["debug"] = "1"
     shared = {"github": github, "vars": spec.variables}
-    return {**shared, **frame.contexts, "runner": runner, "secrets": _passed_down(spec, secrets, shared, token)}
+    given = overlaid(_passed_down(spec, secrets, shared, token), of_environment)
+    return {**shared, **frame.contexts, "runner": runner, "secrets": given}
 
 
 def _passed_down(spec: JobSpec, secrets: Mapping[str, str], shared: Mapping[str, Value], token: str) -> Value:

@@ -20,7 +20,7 @@ def provision(state: JobState, spec: JobSpec, job: Job, log: StepLog) -> None:
 
         machine = start_containers(state, spec, job, log)
     state.machine = machine or state.cleanup.enter_context(closing(host_machine(blueprint)))
-    state.contexts = job_contexts(spec, state.machine, state.services.secrets)
+    state.contexts = job_contexts(spec, state.machine, state.services)
 
 
 def _maps_labels(state: JobState) -> bool:

@@ -21,6 +21,7 @@ class JobSpec(NamedTuple):
     env: Mapping[str, str]  # wins over the workflow's and the job's
     breaks: Sequence[str]  # the steps to stop before
     resume_from: str | None = None  # a step to go on from, in place of the one that failed
+    trusted: bool = True  # unless a server says that what it writes must not reach other jobs
 
     def encode(self) -> str:
         return json.dumps({**self._asdict(), "frames": [frame._asdict() for frame in self.frames]})

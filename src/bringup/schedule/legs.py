@@ -12,7 +12,7 @@ from bringup.schedule.selection import MatrixFilter, select_legs
 from bringup.tuples import NamedTuple
 from bringup.workflow.matrix import Combination, expand
 from bringup.workflow.model import Job
-from bringup.workflow.nodes import Node, Scalar, Template, as_table, templates
+from bringup.workflow.nodes import Node, Scalar, Table, Template, as_table, templates
 from bringup.workflow.rendering import render
 
 _MAX_NAME_LENGTH = 100
@@ -83,7 +83,9 @@ def _with_settings(leg: Leg, job: Job, scope: Scope) -> Leg:
     if isinstance(labels, dict):
         labels = labels.get("labels", [])
     runs_on = (labels,) if isinstance(labels, str) else tuple(labels)
-    return leg._replace(runs_on=runs_on, may_fail=_foreseen(job.continue_on_error, scope, False))
+    named = job.environment.get("name") if isinstance(job.environment, Table) else job.environment
+    may_fail = _foreseen(job.continue_on_error, scope, False)
+    return leg._replace(runs_on=runs_on, may_fail=may_fail, environment=_foreseen(named, scope, ""))
 
 
 def _foreseen(node: Node | None, scope: Scope, fallback: Value) -> Value:

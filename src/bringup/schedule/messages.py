@@ -21,6 +21,7 @@ class Leg(NamedTuple):
     runs_on: tuple[str, ...] = ()
     may_fail: bool = False
     caveat: str | None = None  # in a plan, what only a real run can tell
+    environment: str = ""
 
 
 class Frame(NamedTuple):

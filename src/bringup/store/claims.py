@@ -23,7 +23,7 @@ class Claims:
         self._database = database
         self._owner = owner.name
 
-    def add(self, repository: str, group: str, run: int, *, cancel_in_progress: bool, queue: bool) -> int:
+    def add(self, repository: str, group: str, run: int, key: str, *, cancel_in_progress: bool, queue: bool) -> int:
         """Join a group and return the claim's id. A displaced holder keeps the group until it has cleaned up."""
         place = repository.lower(), group.encode(errors="replace").decode()
         self._drop_those_of_the_dead()
@@ -36,11 +36,19 @@ class Claims:
                 f"SELECT count(*) FROM claims WHERE {live} AND NOT holding", place
             ).fetchone()
             inserted = connection.execute(
-                "INSERT INTO claims (repository, name, run, owner, displaced_by) VALUES (?, ?, ?, ?, ?)",
-                (*place, run, self._owner, QUEUE_IS_FULL if waiting >= MAX_WAITING else None),
+                "INSERT INTO claims (repository, name, run, key, owner, displaced_by) VALUES (?, ?, ?, ?, ?, ?)",
+                (*place, run, key, self._owner, QUEUE_IS_FULL if waiting >= MAX_WAITING else None),
             )
             _admit(connection)
         return inserted.lastrowid or 0
+
+    def of_run(self, run: int) -> dict[str, int]:
+        """The ids of a run's claims, by the keys of what made them."""
+        return dict(self._database.query("SELECT key, id FROM claims WHERE owner = ? AND run = ?", self._owner, run))
+
+    def release_concluded(self) -> None:
+        """Those of runs whose end was stored just before a kill."""
+        self._delete("owner = ? AND run NOT IN (SELECT run FROM attempts WHERE result IS NULL)", self._owner)
 
     def release(self, claim: int) -> None:
         self._delete("id = ?", claim)

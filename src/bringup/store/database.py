@@ -42,6 +42,9 @@ class Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """Hold the write lock of the whole database, so that what is read inside is still true at the commit."""
         with self._explaining_failures():
+            if self._connection.in_transaction:  # this thread's, since it has the lock; the outer one commits
+                yield self._connection
+                return
             self._connection.execute("BEGIN IMMEDIATE")
             with self._connection:
                 yield self._connection

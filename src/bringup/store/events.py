@@ -17,6 +17,7 @@ class JobQueued(NamedTuple):
     needs: Sequence[str]
     runs_on: Sequence[str]
     may_fail: bool
+    environment: str = ""
 
 
 class JobStarted(NamedTuple):
@@ -26,7 +27,9 @@ class JobStarted(NamedTuple):
 
 
 class JobRetried(NamedTuple):
-    """Its steps so far are void, since a device was to blame for their failure."""
+    """Its steps so far are void, since a device or the machine was to blame for their end."""
+
+    reason: str = ""
 
 
 class JobCarried(NamedTuple):
@@ -63,6 +66,12 @@ class StepFinished(NamedTuple):
     summary: str = ""
 
 
+class JobJudged(NamedTuple):
+    """It fails whatever its steps do, as when a metric is past its threshold."""
+
+    reason: str
+
+
 class JobFinished(NamedTuple):
     result: Result
     outputs: Mapping[str, str]
@@ -91,7 +100,14 @@ class Output(NamedTuple):
     data: bytes
 
 
+class Findings(NamedTuple):
+    """Results of tests and benchmarks, as JSON. They go to tables of their own."""
+
+    step: int
+    data: Mapping[str, Any]
+
+
 Recorded: TypeAlias = (
-    JobQueued | JobStarted | JobRetried | JobCarried | StepStarted | Annotation | StepFinished | JobFinished
+    JobQueued | JobStarted | JobRetried | JobCarried | StepStarted | Annotation | StepFinished | JobJudged | JobFinished
 )
-Event: TypeAlias = Recorded | Output
+Event: TypeAlias = Recorded | Output | Findings

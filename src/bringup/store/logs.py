@@ -9,6 +9,7 @@ import os
 import struct
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 
 import zstandard
 
@@ -60,6 +61,24 @@ class LogWriter:
                     file.write(data)
             except OSError as error:
                 self.failure = error
+
+
+def mend_log(home: Home, run: int, name: str) -> int:
+    """Close a log whose writer was killed, so that more can be added. Returns how many whole records it has."""
+    whole, count = LogWriter(home, run, f"{name}.new"), 0
+    path = os.path.join(logs_folder(home, run), name)
+    with suppress(FileNotFoundError):
+        os.unlink(f"{path}.new")
+    for output, time in LogReader(home, run, name).read():
+        whole.write(output, time)
+        count += 1
+    whole.close()
+    with suppress(FileNotFoundError):
+        if not count:
+            os.unlink(path)
+        elif not whole.failure:
+            os.replace(f"{path}.new", path)
+    return count
 
 
 class LogReader:

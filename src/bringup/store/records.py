@@ -10,6 +10,7 @@ from bringup.store.events import (
     Annotation,
     JobCarried,
     JobFinished,
+    JobJudged,
     JobQueued,
     JobRetried,
     JobStarted,
@@ -40,6 +41,8 @@ class JobRecord:
         self.finished: float | None = None
         self.steps: dict[int, StepRecord] = {}
         self.annotations: list[Annotation] = []
+        self.judged: str | None = None
+        self.retries = 0
 
     @property
     def result(self) -> Result | None:
@@ -54,7 +57,9 @@ class JobRecord:
             case JobCarried(log):
                 self.log = log
             case JobRetried():
-                self.void_steps, self.steps = self.steps, {}
+                self.void_steps, self.steps = self.void_steps | self.steps, {}
+                self.start = self.started = self.judged = None
+                self.retries += 1
                 self.annotations = [annotation for annotation in self.annotations if not annotation.step]
             case JobStarted():
                 self.start, self.started = event, time
@@ -64,6 +69,8 @@ class JobRecord:
                 self.annotations.append(event)
             case StepFinished(step, name):
                 self.steps[step] = StepRecord(name, time - event.seconds, event)
+            case JobJudged(reason):
+                self.judged = reason
             case JobFinished():
                 self.end, self.finished = event, time
                 for number, cut_short in self.steps.items():
@@ -83,6 +90,7 @@ class JobRecord:
             "isolation": self.start and self.start.isolation,
             "devices": self.start.devices if self.start else [],
             "may_fail": self.leg.may_fail,
+            "environment": self.leg.environment or None,
             "outputs": self.end.outputs if self.end else {},
             "seconds": _seconds(self.started, self.finished),
             "steps": [
@@ -124,8 +132,10 @@ class RunRecord:
         self.result: Result | None = None
         self.reason: str | None = None
         self.jobs: dict[str, JobRecord] = {}
+        self.sequence = 0  # how many events it has had
 
     def apply(self, key: str, event: Recorded, time: float) -> None:
+        self.sequence += 1
         if isinstance(event, JobQueued):
             self.jobs[key] = JobRecord(key, event, f"{self.attempt}-{len(self.jobs) + 1}.log.zst")
         else:

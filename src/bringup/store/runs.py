@@ -9,6 +9,7 @@ from sqlite3 import Connection
 from typing import Any, get_args
 
 from bringup.errors import BringupError
+from bringup.schedule.messages import Fact
 from bringup.store.database import Database
 from bringup.store.events import JobFinished, Recorded
 from bringup.store.owners import Owner, is_alive
@@ -18,7 +19,8 @@ from bringup.tuples import NamedTuple
 ABANDONED = "bringup ended before the run did"
 
 _KINDS = {kind.__name__: kind for kind in get_args(Recorded)}
-_ATTEMPTS = "SELECT * FROM runs JOIN attempts ON run = id"
+_FACTS = {kind.__name__: kind for kind in get_args(Fact)}
+_ATTEMPTS = "SELECT id, repository, workflow, number, event, ref, attempts.* FROM runs JOIN attempts ON run = id"
 _IS_LATEST = "attempt = (SELECT max(attempt) FROM attempts WHERE run = id)"
 
 Naming = Callable[[RunRecord], str]  # a run's name may depend on its id, number and attempt
@@ -61,9 +63,15 @@ class RunStore:
                 raise BringupError(f"run {run.id} has just been started again elsewhere")
             return _add_attempt(connection, run, owner, name)
 
-    def save(self, entries: Sequence[Entry], concluded: Sequence[RunRecord]) -> None:
+    def save(
+        self, entries: Sequence[Entry], concluded: Sequence[RunRecord], heard: Sequence[tuple[RunRecord, Fact]] = ()
+    ) -> None:
         """All in one commit, since a commit waits for the disk."""
         with self._database.transaction() as connection:
+            connection.executemany(
+                "INSERT INTO facts (run, attempt, kind, data) VALUES (?, ?, ?, ?)",
+                [(run.id, run.attempt, type(fact).__name__, json.dumps(fact._asdict())) for run, fact in heard],
+            )
             connection.executemany(
                 "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [(*entry[:-1], type(entry.event).__name__, json.dumps(entry.event._asdict())) for entry in entries],
@@ -75,12 +83,17 @@ class RunStore:
                     for run in concluded
                 ],
             )
+            connection.executemany("DELETE FROM facts WHERE run = ?", [(run.id,) for run in concluded])
+
+    def facts(self, run: RunRecord) -> list[Fact]:
+        sql = "SELECT kind, data FROM facts WHERE run = ? AND attempt = ? ORDER BY sequence"
+        return [_FACTS[kind](**json.loads(data)) for kind, data in self._database.query(sql, run.id, run.attempt)]
 
     def latest(self, limit: int) -> list[RunRecord]:
         """Without their jobs, the newest first."""
         self.close_abandoned()
         return list(
-            map(_record, self._database.query(f"{_ATTEMPTS} WHERE {_IS_LATEST} ORDER BY id DESC LIMIT ?", limit))
+            map(record_of, self._database.query(f"{_ATTEMPTS} WHERE {_IS_LATEST} ORDER BY id DESC LIMIT ?", limit))
         )
 
     def load(self, run_id: int, attempt: int | None = None) -> RunRecord:
@@ -91,7 +104,7 @@ class RunStore:
             raise BringupError(f"there is no run {run_id}", "'bringup runs' lists them")
         if attempt is not None and not 1 <= attempt <= len(rows):
             raise BringupError(f"run {run_id} has no attempt {attempt}", f"its latest is {len(rows)}")
-        run = _record(rows[(attempt or 0) - 1])
+        run = record_of(rows[(attempt or 0) - 1])
         sql = "SELECT * FROM events WHERE run = ? AND attempt = ? ORDER BY sequence"
         for row in self._database.query(sql, run_id, run.attempt):
             run.apply(row["job"], _KINDS[row["kind"]](**json.loads(row["data"])), row["time"])
@@ -107,10 +120,10 @@ class RunStore:
         sql = "UPDATE attempts SET cancel = max(cancel, ?) WHERE run = ? AND attempt = ?"
         self._database.query(sql, 1 + force, run.id, run.attempt)
 
-    def cancel_requests(self, owner: Owner) -> dict[int, bool]:
-        """Whether by force, for each of the owner's runs that someone has asked to cancel."""
-        sql = "SELECT run, cancel FROM attempts WHERE owner = ? AND result IS NULL AND cancel"
-        return {run: cancel > 1 for run, cancel in self._database.query(sql, owner.name)}
+    def cancel_requests(self, owner: Owner) -> dict[tuple[int, int], bool]:
+        """Whether by force, for each of the owner's attempts that someone has asked to cancel."""
+        sql = "SELECT run, attempt, cancel FROM attempts WHERE owner = ? AND result IS NULL AND cancel"
+        return {(run, attempt): cancel > 1 for run, attempt, cancel in self._database.query(sql, owner.name)}
 
     def finished_before(self, moment: float) -> list[int]:
         self.close_abandoned()
@@ -141,7 +154,7 @@ def _add_attempt(connection: Connection, run: RunRecord, owner: Owner, name: Nam
     return run
 
 
-def _record(row: Any) -> RunRecord:
+def record_of(row: Any) -> RunRecord:
     heading = Heading(*(row[field] for field in Heading._fields))
     run = RunRecord(row["id"], row["number"], row["attempt"], heading, row["created"], bool(row["resumed"]))
     run.result, run.reason, run.finished = row["result"], row["reason"], row["finished"]

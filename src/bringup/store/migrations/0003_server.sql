@@ -1,0 +1,86 @@
+-- What the scheduler of each unfinished run of the server has been told, in order.
+CREATE TABLE facts (
+    sequence INTEGER PRIMARY KEY,
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    attempt INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    data TEXT NOT NULL              -- a JSON object
+);
+CREATE INDEX facts_of_run ON facts (run);
+
+ALTER TABLE claims ADD COLUMN key TEXT NOT NULL DEFAULT '';
+
+CREATE TABLE repos (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE COLLATE NOCASE,       -- as people call it on this server
+    url TEXT NOT NULL,                              -- with no credentials
+    full_name TEXT NOT NULL UNIQUE COLLATE NOCASE,  -- owner/name, as its runs have it
+    server_url TEXT NOT NULL,
+    forge TEXT NOT NULL,                            -- github, gitea, or git for a plain remote
+    api_url TEXT NOT NULL,
+    default_branch TEXT NOT NULL,
+    poll_seconds REAL NOT NULL,                     -- 0 if it is not polled
+    created REAL NOT NULL
+);
+
+-- The events that have been acted on. A row is added in the same transaction as its runs.
+CREATE TABLE causes (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    repo INTEGER NOT NULL REFERENCES repos ON DELETE CASCADE,
+    key TEXT NOT NULL,
+    created REAL NOT NULL,
+    UNIQUE (repo, key)
+);
+
+CREATE TABLE served_runs (
+    run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    repo INTEGER NOT NULL,
+    cause INTEGER NOT NULL,
+    origin TEXT NOT NULL,           -- of its code: repository, fork or upload
+    actor TEXT NOT NULL,
+    title TEXT NOT NULL,            -- of the commit or the pull request
+    branch TEXT NOT NULL,           -- or the tag; of a pull request, its head
+    head_sha TEXT NOT NULL,         -- the commit that was pushed, where a pull request runs a merge
+    pull INTEGER                    -- the number of its pull request
+);
+CREATE INDEX served_runs_of_cause ON served_runs (cause);
+
+CREATE TABLE served_attempts (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    attempt INTEGER NOT NULL,
+    actor TEXT NOT NULL,
+    only_failed INTEGER NOT NULL,
+    resume_from TEXT,
+    altered INTEGER NOT NULL,       -- it is resumed, or takes over jobs from an attempt that was
+    PRIMARY KEY (run, attempt)
+) WITHOUT ROWID;
+
+CREATE TABLE reviews (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    attempt INTEGER NOT NULL,
+    environment TEXT NOT NULL COLLATE NOCASE,   -- or empty, for the code of a fork
+    approved INTEGER NOT NULL,
+    reviewer TEXT NOT NULL,
+    created REAL NOT NULL,
+    PRIMARY KEY (run, attempt, environment)
+) WITHOUT ROWID;
+
+CREATE TABLE environments (
+    repo INTEGER NOT NULL REFERENCES repos ON DELETE CASCADE,
+    name TEXT NOT NULL COLLATE NOCASE,
+    branches TEXT NOT NULL,         -- a JSON list of patterns; an empty one lets every ref in
+    reviewers TEXT NOT NULL,        -- a JSON list of names, of whom one must approve
+    PRIMARY KEY (repo, name)
+) WITHOUT ROWID;
+
+-- Variables, secrets, and the server's own credentials for a repository's forge.
+CREATE TABLE vault (
+    repo INTEGER NOT NULL REFERENCES repos ON DELETE CASCADE,
+    environment TEXT NOT NULL COLLATE NOCASE,   -- or empty, for the whole repository
+    kind TEXT NOT NULL,             -- variable, secret or credential
+    name TEXT NOT NULL COLLATE NOCASE,
+    value BLOB NOT NULL,            -- a nonce, then the text under AES-256-GCM with the key in $BRINGUP_HOME/vault.key
+    protected INTEGER NOT NULL,
+    updated REAL NOT NULL,
+    PRIMARY KEY (repo, environment, kind, name)
+) WITHOUT ROWID;
