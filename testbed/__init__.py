@@ -17,19 +17,23 @@ machine cannot give it something. Its row in the table adds up all the runs in i
 
 harness/bed.py          bed.folder, bed.home, bed.env       its scratch folder, BRINGUP_HOME, bringup's environment
                         bed.configure(toml)                 adds to config.toml
-                        bed.add_to_path(folder, ...)        for bringup and its jobs
+                        bed.add_to_path(folder, ...)        for bringup and its jobs; or bed.add_programs(file, ...)
                         bed.machine                         a folder laid over the host's, for bringup alone: what
                                                             is put in `bed.machine / "opt"` is in the jobs' /opt
+                        bed.add_node("/dev/card0")          a device's node on that machine
                         bed.repository(name, *folders, workflow=, branch=)     a stand-in for github.com/NAME
                         bed.run(repository, *flags)         `bringup run`, in the sandbox or the job's container
                         bed.start(repository, *flags)       the same in the background: .await_line(text), .finish()
                         bed.bringup(*arguments)             any other command; gives its output
-harness/repository.py   .root, .sha, .git(...), .write(files), .replace(path, old, new), .commit(message)
-harness/runs.py         run.result, .json, .jobs, .job(name), .outcomes(job), .failed_steps, .log
+harness/repository.py   .root, .sha, .git(...), .write(files), .replace(path, old, new), .commit(message),
+                        .add_submodule(name, path)
+harness/runs.py         run.result, .json, .jobs, .job(name), .outcomes(job), .devices(job), .failed_steps, .log
 harness/web.py          bed.web.serve(url, content)         a file, a folder, bytes or a function, at an https URL
                         bed.web.requests, .refused          what was asked for; the hosts that nobody declared
 harness/tools.py        bed.tools.conda(name, *packages)    a conda-forge environment, kept in --work; gives its prefix
                         bed.tools.kept(name, build)         any other folder that `build(folder)` fills once
+harness/llvm.py         llvm_tools(bed.tools)               mlir-opt, FileCheck and lit
 
-The real actions that a pipeline lists are found at github.com too, from the mirrors in `--actions`.
+The real actions that a pipeline lists are found at github.com too, from the mirrors in `--actions`. Its `quick`
+scenarios do without them.
 """

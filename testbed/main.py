@@ -94,7 +94,7 @@ def play(name, pipeline, scenario, arguments):
     print(f"{name}:{row.scenario}", file=sys.stderr)
     started = time.monotonic()
     try:
-        mirrors = find_mirrors(pipeline.actions, arguments.actions)
+        mirrors = {} if scenario in pipeline.quick else find_mirrors(pipeline.actions, arguments.actions)
         require_programs(["git", "openssl", "unshare", *pipeline.programs])
         shutil.rmtree(folder, ignore_errors=True)
         with closing(Bed(folder, arguments.pipelines / f"{name}.yml", Tools(arguments.work / "tools"), mirrors)) as bed:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 import subprocess
 import sys
 import textwrap
@@ -52,6 +53,21 @@ class Bed:
 
     def add_to_path(self, *folders):
         self.env["PATH"] = os.pathsep.join([*map(str, folders), self.env["PATH"]])
+
+    def add_programs(self, *programs):
+        """Put these on the PATH, and not the rest of their folders."""
+        folder = self.folder / "bin"
+        if not folder.exists():
+            folder.mkdir()
+            self.add_to_path(folder)
+        for program in programs:
+            (folder / program.name).symlink_to(program)
+
+    def add_node(self, path):
+        """A stand-in for a card's node, which reads and writes as /dev/zero does."""
+        node = self.machine / path.lstrip("/")
+        node.parent.mkdir(parents=True, exist_ok=True)
+        os.mknod(node, stat.S_IFCHR | 0o666, os.stat("/dev/zero").st_rdev)
 
     def publish(self, name, root):
         """Let git find the repository in `root` as github.com's `name`."""

@@ -14,7 +14,7 @@ class NotRunError(Exception):
 class Pipeline:
     title: str
     scenarios: Sequence[Callable]
-    quick: Sequence[Callable] = ()  # those that --quick runs
+    quick: Sequence[Callable] = ()  # those that --quick runs, which get no `actions`
     programs: Sequence[str] = ()  # that must be on the PATH
     actions: Sequence[str] = ()  # OWNER/NAME of the real third-party actions
 

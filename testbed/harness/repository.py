@@ -34,6 +34,12 @@ class Repository:
         assert old in text, f"{name} has no {old!r}"
         self.write({name: text.replace(old, new)})
 
+    def add_submodule(self, name, path):
+        """Commit github.com's `name` at `path`. It stays uninitialised here, so a checkout has to fetch it."""
+        self.git("submodule", "--quiet", "add", f"https://github.com/{name}.git", path)
+        self.commit(f"Add {name}")
+        self.git("submodule", "--quiet", "deinit", path)
+
     def commit(self, message):
         self.git("add", "--all")
         self.git("commit", "--quiet", "--allow-empty", "--message", message)

@@ -22,6 +22,9 @@ class Run:
     def outcomes(self, name):
         return {step["name"]: step["outcome"] for step in self.job(name)["steps"]}
 
+    def devices(self, name):
+        return [device["id"] for device in self.job(name)["devices"]]
+
     @property
     def failed_steps(self):
         """Pairs of a job's name and a step's."""

@@ -1,0 +1,71 @@
+"""Enzyme's MLIR build: two legs that build LLVM, or restore it from the cache, and then test Enzyme with lit."""
+
+from pathlib import Path
+
+from testbed.harness.llvm import llvm_tools
+from testbed.harness.pipeline import Pipeline
+
+HERE = Path(__file__).parent
+LEGS = "MLIR Release openstack22", "MLIR Debug openstack22"
+
+
+def set_up(bed):
+    bed.add_programs(*llvm_tools(bed.tools).values())
+    llvm = bed.repository("llvm/llvm-project", HERE / "llvm-project")
+    bed.configure(f"""
+        [machine]
+        labels = ["openstack22"]
+
+        [repositories]  # no stand-in can have the commit that the workflow pins
+        "llvm/llvm-project" = "{llvm.root}"
+    """)
+    return bed.repository("EnzymeAD/Enzyme", HERE / "repository", workflow="enzyme-mlir.yml")
+
+
+def llvm_builds(run):
+    return sorted(run.outcomes(leg)["MLIR build"] for leg in LEGS)
+
+
+def assert_green(run):
+    assert run.result == "success"
+    assert run.log.count("Passed: 2 (100.00%)") == len(LEGS)
+    assert "] already built" not in run.log, "the workflow hid a failed build of LLVM"
+
+
+def second_run_restores(bed):
+    enzyme = set_up(bed)
+    first = bed.run(enzyme, "--event", "push")
+    assert_green(first)
+    assert "success" in llvm_builds(first)
+
+    enzyme.commit("Change nothing in LLVM")
+    second = bed.run(enzyme, "--event", "push")
+    assert_green(second)
+    assert llvm_builds(second) == ["skipped", "skipped"]
+
+
+def second_leg_waits(bed):
+    enzyme = set_up(bed)
+    bed.configure("[cache]\nwait_minutes = 30")
+    run = bed.run(enzyme, "--event", "push")
+    assert_green(run)
+    assert llvm_builds(run) == ["skipped", "success"]
+
+
+def broken_test(bed):
+    """The leg that fails first saves nothing, so the one that has waited for it builds LLVM too."""
+    enzyme = set_up(bed)
+    bed.configure("[cache]\nwait_minutes = 30")
+    enzyme.git("switch", "--create", "product-rule")
+    enzyme.replace("enzyme/Differentiate.cpp", 'emit(result, "arith.addf"', 'emit(result, "arith.subf"')
+    enzyme.commit("Get the product rule wrong")
+    run = bed.run(enzyme, "--event", "pull_request")
+    assert run.result == "failure"
+    assert run.failed_steps == [(leg, "Check enzyme-mlir") for leg in LEGS]
+    assert "FAIL: Enzyme :: square.mlir" in run.log
+    assert "PASS: Enzyme :: sum.mlir" in run.log
+    assert llvm_builds(run) == ["success", "success"]
+
+
+SCENARIOS = second_run_restores, second_leg_waits, broken_test
+PIPELINE = Pipeline("Enzyme MLIR", SCENARIOS, quick=SCENARIOS, programs=["sudo", "apt-get", "micromamba"])

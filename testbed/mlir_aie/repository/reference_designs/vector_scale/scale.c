@@ -1,0 +1,1 @@
+int kernel(int element) { return element * 3; }
