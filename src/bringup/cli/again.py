@@ -7,13 +7,16 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import closing
+from typing import Any
 
 from bringup.cli.assignments import gather
 from bringup.cli.driving import Order, drive
 from bringup.cli.selection import Project, open_project, select
 from bringup.engine.precedent import Precedent
 from bringup.engine.recipe import Recipe
+from bringup.engine.requests import Request
 from bringup.errors import BringupError
+from bringup.expressions.values import find_key
 from bringup.forge.repository import open_repository
 from bringup.host.stop import Stop
 from bringup.isolation.choice import choose_kind
@@ -22,23 +25,28 @@ from bringup.store.records import RunRecord
 from bringup.store.runs import RunStore
 
 
-def recall(database: Database, run: RunRecord, arguments: argparse.Namespace) -> tuple[Recipe, Mapping[str, str]]:
-    """Its recipe and its secrets. One that is not given again is taken from the environment, if it is there."""
+def recall(
+    database: Database,
+    run: RunRecord,
+    arguments: argparse.Namespace,
+    *,
+    commit: str | None = None,
+    offline: bool = False,
+) -> tuple[Mapping[str, Any], Project, Mapping[str, str]]:
+    """Its stored recipe, its project, and the secrets of its command line, which may be in the environment."""
     stored = RunStore(database).recipe(run.id)
+    if not os.path.isdir(root := stored["root"]):
+        raise BringupError(f"the checkout of run {run.id}, {root}, is gone")
+    project = open_project(open_repository(root), uncommitted=not stored["committed"], offline=offline, commit=commit)
     secrets = {name: os.environ[name] for name in stored["secrets"] if name in os.environ}
     secrets |= gather(arguments.secret_file, arguments.secret)
-    if missing := [name for name in stored["secrets"] if name.lower() not in map(str.lower, secrets)]:
+    at_hand = {**secrets, **(project.values.entries.secrets if project.values else {})}
+    if missing := [name for name in stored["secrets"] if not find_key(at_hand, name)]:
         print(
             f"Secrets are never stored, so {', '.join(missing)} will be empty; pass them with --secret.",
             file=sys.stderr,
         )
-    return Recipe.from_stored(stored, secrets), secrets
-
-
-def project_of(run: RunRecord, recipe: Recipe, *, commit: str | None = None, offline: bool = False) -> Project:
-    if not os.path.isdir(recipe.root):
-        raise BringupError(f"the checkout of run {run.id}, {recipe.root}, is gone")
-    return open_project(open_repository(recipe.root), uncommitted=not recipe.committed, offline=offline, commit=commit)
+    return stored, project, secrets
 
 
 def attempt_again(
@@ -49,17 +57,24 @@ def attempt_again(
         raise BringupError(
             f"run {run.id} is still in progress", f"wait for it, or end it with 'bringup cancel {run.id}'"
         )
-    recipe, secrets = recall(database, run, arguments)
-    project = project_of(run, recipe, commit=None if precedent.resumes else run.heading.sha, offline=arguments.offline)
+    commit = None if precedent.resumes else run.heading.sha
+    stored, project, secrets = recall(database, run, arguments, commit=commit, offline=arguments.offline)
     with closing(project.sources):
         if project.is_behind:
             print(f"HEAD has moved; this runs {run.heading.sha[:12]} again, with no uncommitted work.", file=sys.stderr)
             project = project._replace(files=project.sources().own_tree(Stop()).path)
-        paths = [os.path.join(project.files, recipe.path)]
-        requests, declined = select(project, paths, recipe.wishes, secrets, callees_required=True)
-        if not requests:
-            raise BringupError(f"{recipe.path} no longer runs: {declined[0].reason}")
-        kind, _ = choose_kind(recipe.isolation, project.home)
-        return drive(
-            [Order(requests[0]._replace(resume_from=first), precedent=precedent)], project, kind, secrets, arguments
-        )
+        first_reading = Recipe.from_stored(stored, secrets)
+        request = _request(project, first_reading, secrets)
+        # Only now is it known which secrets of config.toml the run has, and its flags may have repeated one.
+        recipe = Recipe.from_stored(stored, project.secrets(project.secrets_wanted_by(request), secrets))
+        request = request if recipe == first_reading else _request(project, recipe, secrets)
+        order = Order(request._replace(resume_from=first), precedent=precedent, variables=recipe.wishes.variables)
+        return drive([order], project, choose_kind(recipe.isolation, project.home)[0], secrets, arguments)
+
+
+def _request(project: Project, recipe: Recipe, secrets: Mapping[str, str]) -> Request:
+    paths = [os.path.join(project.files, recipe.path)]
+    requests, declined = select(project, paths, recipe.wishes, secrets, callees_required=True)
+    if not requests:
+        raise BringupError(f"{recipe.path} no longer runs: {declined[0].reason}")
+    return requests[0]

@@ -5,14 +5,16 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import shlex
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from subprocess import DEVNULL, PIPE
 
-from bringup.cli.text import Painter, print_json, printable, size
+from bringup.cli.text import Painter, counted, print_json, printable, size
 from bringup.devices.lab import describe
 from bringup.engine.config import Config, load_config
+from bringup.engine.project_values import Entries, read_projects
 from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.host import system
@@ -77,6 +79,8 @@ def _with_configuration(home: Home, config: Config, site: Site) -> Iterator[Find
     path = os.path.join(home.path, "config.toml")
     labels = ", ".join(config.labels) if config.labels else "any that names no other system"
     yield Finding("configuration", True, f"{path}{'' if os.path.exists(path) else ' (none yet)'}; labels: {labels}")
+    if projects := read_projects(config.settings):
+        yield _projects(projects, path)
     yield Finding("sandbox", *diagnose_sandbox(home))
     yield Finding("containers", *diagnose_containers(home, config.settings))
     with memory_group(2**30) as group:
@@ -84,6 +88,19 @@ def _with_configuration(home: Home, config: Config, site: Site) -> Iterator[Find
         details = "are enforced" if group else "hold jobs back, but nothing keeps a job within its own"
         yield Finding("memory shares", bool(group), details, "" if group else remedy)
     yield Finding("devices", not site.lab.out_of_service(), "\n".join(describe(site.lab)))
+
+
+def _projects(projects: Mapping[str, Entries], path: str) -> Finding:
+    """No secret is fetched."""
+    lines = [
+        f"{name}: {counted(len(entries.variables), 'var')}, {counted(len(entries.secrets), 'secret')},"
+        f" {counted(len(entries.environments), 'environment')}"
+        for name, entries in projects.items()
+    ]
+    has_values = any(source.kind == "value" for entries in projects.values() for source in entries.all_secrets())
+    is_exposed = has_values and os.stat(path).st_mode & 0o044 and os.stat(os.path.dirname(path)).st_mode & 0o011
+    remedy = f"others can read the secrets in it: chmod 600 {shlex.quote(path)}" if is_exposed else ""
+    return Finding("projects", not remedy, "\n".join(lines), remedy)
 
 
 def _program(name: str, oldest: tuple[int, ...], remedy: str) -> Finding:

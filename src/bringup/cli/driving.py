@@ -21,7 +21,7 @@ from bringup.engine.housekeeping import tidy_up
 from bringup.engine.journal import Journal
 from bringup.engine.precedent import Precedent
 from bringup.engine.requests import Request
-from bringup.engine.services import Resources
+from bringup.engine.services import Values
 from bringup.engine.site import Site
 from bringup.errors import BringupError, one_of
 from bringup.isolation.protocol import Kind
@@ -39,6 +39,7 @@ class Order(NamedTuple):
     request: Request
     recipe: Any = None
     precedent: Precedent | None = None
+    variables: Mapping[str, str] = {}  # those of the command line, which win over an environment's
 
 
 def drive(
@@ -50,14 +51,20 @@ def drive(
     if any(map(_uses_actions, requests)):
         project.sources().prepare()  # so that edits made from now on do not reach the run
     stream, database = stream_for(arguments), Database(project.home)
+    supplies = [
+        project.resources(database, project.secrets_wanted_by(order.request), Values(order.variables, secrets))
+        for order in orders
+    ]
     if is_live := is_terminal(stream) and not arguments.plain:
         from bringup.cli.live_view import LiveView
     view = LiveView(stream) if is_live else PlainView(stream)
     journal = Journal(database, view)
-    executor = LocalExecutor(Site(project.home, project.config, kind, secrets), arguments.jobs)
-    resources = Resources(database, project.config, project.sources, secrets)
+    executor = LocalExecutor(Site(project.home, project.config, kind, project.hidden(secrets)), arguments.jobs)
     with closing(Engine(database, executor, journal)) as engine:
-        runs = [engine.add(request._replace(breaks=arguments.breaks), resources, *rest) for request, *rest in orders]
+        runs = [
+            engine.add(order.request._replace(breaks=arguments.breaks), resources, order.recipe, order.precedent)
+            for order, resources in zip(orders, supplies, strict=True)
+        ]
         gc.freeze()
         gc.enable()
         with _cancelling_on_signals(engine) as received, view.showing(runs, journal.lock, engine.cancel):

@@ -16,7 +16,7 @@ from bringup.cli.text import printable
 from bringup.engine.loading import callee_loader, with_callees
 from bringup.engine.occasion import occasion_for
 from bringup.engine.prefetch import Prefetcher
-from bringup.engine.services import LocalServices, Resources, Values
+from bringup.engine.services import LocalServices, Values
 from bringup.engine.site import Site
 from bringup.errors import BringupError
 from bringup.expressions.values import look_up
@@ -34,11 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     project, secrets = open_project(open_repository(os.getcwd())), gather(arguments.secret_file, arguments.secret)
-    home, root, token = project.home, project.repository.root, look_up(secrets, "GITHUB_TOKEN") or ""
-    name = project.repository.name
+    home, root, name = project.home, project.repository.root, project.repository.name
+    resources = project.resources(Database(home), ["github_token"], Values(secrets=secrets))
+    token = look_up(resources.secrets, "GITHUB_TOKEN") or ""
     occasion = occasion_for(project.repository, "push", None, None)
-    site = Site(home, project.config, "none", secrets)
-    resources = Resources(Database(home), project.config, project.sources, secrets)
+    site = Site(home, project.config, "none", project.hidden(secrets))
     github = {**occasion.github_context(), "token": token, "run_id": "0"}
     prefetcher = Prefetcher(
         LocalServices(resources, JobSpec("", (), github, {}, {}, ()), occasion, Values()),

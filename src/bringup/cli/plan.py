@@ -21,8 +21,11 @@ from bringup.errors import BringupError, one_of
 from bringup.expressions.values import to_string
 from bringup.forge.repository import open_repository
 from bringup.schedule.foresight import Foreseen, foresee
+from bringup.schedule.messages import Leg
 from bringup.schedule.selection import select_legs, values_at
 from bringup.store.records import finite
+
+_OPEN_LABELS = "its labels come from the outputs of earlier jobs"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +59,7 @@ def main(arguments: argparse.Namespace) -> int:
 def check_matrix_filter(requests: Sequence[Request], project: Project) -> None:
     """Refuse a --matrix that picks nothing, since a misspelt one would pass by running no leg, or every leg."""
     legs = [seen.leg for request in requests for seen in _foresee(request._replace(matrix={}), project)]
-    if not requests or any(leg.caveat for leg in legs):
+    if not requests or any(leg.caveat and leg.caveat != _OPEN_LABELS for leg in legs):
         return
     matrices = [leg.matrix for leg in legs]
     for key, texts in requests[0].matrix.items():
@@ -70,7 +73,19 @@ def check_matrix_filter(requests: Sequence[Request], project: Project) -> None:
 
 def _foresee(request: Request, project: Project) -> list[Foreseen]:
     site = Site(project.home, project.config)
-    return foresee(request.scheduler(request.trial_context()), lambda leg: site.why_not_here(leg.runs_on))
+    legs = foresee(
+        request.scheduler(request.trial_context()),
+        lambda leg: None if _is_open(leg) else site.why_not_here(leg.runs_on),
+    )
+    return [
+        seen._replace(leg=seen.leg._replace(caveat=seen.leg.caveat or _OPEN_LABELS)) if _is_open(seen.leg) else seen
+        for seen in legs
+    ]
+
+
+def _is_open(leg: Leg) -> bool:
+    """Whether expressions stand in for its labels. Their words say nothing of the machine that it will ask for."""
+    return any("${{" in label for label in leg.runs_on)
 
 
 def _as_json(request: Request, seen: Foreseen) -> dict[str, Any]:

@@ -66,9 +66,11 @@ def main(arguments: argparse.Namespace) -> int:
         tidy_up(project.home, project.config)
         if remark:
             print(remark, file=sys.stderr)
-        orders = [
-            Order(one, Recipe.of(one, wishes, kind, arguments.committed, secrets).stored(secrets)) for one in requests
-        ]
+        orders = []
+        for request in requests:
+            recipe = Recipe.of(request, wishes, kind, arguments.committed, secrets)
+            stored = recipe.stored(project.secrets(project.secrets_wanted_by(request), secrets))
+            orders.append(Order(request, stored, variables=wishes.variables))
         return drive(orders, project, kind, secrets, arguments)
 
 

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bringup.cli.assignments import add_secret_flags, add_value_flags, gather, pair, read_payload
 from bringup.cli.completing import completes
 from bringup.engine.config import Config, load_config
 from bringup.engine.loading import WORKFLOWS, callee_loader, read_workflow_file, with_callees, yaml_files
+from bringup.engine.occasion import is_trusted, occasion_for
 from bringup.engine.requests import Declined, Request, Wishes, choose
-from bringup.engine.services import SharedSources
+from bringup.engine.services import Resources, SharedSources, Values
 from bringup.errors import BringupError, did_you_mean, one_of
-from bringup.expressions.values import look_up
+from bringup.expressions.values import look_up, overlaid
 from bringup.forge.repository import NO_COMMIT, Repository, open_repository
+from bringup.store.database import Database
 from bringup.store.home import Home
 from bringup.tuples import NamedTuple
 from bringup.workflow.events import EVENTS
-from bringup.workflow.model import Workflow
-from bringup.workflow.source import Problem, WorkflowError
+from bringup.workflow.model import Reference, Workflow
+from bringup.workflow.source import Problem, Source, WorkflowError
+
+if TYPE_CHECKING:
+    from bringup.engine.project_values import ProjectValues
 
 
 class Project(NamedTuple):
@@ -31,11 +36,35 @@ class Project(NamedTuple):
     sources: SharedSources
     files: str  # the folder that workflows are read from
     is_behind: bool  # whether it stands at another commit than HEAD
+    values: ProjectValues | None = None  # if config.toml has [projects]
+
+    @property
+    def variables(self) -> Mapping[str, str]:
+        return self.values.entries.variables if self.values else {}
+
+    def secrets(self, wanted: Collection[str], given: Mapping[str, str]) -> Mapping[str, str]:
+        """Those of the command line, and the wanted ones of config.toml."""
+        return self.values.secrets(wanted, given) if self.values else given
+
+    def secrets_wanted_by(self, request: Request) -> Collection[str]:
+        return self.values.wanted_by(request) if self.values else ()
+
+    def resources(self, database: Database, wanted: Collection[str], given: Values) -> Resources:
+        resources = Resources(database, self.config, self.sources, self.secrets(wanted, given.secrets))
+        return (
+            resources._replace(environments=partial(self.values.environment, wanted, given))
+            if self.values
+            else resources
+        )
+
+    def hidden(self, given: Mapping[str, str]) -> Collection[str]:
+        """The variables that hold secrets, which jobs must not inherit."""
+        return {*given, *(self.values.hidden if self.values else ())}
 
 
 def add_workflows(parser: argparse.ArgumentParser, verb: str) -> None:
     text = f"a file, or its name in {WORKFLOWS} (default: {verb})"
-    completes(parser.add_argument("workflows", nargs="*", metavar="WORKFLOW", help=text), _workflow_paths)
+    completes(parser.add_argument("workflows", nargs="*", metavar="WORKFLOW", help=text), _workflow_completions)
 
 
 def add_selecting_flags(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +94,12 @@ def open_project(
     if is_behind := commit not in (None, repository.sha, NO_COMMIT):
         repository, uncommitted = repository._replace(sha=commit or ""), False
     sources = SharedSources(home, repository, config, uncommitted=uncommitted, offline=offline)
-    return Project(home, config, repository, sources, repository.root, is_behind)
+    project = Project(home, config, repository, sources, repository.root, is_behind)
+    if "projects" not in config.settings:
+        return project
+    from bringup.engine.project_values import ProjectValues
+
+    return project._replace(values=ProjectValues(config.settings, repository.name))
 
 
 def wishes_of(arguments: argparse.Namespace) -> Wishes:
@@ -88,18 +122,28 @@ def wishes_of(arguments: argparse.Namespace) -> Wishes:
 def select(
     project: Project, names: list[str], wishes: Wishes, secrets: Mapping[str, str], *, callees_required: bool
 ) -> tuple[list[Request], list[Declined]]:
-    load = callee_loader(project.files, project.sources, look_up(secrets, "GITHUB_TOKEN") or "")
-    link = partial(with_callees, load=load, required=callees_required)
+    link = partial(with_callees, load=_loader(project, wishes, secrets), required=callees_required)
+    wishes = wishes._replace(variables=overlaid(project.variables, wishes.variables))
     return choose(read_workflows(names, project.files), project.repository, wishes, link)
+
+
+def _loader(project: Project, wishes: Wishes, secrets: Mapping[str, str]) -> Callable[[Reference], Source]:
+    """The token of config.toml is fetched only for a workflow from elsewhere, and never for a fork."""
+
+    def load(reference: Reference) -> Source:
+        occasion = occasion_for(project.repository, wishes.event or "push", wishes.ref, wishes.payload)
+        wanted = ["github_token"] * (reference.kind == "remote" and is_trusted(occasion.github_context()))
+        token = look_up(project.secrets(wanted, secrets), "GITHUB_TOKEN") or ""
+        return callee_loader(project.files, project.sources, token)(reference)
+
+    return load
 
 
 def read_workflows(names: list[str], root: str) -> list[Workflow]:
     """Raises one WorkflowError with the errors of them all."""
-    folder = os.path.join(root, WORKFLOWS)
-    paths = [path for name in names for path in _find(name, folder)] if names else yaml_files(folder)
     workflows = []
     problems: list[Problem] = []
-    for path in dict.fromkeys(paths):
+    for path in workflow_paths(names, root):
         try:
             workflows.append(read_workflow_file(path, root))
         except WorkflowError as error:
@@ -107,6 +151,11 @@ def read_workflows(names: list[str], root: str) -> list[Workflow]:
     if problems:
         raise WorkflowError(problems)
     return workflows
+
+
+def workflow_paths(names: list[str], root: str) -> list[str]:
+    folder = os.path.join(root, WORKFLOWS)
+    return list(dict.fromkeys(path for name in names for path in _find(name, folder))) if names else yaml_files(folder)
 
 
 def _find(name: str, folder: str) -> list[str]:
@@ -122,7 +171,7 @@ def _find(name: str, folder: str) -> list[str]:
     )
 
 
-def _workflow_paths() -> list[str]:
+def _workflow_completions() -> list[str]:
     from glob import glob
 
     typed = os.environ.get("COMP_LINE", "").rpartition(" ")[2]

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 
-from bringup.cli.again import project_of, recall
+from bringup.cli.again import recall
 from bringup.cli.assignments import add_secret_flags
 from bringup.cli.log_lines import styled
 from bringup.cli.stored import add_run_argument, find_run, nothing_kept, open_database
@@ -23,10 +23,12 @@ from bringup.engine.berth import Assignment, Berth
 from bringup.engine.config import load_config
 from bringup.engine.housekeeping import tidy_up
 from bringup.engine.occasion import occasion_for
+from bringup.engine.recipe import Recipe
 from bringup.engine.redaction import restored
-from bringup.engine.services import LocalServices, Resources
+from bringup.engine.services import LocalServices, Values
 from bringup.engine.site import Site
 from bringup.errors import BringupError, one_of
+from bringup.expressions.values import overlaid
 from bringup.isolation.choice import choose_kind
 from bringup.isolation.kept import Kept, list_kept
 from bringup.job.spec import Control, JobSpec
@@ -49,14 +51,19 @@ def main(arguments: argparse.Namespace) -> int:
     run = find_run(database, arguments.run)
     tidy_up(database.home, load_config(database.home))
     kept = _chosen(run, list_kept(database.home, run.id), arguments.job)
-    recipe, secrets = recall(database, run, arguments)
-    project = project_of(run, recipe)
+    stored, project, secrets = recall(database, run, arguments)
     with closing(project.sources):
-        occasion = occasion_for(project.repository, run.heading.event, run.heading.ref, recipe.wishes.payload)
-        site = Site(project.home, project.config, choose_kind(kept.contents["isolation"], project.home)[0], secrets)
-        spec = JobSpec.decode(json.dumps(restored(kept.contents["spec"], secrets)))
-        resources = Resources(database, project.config, project.sources, secrets)
-        services = LocalServices(resources, spec, occasion, resources.environments(run.jobs[kept.key].leg.environment))
+        wanted = project.values.wanted_again_by(kept) if project.values else ()
+        resources = project.resources(database, wanted, Values(secrets=secrets))
+        environment = resources.environments(run.jobs[kept.key].leg.environment)
+        spec = JobSpec.decode(
+            json.dumps(restored(kept.contents["spec"], overlaid(resources.secrets, environment.secrets)))
+        )
+        payload = Recipe.from_stored(stored, resources.secrets).wishes.payload
+        occasion = occasion_for(project.repository, run.heading.event, run.heading.ref, payload)
+        services = LocalServices(resources, spec, occasion, environment)
+        kind, _ = choose_kind(kept.contents["isolation"], project.home)
+        site = Site(project.home, project.config, kind, project.hidden(secrets))
         for number in signal.SIGTERM, signal.SIGHUP:
             signal.signal(number, signal.default_int_handler)  # so that the job is put away in order
         return Berth(site, Assignment(spec, kept.contents["labels"], services, Control(), _tell, kept=kept)).enter(
