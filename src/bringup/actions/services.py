@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    from bringup.actions.api import Api
     from bringup.actions.storage import Artifacts, Cache
     from bringup.forge.sources import Sources
 
@@ -33,3 +34,6 @@ class Services(Protocol):
 
     @property
     def artifacts(self) -> Artifacts: ...
+
+    @property
+    def api(self) -> Api: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Mapping
 
 from bringup.expressions.values import Value
@@ -22,29 +23,31 @@ class Occasion(NamedTuple):
 
     @property
     def default_branch(self) -> str:
-        return _text(self.payload, "repository", "default_branch") or self.repository.default_branch
+        return text_at(self.payload, "repository", "default_branch") or self.repository.default_branch
 
     @property
     def base_branch(self) -> str:
         """That of a pull request or a merge group, and else ""."""
         if self.event == "merge_group":
-            return _text(self.payload, "merge_group", "base_ref").removeprefix("refs/heads/") or self.default_branch
+            return text_at(self.payload, "merge_group", "base_ref").removeprefix("refs/heads/") or self.default_branch
         if self.event in _PULL_REQUESTS:
-            return _text(self.payload, "pull_request", "base", "ref") or self.default_branch
+            return text_at(self.payload, "pull_request", "base", "ref") or self.default_branch
         return ""
 
     def occurrence(self) -> Occurrence:
-        branch = self.base_branch or _text(self.payload, "workflow_run", "head_branch")
+        branch = self.base_branch or text_at(self.payload, "workflow_run", "head_branch")
         ref = f"refs/heads/{branch}" if branch else self.ref
-        activity, followed = _text(self.payload, "action") or None, _text(self.payload, "workflow_run", "name")
-        return Occurrence(activity, ref, lambda: changed_paths(self.repository), followed)
+        followed = text_at(self.payload, "workflow", "name") or text_at(self.payload, "workflow_run", "name")
+        return Occurrence(
+            text_at(self.payload, "action") or None, ref, lambda: changed_paths(self.repository), followed
+        )
 
     def github_context(self) -> dict[str, Value]:
         repository, payload = self.repository, self.payload
         is_pull_request = self.event in ("pull_request", "pull_request_target")
         is_public = repository.server_url == GITHUB
         api = "https://api.github.com" if is_public else f"{repository.server_url}/api"
-        actor = _text(payload, "sender", "login") or repository.actor
+        actor = text_at(payload, "sender", "login") or repository.actor
         return {
             "event_name": self.event,
             "event": payload,
@@ -53,15 +56,15 @@ class Occasion(NamedTuple):
             "ref_name": self.ref.split("/", 2)[-1],
             "ref_type": "tag" if self.ref.startswith("refs/tags/") else "branch",
             "ref_protected": False,
-            "head_ref": _text(payload, "pull_request", "head", "ref") if is_pull_request else "",
+            "head_ref": text_at(payload, "pull_request", "head", "ref") if is_pull_request else "",
             "base_ref": self.base_branch if is_pull_request else "",
             "repository": repository.name,
-            "repository_id": _text(payload, "repository", "id") or "0",
+            "repository_id": text_at(payload, "repository", "id") or "0",
             "repository_owner": repository.name.partition("/")[0],
-            "repository_owner_id": _text(payload, "repository", "owner", "id") or "0",
+            "repository_owner_id": text_at(payload, "repository", "owner", "id") or "0",
             "repositoryUrl": f"git://{repository.server_url.partition('://')[2]}/{repository.name}.git",
             "actor": actor,
-            "actor_id": _text(payload, "sender", "id") or "0",
+            "actor_id": text_at(payload, "sender", "id") or "0",
             "triggering_actor": actor,
             "server_url": repository.server_url,
             "api_url": api if is_public else f"{api}/v3",
@@ -72,25 +75,30 @@ class Occasion(NamedTuple):
 
 def occasion_for(repository: Repository, event: str, ref: str | None, payload: Mapping[str, Value] | None) -> Occasion:
     """With no payload given, one is made up from the checkout."""
-    branch = full_ref(ref or _text(payload, "ref") or repository.ref)
+    branch = full_ref(ref or text_at(payload, "ref") or repository.ref)
     if payload is None:
         payload = _made_up(repository, event, branch)
     occasion = Occasion(repository, event, branch, {"repository": _described(repository), **payload})
     if ref or event not in _PULL_REQUESTS:
-        tag = _text(payload, "release", "tag_name")
-        implied = f"refs/tags/{tag}" if tag else _text(payload, "merge_group", "head_ref")
+        tag = text_at(payload, "release", "tag_name")
+        implied = f"refs/tags/{tag}" if tag else text_at(payload, "merge_group", "head_ref")
         return occasion._replace(ref=implied) if implied and not ref else occasion
     if event == "pull_request_target":
         return occasion._replace(ref=f"refs/heads/{occasion.base_branch}")
-    number = _text(payload, "pull_request", "number") or _text(payload, "number") or "1"
+    number = text_at(payload, "pull_request", "number") or text_at(payload, "number") or "1"
     return occasion._replace(ref=f"refs/pull/{number}/merge")
 
 
 def is_trusted(github: Mapping[str, Value]) -> bool:
     """All but the code of a pull request from a fork. `pull_request_target` runs the base's."""
-    head = _text(github, "event", "pull_request", "head", "repo", "full_name")
+    head = text_at(github, "event", "pull_request", "head", "repo", "full_name")
     is_fork = head.lower() not in ("", github["repository"].lower())
     return not is_fork or github["event_name"] == "pull_request_target"
+
+
+def id_of(repository: str) -> int:
+    """Stands in for the number that a forge gives a repository."""
+    return zlib.crc32(repository.lower().encode(errors="replace"))
 
 
 def full_ref(ref: str) -> str:
@@ -135,6 +143,7 @@ def _described(repository: Repository) -> dict[str, Value]:
     owner, _, name = repository.name.partition("/")
     url = f"{repository.server_url}/{repository.name}"
     return {
+        "id": id_of(repository.name),
         "name": name,
         "full_name": repository.name,
         "owner": {"login": owner, "name": owner},
@@ -145,7 +154,7 @@ def _described(repository: Repository) -> dict[str, Value]:
     }
 
 
-def _text(payload: Value, *keys: str) -> str:
+def text_at(payload: Value, *keys: str) -> str:
     """A payload is the user's own JSON, so anything in it may be missing or of another type."""
     for key in keys:
         payload = payload.get(key) if isinstance(payload, Mapping) else None

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from bringup.engine.config import Config
 from bringup.engine.occasion import Occasion
-from bringup.expressions.values import overlaid
+from bringup.engine.rest import JobApi, Upstream
+from bringup.expressions.values import look_up, overlaid
 from bringup.forge.repository import Repository
 from bringup.job.spec import JobSpec
 from bringup.store.database import Database
@@ -26,17 +27,18 @@ class SharedSources:
     """One Sources for all the runs of a command."""
 
     def __init__(self, home: Home, repository: Repository, config: Config, *, uncommitted: bool, offline: bool) -> None:
-        self._arguments = home, repository, config, uncommitted, offline
+        self.offline = offline
+        self._arguments = home, repository, config, uncommitted
         self._sources: Sources | None = None
         self._lock = threading.Lock()
 
     def __call__(self) -> Sources:
         from bringup.forge.sources import Sources
 
-        home, repository, config, uncommitted, offline = self._arguments
+        home, repository, config, uncommitted = self._arguments
         with self._lock:
             self._sources = self._sources or Sources(
-                home, repository, uncommitted=uncommitted, replacements=config.repositories, offline=offline
+                home, repository, uncommitted=uncommitted, replacements=config.repositories, offline=self.offline
             )
             return self._sources
 
@@ -61,11 +63,12 @@ class Resources(NamedTuple):
     secrets: Mapping[str, str]
     environments: Callable[[str], Values] = lambda name: Values()  # may raise BringupError
     cache_scope: str = ""  # where it saves, if it must not write to that of its ref
+    upstream: Callable[[JobSpec], Upstream] | None = None  # by default the user's forge and GITHUB_TOKEN
 
 
 class LocalServices:
     def __init__(self, resources: Resources, spec: JobSpec, occasion: Occasion, environment: Values) -> None:
-        self._job = spec.key
+        self._spec = spec
         self.secrets = overlaid(resources.secrets, environment.secrets)
         self.environment_secrets = environment.secrets
         self.substitutions = resources.config.actions
@@ -96,7 +99,16 @@ class LocalServices:
         from bringup.store.artifacts import ArtifactStore
 
         days = self._resources.config.retention.artifacts_days
-        return ArtifactStore(self._resources.database, run=self._run, retention_days=days, job=self._job)
+        return ArtifactStore(self._resources.database, run=self._run, retention_days=days, job=self._spec.key)
+
+    @cached_property
+    def api(self) -> JobApi:
+        return JobApi(self._resources.database, self._spec, (self._resources.upstream or self._users_own)(self._spec))
 
     def forget_artifacts(self, since: float) -> None:
         self.artifacts.forget_own(since)
+
+    def _users_own(self, spec: JobSpec) -> Upstream:
+        token = look_up(self.secrets, "GITHUB_TOKEN")
+        api_url = "" if self._resources.sources.offline else spec.github["api_url"]
+        return Upstream(api_url, token or "", is_shown=token is not None)

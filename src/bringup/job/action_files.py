@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from bringup.actions.api import for_forge
 from bringup.actions.resolution import docker_action, read_action
 from bringup.errors import BringupError
 from bringup.host.files import copy_tree
@@ -74,7 +75,7 @@ def _original(job: JobState, reference: Reference, log: StepLog, stop: Stop) -> 
     sources = job.services.sources
     if reference.kind == "own":
         return sources.own_tree(stop).path
-    tree = sources.tree(reference.repository, reference.ref, stop, job.contexts["github"]["token"])
+    tree = sources.tree(reference.repository, reference.ref, stop, for_forge(job.contexts["github"]["token"]))
     log.note(f"Using {reference.repository}@{reference.ref} at {tree.sha[:12]}")
     if tree.note:
         log.notice(tree.note)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import closing
 
+from bringup.actions.api import for_forge
 from bringup.errors import BringupError
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.values import ExactKeys, Value
@@ -66,7 +67,7 @@ def container_group(state: JobState, log: StepLog) -> ContainerGroup:
 
 def _scope(state: JobState, spec: JobSpec, job: Job) -> Scope:
     """With the host's paths, which is what the source of a volume must be."""
-    contexts = job_contexts(spec, BareMachine(state.blueprint), state.services)
+    contexts = job_contexts(spec, BareMachine(state.blueprint), state.api)
     for secret in contexts["secrets"].values():
         state.masker.add(secret)
     layers = (render(node, Scope(contexts), {}) for node in (definition(spec.frames[-1])[0].env, job.env))
@@ -90,7 +91,7 @@ def _request(state: JobState, value: Value, scope: Scope) -> Request | None:
     login, github = fields.get("credentials") or {}, scope.contexts["github"]
     if not any(login.values()) and registry_of(image) in _TOKEN_REGISTRIES:
         login = {"username": github["actor"], "password": github["token"]}
-    credentials = login.get("username", ""), login.get("password", "")
+    credentials = login.get("username", ""), for_forge(login.get("password", ""))
     state.masker.add(credentials[1])
     return Request(
         image=image,

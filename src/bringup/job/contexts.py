@@ -6,11 +6,11 @@ import json
 import os
 from collections.abc import Mapping
 
-from bringup.actions.services import Services
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.values import Value, find_key, look_up, overlaid, to_string
 from bringup.host import system
 from bringup.isolation.protocol import Machine
+from bringup.job.api import ApiAccess
 from bringup.job.files import write_file
 from bringup.job.spec import JobSpec
 from bringup.schedule.messages import Frame
@@ -32,14 +32,15 @@ def definition(frame: Frame) -> tuple[Workflow, Job]:
     return workflow, workflow.jobs[frame.job]
 
 
-def job_contexts(spec: JobSpec, machine: Machine, services: Services | None) -> dict[str, Value]:
-    """All but `env`, `steps` and `job`, which change from step to step. With no services there are no secrets."""
+def job_contexts(spec: JobSpec, machine: Machine, access: ApiAccess | None) -> dict[str, Value]:
+    """All but `env`, `steps` and `job`, which change from step to step. With no access there are no secrets."""
     folders, frame = machine.folders, spec.frames[-1]
-    secrets, of_environment = (services.secrets, services.environment_secrets) if services else ({}, {})
-    token = look_up(secrets, "GITHUB_TOKEN") or ""
+    secrets, of_environment = (access.services.secrets, access.services.environment_secrets) if access else ({}, {})
+    token, urls = (access.token, access.urls) if access else ("", {})
     event_path = os.path.join(folders.temp, "_github_workflow", "event.json")
     write_file(machine, event_path, json.dumps(spec.github["event"], indent=2))
     github = {**spec.github, "token": token, "job": frame.job, "workspace": folders.workspace, "event_path": event_path}
+    github |= urls
     runner = {
         "os": system.OS,
         "arch": system.architecture(),

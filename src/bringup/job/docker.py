@@ -46,6 +46,7 @@ def run_docker(execution: Execution, loaded: Loaded, runs: Docker, inputs: Mappi
         env = {**render(runs.env, scope, {}), **execution.env}
         env |= default_variables(execution.github, execution.block.contexts["runner"])
         env |= action_variables(execution, inputs, {**group.environment, **env})
+        env |= execution.open_api({**group.environment, **env}, " ".join(command))
         env = {name: translate(value, places) for name, value in env.items()}
         execution.stop.check()
         try:

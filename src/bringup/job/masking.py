@@ -18,14 +18,11 @@ class Masker:
         self._forms: frozenset[bytes] = frozenset()
         self._telltales: tuple[bytes, ...] = ()  # the forms that hold no other form; text without these is clean
         self._lock = threading.Lock()
+        self.is_empty = True  # of secrets that last, which the files that a job leaves must be searched for
         for secret in secrets:
             self.add(secret)
 
-    @property
-    def is_empty(self) -> bool:
-        return not self._forms
-
-    def add(self, secret: str) -> None:
+    def add(self, secret: str, *, ends_with_job: bool = False) -> None:
         """Each line is hidden by itself too, since logs are masked a line at a time."""
         values = {secret.strip(), *(line.strip() for line in re.split(r"[\r\n]", secret))} - {""}
         forms = {encode(form) for value in values for form in _forms(value) if form}
@@ -34,6 +31,7 @@ class Masker:
             for form in sorted(forms - self._forms, key=len):
                 if not any(telltale in form for telltale in telltales):
                     telltales.append(form)
+            self.is_empty &= ends_with_job or forms <= self._forms
             self._forms |= forms
             self._telltales = tuple(telltales)
 

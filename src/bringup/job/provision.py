@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from contextlib import closing
 
+from bringup.actions.api import is_minted
 from bringup.isolation.choice import host_machine
+from bringup.job.api import ApiAccess
 from bringup.job.contexts import job_contexts
 from bringup.job.log import StepLog
 from bringup.job.spec import JobSpec
@@ -13,14 +15,16 @@ from bringup.workflow.model import Job
 
 
 def provision(state: JobState, spec: JobSpec, job: Job, log: StepLog) -> None:
-    """Sets `state.machine` and `state.contexts`. What it starts is ended by `state.cleanup`."""
+    """Sets `state.api`, `state.machine` and `state.contexts`. What it starts is ended by `state.cleanup`."""
     blueprint, machine = state.blueprint, None
+    state.api = state.cleanup.enter_context(closing(ApiAccess(state.services)))
+    state.masker.add(state.api.token, ends_with_job=is_minted(state.api.token))
     if job.container or job.services or blueprint.kind == "container" or _maps_labels(state):
         from bringup.job.containers import start_containers
 
         machine = start_containers(state, spec, job, log)
     state.machine = machine or state.cleanup.enter_context(closing(host_machine(blueprint)))
-    state.contexts = job_contexts(spec, state.machine, state.services)
+    state.contexts = job_contexts(spec, state.machine, state.api)
 
 
 def _maps_labels(state: JobState) -> bool:

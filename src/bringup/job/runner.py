@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from bringup.actions.api import for_forge
 from bringup.errors import BringupError
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.values import ExactKeys
@@ -119,7 +120,7 @@ def _identity(spec: JobSpec, state: JobState) -> dict[str, str]:
     repository, ref, sha, path = github["repository"], github["ref"], github["sha"], frame.path
     if frame.origin:
         repository, ref = frame.origin
-        _, sha, note = state.services.sources.tree(repository, ref, state.cancellation, github["token"])
+        _, sha, note = state.services.sources.tree(repository, ref, state.cancellation, for_forge(github["token"]))
         path = path.removeprefix(f"{repository}/").removesuffix(f"@{ref}")
         if note:
             state.log.notice(note)

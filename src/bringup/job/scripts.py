@@ -43,6 +43,7 @@ def prepare_script(execution: Execution, script: Script) -> Launch:
     machine, defaults = execution.job.machine, execution.block.run_defaults
     scope, env = execution.scope(), execution.process_env()
     text = render(script.text, scope)
+    env |= execution.open_api(env, text)
     shell = render(script.shell, scope) or defaults.get("shell")
     folder = render(script.working_directory, scope) or defaults.get("working-directory", ".")
     program, arguments = _shell(shell) if shell else (_default_shell(execution.job), ["-e", "{0}"])

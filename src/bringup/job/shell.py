@@ -25,6 +25,7 @@ def enter(spec: JobSpec, state: JobState, checkpoint: Checkpoint, command: Seque
         machine, launch = state.machine, checkpoint.launch
         env = {**machine.environment, **(launch.env if launch else state.env)}
         env |= {name: os.environ[name] for name in _OF_THE_TERMINAL if name in os.environ}
+        env |= {f"GITHUB_{name.upper()}": state.contexts["github"][name] for name in ("api_url", "graphql_url")}
         cwd = launch.cwd if launch and os.path.isdir(machine.reach(launch.cwd)) else machine.folders.workspace
         if launch and launch.command:
             env["BRINGUP_STEP"] = again = os.path.join(machine.folders.temp, "step")

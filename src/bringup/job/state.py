@@ -15,6 +15,7 @@ from bringup.expressions.values import ExactKeys, Value
 from bringup.host.memory import MemoryWatch
 from bringup.host.stop import Stop
 from bringup.isolation.protocol import Blueprint, Machine
+from bringup.job.api import ApiAccess
 from bringup.job.checkpoint import Launch
 from bringup.job.contexts import default_variables
 from bringup.job.log import StepLog
@@ -59,6 +60,7 @@ class JobState:
         self.origin = origin  # the repository and ref of a workflow that was called from elsewhere
         self.blueprint = blueprint
         self.machine: Machine  # once it is provisioned
+        self.api: ApiAccess | None = None  # likewise
         self.services = services
         self.log = log  # the job's own
         self.emit = log.emit
@@ -197,6 +199,10 @@ class Execution:
         if self.job.path:
             env["PATH"] = ":".join(filter(None, [*self.job.path, env.get("PATH")]))
         return env | default_variables(self.github, self.block.contexts["runner"])
+
+    def open_api(self, env: Mapping[str, str], script: str = "") -> dict[str, str]:
+        """For a process that is about to start, and may call the job's API. Returns variables to add to `env`."""
+        return self.job.api.open_for(self.job, env, script) if self.job.api else {}
 
     def launch_without_command(self) -> Launch:
         """For a shell at a step that is no single process."""

@@ -10,6 +10,7 @@ from email.message import Message
 from http import HTTPStatus
 from io import BufferedIOBase
 from typing import Any, TypeVar
+from urllib.parse import parse_qsl
 
 from bringup.errors import BringupError
 from bringup.tuples import NamedTuple
@@ -28,7 +29,7 @@ class Refused(BringupError):
 
 
 class Response(NamedTuple):
-    status: HTTPStatus = HTTPStatus.OK
+    status: int = HTTPStatus.OK
     headers: Mapping[str, str] = {}
     length: int = 0
     chunks: Iterable[bytes] = ()
@@ -72,9 +73,9 @@ def integer(text: str) -> int:
 
 
 class Request:
-    def __init__(self, path: str, query: Mapping[str, str], headers: Message, stream: BufferedIOBase) -> None:
-        self.path = path
-        self.query = query
+    def __init__(self, target: str, headers: Message, stream: BufferedIOBase) -> None:
+        self.path, _, self.raw_query = target.partition("?")
+        self.query = dict(parse_qsl(self.raw_query))
         self.headers = headers
         self._stream = stream
         self._chunked = "chunked" in headers.get("Transfer-Encoding", "").lower()

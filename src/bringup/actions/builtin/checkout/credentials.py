@@ -8,6 +8,7 @@ import re
 import shlex
 from contextlib import suppress
 
+from bringup.actions.api import for_forge
 from bringup.actions.builtin.checkout.settings import Settings, host_of, is_true
 from bringup.actions.builtin.checkout.workspace import Workspace, config_section
 from bringup.actions.invocation import Invocation
@@ -27,7 +28,8 @@ class Keys:
         self._files: list[str] = []
         self._repositories: list[str] = []
         self._job_ssh_command = self._token_file = ""
-        self.credentials = Credentials(settings.server_url, step.inputs["token"] or step.github.get("token") or "")
+        token = step.inputs["token"] or step.github.get("token") or ""
+        self.credentials = Credentials(settings.server_url, for_forge(token))
         if self.credentials.token:
             step.log.mask(self.credentials.basic)
         if step.inputs["ssh-key"]:

@@ -1,0 +1,60 @@
+"""GitHub's REST API as a job sees it. A call and its answer are plain data, so that an agent can relay them."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Protocol
+
+from bringup.tuples import NamedTuple
+
+_PREFIX = "bringup_job_"
+_TOKEN_BYTES = 20
+
+
+class Call(NamedTuple):
+    method: str
+    path: str  # as it was sent, with its escapes
+    query: str = ""  # likewise
+    headers: Mapping[str, str] = {}  # by lower-case name; "authorization" is there unless it held the job's token
+    body: bytes = b""
+    from_job: bool = True  # whether it bore the job's token, or another of the job's secrets
+    api_url: str = ""  # as the job knows it, for the links in the answer
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str] = {}
+    body: bytes = b""
+
+
+class Api(Protocol):
+    @property
+    def shown_token(self) -> str | None:
+        """The forge's token, if the job is to have that as `github.token`."""
+
+    def answer(self, call: Call) -> Answer:
+        """From any thread. A failure is an Answer too."""
+
+
+def json_answer(value: object, status: int = 200, **headers: str) -> Answer:
+    return Answer(status, {"content-type": "application/json; charset=utf-8", **headers}, json.dumps(value).encode())
+
+
+def refusal(status: int, message: str) -> Answer:
+    return json_answer({"message": message, "status": str(status)}, status)
+
+
+def mint_token() -> str:
+    """One that only a job's own listener knows."""
+    return _PREFIX + os.urandom(_TOKEN_BYTES).hex()
+
+
+def is_minted(token: str) -> bool:
+    return len(token) == len(_PREFIX) + 2 * _TOKEN_BYTES and token.startswith(_PREFIX)
+
+
+def for_forge(token: str) -> str:
+    """A forge refuses a token that it does not know, even for what it gives to anyone."""
+    return "" if is_minted(token) else token

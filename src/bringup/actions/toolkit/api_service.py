@@ -1,0 +1,60 @@
+"""Turn a step's HTTP request into a call to the job's API."""
+
+from __future__ import annotations
+
+import hmac
+import re
+from base64 import b64decode
+from collections.abc import Iterable
+
+from bringup.actions.api import Answer, Api, Call, is_minted, refusal
+from bringup.actions.toolkit.messages import Refused, Request, Response
+from bringup.errors import BringupError
+from bringup.tuples import NamedTuple
+
+MAX_BODY_BYTES = 64 << 20
+_MIN_TOKEN_LENGTH = 20  # a shorter secret is no token, and could be guessed
+_PASSED_ON = ("accept", "content-type", "if-match", "if-modified-since", "if-none-match", "x-github-api-version")
+
+
+class ApiService(NamedTuple):
+    api: Api
+    url: str
+    token: str
+    secrets: Iterable[str]
+
+    def respond(self, method: str, request: Request) -> Response:
+        try:
+            status, headers, body = self._answer(method, request)
+        except BringupError as error:
+            status, headers, body = refusal(error.status if isinstance(error, Refused) else 400, str(error))
+        return Response(status, headers, len(body), [body])
+
+    def _answer(self, method: str, request: Request) -> Answer:
+        authorization = request.headers.get("Authorization", "")
+        borne = _token_in(authorization)
+        is_own = _is_among(borne, [self.token])
+        if is_minted(borne) and not is_own:
+            return refusal(401, "Bad credentials")
+        headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
+        if borne and not is_own:
+            headers["authorization"] = authorization
+        from_job = is_own or (len(borne) >= _MIN_TOKEN_LENGTH and _is_among(borne, self.secrets))
+        path = re.sub("^/api(/v3(?=/)|(?=/graphql$))", "", request.path)  # as clients of GitHub Enterprise write it
+        body = b"".join(request.body(MAX_BODY_BYTES))
+        return self.api.answer(Call(method, path, request.raw_query, headers, body, from_job, self.url))
+
+
+def _token_in(authorization: str) -> str:
+    scheme, _, token = authorization.strip().partition(" ")
+    if scheme.lower() != "basic":
+        return token.strip()
+    try:
+        user, _, password = b64decode(token).decode().partition(":")
+    except ValueError:
+        return token
+    return user if password in ("", "x-oauth-basic") else password
+
+
+def _is_among(token: str, known: Iterable[str]) -> bool:
+    return bool(token) and any(hmac.compare_digest(ascii(token), ascii(other)) for other in known)

@@ -1,0 +1,64 @@
+"""A call to one of bringup's own routes, as its handler sees it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from urllib.parse import urlencode
+
+from bringup.actions.api import Answer, Call, json_answer
+from bringup.errors import BringupError
+from bringup.job.spec import JobSpec
+from bringup.store.database import Database
+from bringup.tuples import NamedTuple
+
+NUMBER = "([0-9]{1,18})"
+MAX_ANSWER_BYTES = 256 << 20  # an answer is held in memory
+
+
+class Refusal(BringupError):
+    def __init__(self, status: int, message: str = "Not Found") -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Asking(NamedTuple):
+    database: Database
+    spec: JobSpec
+    call: Call
+    query: Mapping[str, str]
+
+    @property
+    def repository(self) -> str:
+        return str(self.spec.github["repository"])
+
+    @property
+    def url(self) -> str:
+        return f"{self.call.api_url}/repos/{self.repository}/actions"
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """The limit and the offset of the page that is asked for."""
+        size = min(self._number("per_page") or 30, 100)
+        return size, size * (max(self._number("page"), 1) - 1)
+
+    def page(self, name: str, items: Sequence[object], total: int) -> Answer:
+        size, offset = self.window
+        here, last = offset // size + 1, max(1, -(-total // size))
+        pages = {"prev": min(here - 1, last), "first": 1} if here > 1 else {}
+        pages |= {"next": here + 1, "last": last} if here < last else {}
+        links = ", ".join(
+            f'<{self.call.api_url}{self.call.path}?{urlencode({**self.query, "page": number})}>; rel="{relation}"'
+            for relation, number in pages.items()
+        )
+        return json_answer({"total_count": total, name: items}, 200, **({"link": links} if links else {}))
+
+    def page_of(self, name: str, everything: Sequence[object]) -> Answer:
+        size, offset = self.window
+        return self.page(name, everything[offset : offset + size], len(everything))
+
+    def _number(self, name: str) -> int:
+        return int(text) if re.fullmatch("[0-9]{1,9}", text := self.query.get(name, "")) else 0
+
+
+Routes = Mapping[str, Callable[..., Answer]]  # by a pattern for "METHOD path", whose groups follow the Asking
