@@ -25,6 +25,11 @@ class Need(NamedTuple):
     def is_scarce(self) -> bool:
         return self._replace(priority=0) != Need()
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it may have to wait for several jobs to end."""
+        return bool(self.whole or self.devices > 1 or self.cores or self.memory)
+
     def __str__(self) -> str:
         labelled = f" labelled {' and '.join(sorted(self.of))}" * bool(self.of)
         parts = {

@@ -125,7 +125,7 @@ class Course:
         values = overlaid(request.variables, environment.variables), request.env
         spec = JobSpec(leg.key, frames, self._github, *values, request.breaks, request.resume_from, request.trusted)
         services = LocalServices(self.resources, spec, request.occasion, environment)
-        emit, first_step = partial(self._emit, job), max(job.void_steps, default=0) + 1
+        emit, first_step = partial(self._emit, job), max(job.void_steps, default=0) + job.retries + 1
         return Assignment(spec, leg.runs_on, services, control, emit, services.forget_artifacts, kept, first_step)
 
     def _emit(self, job: JobRecord, event: Event) -> None:

@@ -19,7 +19,7 @@ from bringup.schedule.messages import Admitted, CancelRequested, Displaced, Fact
 from bringup.store.claims import MAX_WAITING, QUEUE_IS_FULL, Claims, Standing
 from bringup.store.database import Database
 from bringup.store.owners import Owner
-from bringup.store.records import RunRecord
+from bringup.store.records import Heading, RunRecord
 from bringup.store.runs import RunStore
 
 _TICK_SECONDS = 0.25  # how stale the stored record, and the news from other processes, can be
@@ -61,6 +61,13 @@ class Engine:
             return self._store.attempt_again(precedent.run, sha, self._owner, name, resumed=precedent.resumes)
         return self._store.create(request.heading(), recipe, self._owner, name)
 
+    def register_failure(self, heading: Heading, recipe: Value, reason: str) -> RunRecord:
+        """The run of a workflow that cannot start."""
+        record = self._store.create(heading, recipe, self._owner, lambda _: heading.name)
+        record.result, record.reason, record.finished = "failure", reason, record.created
+        self._store.save([], [record])
+        return record
+
     def take_up(self, record: RunRecord, request: Request, resources: Resources, precedent: Precedent | None) -> None:
         """Drive a registered run, from where it has got to. Any thread may call this."""
         course = Course(self._staff, record, request, resources, precedent)
@@ -76,6 +83,11 @@ class Engine:
     def wake(self) -> None:
         """Something has changed that may let a job start."""
         self._inbox.put(None)
+
+    def waiting_for_groups(self) -> list[tuple[RunRecord, str, int]]:
+        """Each run and key that waits, with the run that holds its concurrency group. Any thread may call this."""
+        records = {course.record.id: course.record for course in self._courses.copy()}
+        return [(records[run], key, holder) for run, key, holder in self._claims.waiting() if run in records]
 
     def drive(self, until: Callable[[], bool] | None = None) -> None:
         """By default, until every run has concluded."""

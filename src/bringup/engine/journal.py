@@ -9,7 +9,7 @@ from typing import Protocol
 
 from bringup.schedule.messages import Fact
 from bringup.store.database import Database
-from bringup.store.events import Annotation, Event, JobCarried, JobFinished, Output, Recorded
+from bringup.store.events import Annotation, Event, JobCarried, JobFinished, JobRetried, Output, Recorded
 from bringup.store.logs import LogWriter
 from bringup.store.records import JobRecord, RunRecord
 from bringup.store.runs import Entry, RunStore
@@ -31,6 +31,7 @@ class Journal:
     def __init__(self, database: Database, watcher: Watcher, on_stored: OnStored = lambda *_: None) -> None:
         self._on_stored = on_stored
         self.lock = threading.RLock()  # held while a record changes
+        self._flushing = threading.Lock()
         self._home = database.home
         self._store = RunStore(database)
         self._watcher = watcher
@@ -42,7 +43,7 @@ class Journal:
         now = time.time()
         if isinstance(event, Output):
             self._log(run, key).write(event, now)
-        elif isinstance(event, JobFinished):
+        elif isinstance(event, JobFinished | JobRetried):
             self._close_log(run, key)
         with self.lock:
             if not isinstance(event, Output):
@@ -67,13 +68,16 @@ class Journal:
 
     def flush(self, heard: Sequence[tuple[RunRecord, Fact]] = ()) -> None:
         """The facts are stored in the same commit, so that none is there without the events that led to it."""
-        with self.lock:
-            entries, concluded, logs = self._entries, self._concluded, list(self._logs.values())
-            self._entries, self._concluded = [], []
-        for log in logs:
-            log.flush()
-        if entries or concluded or heard:
-            self._store.save(entries, concluded, heard)
+        with self._flushing:
+            with self.lock:
+                entries, concluded, logs = self._entries.copy(), self._concluded.copy(), list(self._logs.values())
+            for log in logs:
+                log.flush()
+            if entries or concluded or heard:
+                self._store.save(entries, concluded, heard)
+            with self.lock:  # only now, so that a full disk loses nothing
+                del self._entries[: len(entries)], self._concluded[: len(concluded)]
+        if entries or concluded:
             self._on_stored([*{entry.run for entry in entries}], concluded)
 
     def _record(self, run: RunRecord, key: str, event: Recorded, moment: float) -> None:

@@ -12,6 +12,7 @@ from bringup.devices.lease import Lease
 from bringup.engine.config import Config
 from bringup.engine.labels import why_not_here
 from bringup.forge.git import REPOSITORY_VARIABLES
+from bringup.host import system
 from bringup.host.locks import locked
 from bringup.host.memory import memory_group
 from bringup.host.stop import Stop
@@ -49,9 +50,11 @@ class Site:
         }
 
     def why_not_here(self, labels: Sequence[str]) -> str | None:
-        mapped = self.config.settings.section("containers").section("labels")
-        served = {*self.lab.labels, *(label.lower() for label in mapped)}
-        return why_not_here([label for label in labels if label.lower() not in served], self.config.labels)
+        others = [label for label in labels if label.lower() not in (*self.lab.labels, *self.image_labels())]
+        return why_not_here(others, self.config.labels, system.OS, system.architecture())
+
+    def image_labels(self) -> list[str]:
+        return [label.lower() for label in self.config.settings.section("containers").section("labels")]
 
     def blueprint(self, held: ExitStack, work: WorkFolder, repository: str, tool_cache: str | None = None) -> Blueprint:
         """All that it names is the job's until `held` closes. It has that tool cache again if it is free."""

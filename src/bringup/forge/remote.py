@@ -43,6 +43,7 @@ class Remote(NamedTuple):
     credentials: Credentials = Credentials()
     say: Callable[[str], None] = lambda _: None  # tells the log of what may take long
     env: Mapping[str, str] = {}  # a step's; only its proxy, certificates and SSH agent count
+    is_own_choice: bool = False  # named by the machine's owner and not by a repository, so it may be a folder
 
     def __str__(self) -> str:
         return without_credentials(self.url)
@@ -66,7 +67,7 @@ class Remote(NamedTuple):
         """Run a command that reaches the server: with the token, and if that is refused, as the user."""
         env = {name: value for name, value in self.env.items() if re.fullmatch(_NETWORK_VARIABLES, name)}
         git = git.using("protocol.version=2", "http.lowSpeedLimit=1", "http.lowSpeedTime=300", **env)
-        if not parse_url(self.url):
+        if not (parse_url(self.url) or self.is_own_choice):
             git = git.using(GIT_PROTOCOL_FROM_USER="0")  # git's own rule for a submodule that names a folder
         if self.credentials.ssh_command:
             git = git.using(GIT_SSH_COMMAND=self.credentials.ssh_command)

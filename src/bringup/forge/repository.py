@@ -80,6 +80,13 @@ def _from_answers(folder: str, places: Running, settings: Running, head: Running
     return Repository(root, address.name, address.server_url, sha, ref, default_branch, _text(actor), commit, parent)
 
 
+def at_commit(repository: Repository, sha: str) -> Repository:
+    """As it stands at another of its commits. Raises GitError."""
+    _, parents, _, *details = Git(repository.root)(*_HEAD.replace("HEAD", sha).split()).split("\0")
+    commit = _describe(sha, details, Address(repository.server_url, repository.name))
+    return repository._replace(sha=sha, head_commit=commit, parent_sha=parents.partition(" ")[0] or NO_COMMIT)
+
+
 def changed_paths(repository: Repository) -> list[str]:
     """The paths that HEAD changed; a merge is compared with its first parent."""
     if repository.sha == NO_COMMIT:

@@ -46,6 +46,13 @@ class Claims:
         """The ids of a run's claims, by the keys of what made them."""
         return dict(self._database.query("SELECT key, id FROM claims WHERE owner = ? AND run = ?", self._owner, run))
 
+    def waiting(self) -> list[tuple[int, str, int]]:
+        """The run and the key of each waiter, and the run that it waits for."""
+        return self._database.query(
+            "SELECT waiter.run, waiter.key, holder.run FROM claims AS waiter JOIN claims AS holder"
+            " USING (repository, name) WHERE holder.holding AND NOT waiter.holding AND waiter.displaced_by IS NULL"
+        )
+
     def release_concluded(self) -> None:
         """Those of runs whose end was stored just before a kill."""
         self._delete("owner = ? AND run NOT IN (SELECT run FROM attempts WHERE result IS NULL)", self._owner)

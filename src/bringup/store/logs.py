@@ -65,8 +65,9 @@ class LogWriter:
 
 def mend_log(home: Home, run: int, name: str) -> int:
     """Close a log whose writer was killed, so that more can be added. Returns how many whole records it has."""
+    if not os.path.exists(path := os.path.join(logs_folder(home, run), name)):
+        return 0
     whole, count = LogWriter(home, run, f"{name}.new"), 0
-    path = os.path.join(logs_folder(home, run), name)
     with suppress(FileNotFoundError):
         os.unlink(f"{path}.new")
     for output, time in LogReader(home, run, name).read():

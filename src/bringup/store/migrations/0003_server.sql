@@ -45,6 +45,15 @@ CREATE TABLE served_runs (
 );
 CREATE INDEX served_runs_of_cause ON served_runs (cause);
 
+-- For lists of runs, which are filtered and then read from the newest.
+CREATE INDEX runs_by_repository ON runs (repository);
+CREATE INDEX runs_by_workflow ON runs (workflow, repository);
+CREATE INDEX runs_by_event ON runs (event);
+CREATE INDEX attempts_by_result ON attempts (result, run);
+CREATE INDEX served_runs_by_branch ON served_runs (branch);
+CREATE INDEX served_runs_by_actor ON served_runs (actor);
+CREATE INDEX served_runs_by_commit ON served_runs (head_sha);
+
 CREATE TABLE served_attempts (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
     attempt INTEGER NOT NULL,
@@ -52,8 +61,24 @@ CREATE TABLE served_attempts (
     only_failed INTEGER NOT NULL,
     resume_from TEXT,
     altered INTEGER NOT NULL,       -- it is resumed, or takes over jobs from an attempt that was
+    variables TEXT NOT NULL,        -- a JSON object: the repository's, as they were when it began
+    callees TEXT NOT NULL,          -- a JSON object: the texts of the workflows that it calls from elsewhere
     PRIMARY KEY (run, attempt)
 ) WITHOUT ROWID;
+
+-- Each stay of a job on a machine, for the figures on waiting and use.
+CREATE TABLE stays (
+    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    job TEXT NOT NULL,
+    machine TEXT NOT NULL,
+    labels TEXT NOT NULL,           -- a JSON list, in lower case and sorted
+    devices TEXT NOT NULL,          -- a JSON list of ids
+    waited REAL NOT NULL,           -- in seconds
+    started REAL NOT NULL,
+    ended REAL NOT NULL
+);
+CREATE INDEX stays_by_end ON stays (ended);
+CREATE INDEX stays_of_run ON stays (run);
 
 CREATE TABLE reviews (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,

@@ -1,0 +1,233 @@
+"""The executor of a server. It shares machines fairly between repositories, and retries a job whose machine failed."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from bringup.engine.executor import Order
+from bringup.engine.labels import system_named
+from bringup.engine.queue.hosts import Host, Ticket
+from bringup.host import system
+from bringup.job.spec import Control
+from bringup.store.events import Annotation, JobFinished, JobRetried
+from bringup.store.home import Home
+from bringup.store.logs import mend_log
+from bringup.tuples import NamedTuple
+
+_Labels = tuple[str, ...]
+_Lane = dict[Ticket, None]  # the waiting jobs of one repository with the same labels, oldest first
+
+
+class Rules(NamedTuple):
+    retries: int = 1  # of a job that was interrupted
+    patience_seconds: float = 24 * 3600  # for a job whose labels no machine has
+
+
+class Dispatcher:
+    """Any thread may call it, but none that holds the journal's lock."""
+
+    def __init__(self, home: Home, rules: Rules) -> None:
+        self.lock = threading.RLock()
+        self.hosts: dict[str, Host] = {}
+        self.is_draining = False
+        self.wake: Callable[[], None] = lambda: None  # has the engine call `dispatch`
+        self.reattach: Callable[[Ticket], Host | None] = lambda _: None  # finds a job that outlived the last server
+        self.on_ended: Callable[[Ticket], None] = lambda _: None
+        self._home = home
+        self._rules = rules
+        self._numbers = itertools.count(1)
+        self._tickets: dict[Control, Ticket] = {}
+        self._lanes: dict[tuple[str, _Labels], _Lane] = {}
+        self._candidates: dict[_Labels, list[Host]] = {}
+        self._running: Counter[str] = Counter()
+        self._last_served: dict[str, int] = {}
+        self._is_stale = False
+
+    def submit(self, order: Order) -> None:
+        with self.lock:
+            ticket = self._tickets[order.control] = Ticket(order, next(self._numbers))
+            if host := self.reattach(ticket):
+                self._occupy(host, ticket)
+            elif order.job.start:
+                self.lose(ticket, "the server was killed while it ran")
+            elif foreign := self._foreign_label(ticket):
+                order.emit(
+                    JobFinished("skipped", {}, f"'{foreign}' asks for {system_named(foreign)}, and none is here")
+                )
+            else:
+                mend_log(self._home, order.run.id, order.job.log)
+                self._enqueue(ticket)
+
+    def dispatch(self) -> None:
+        with self.lock:
+            if not self._is_stale or self.is_draining:
+                return
+            self._is_stale = False
+            heads = [next(iter(lane)) for lane in self._lanes.values()]
+            while heads:
+                ticket = min(heads, key=self._rank)
+                if host := self._best_host(ticket):
+                    heads.remove(ticket)
+                    self._place(host, ticket)
+                    heads += itertools.islice(self._lanes.get((ticket.repository, ticket.labels), ()), 1)
+                else:
+                    heads = [head for head in heads if head.labels != ticket.labels or self._is_awaited(head, ticket)]
+
+    def cancel(self, control: Control, reason: str, *, force: bool) -> None:
+        with self.lock:
+            control.cancel(reason, force=force)
+            if (ticket := self._tickets.get(control)) and ticket.host:
+                ticket.host.cancel(ticket)
+            elif ticket and self._dequeue(ticket):
+                ticket.order.emit(JobFinished("cancelled", {}, control.reason))
+
+    def retire(self, control: Control) -> None:
+        with self.lock:
+            if ticket := self._tickets.pop(control, None):
+                self._vacate(ticket)
+
+    def close(self) -> None:
+        self.is_draining = True
+        for host in list(self.hosts.values()):
+            host.close()
+
+    def join(self, host: Host) -> None:
+        with self.lock:
+            self.hosts[host.name] = host
+            self.reconsider()
+
+    def leave(self, host: Host) -> None:
+        with self.lock:
+            del self.hosts[host.name]
+            self.reconsider()
+
+    def reconsider(self) -> None:
+        """After a change to what a machine offers, or to whether it is open."""
+        with self.lock:
+            self._candidates.clear()
+            for host in self.hosts.values():
+                host.saved_for = None
+            self._is_stale = True
+        self.wake()
+
+    def lose(self, ticket: Ticket, reason: str) -> None:
+        """The job's machine failed it. Nothing may be emitted for that try any more."""
+        with self.lock:
+            self._vacate(ticket)
+            order = ticket.order
+            tries = sum(isinstance(event, JobRetried) and bool(event.reason) for event, _ in order.job.history)
+            if order.control.stop.due:
+                order.emit(JobFinished("cancelled", {}, order.control.reason))
+            elif tries >= self._rules.retries:
+                order.emit(JobFinished("failure", {}, reason, fault="machine"))
+            else:
+                order.emit(JobRetried(reason))
+                order.emit(Annotation(0, "warning", f"{reason}; the job is tried once more"))
+                mend_log(self._home, order.run.id, order.job.log)
+                self._enqueue(ticket)
+        self.wake()
+
+    def give_up_on_unservable(self) -> None:
+        with self.lock:
+            for ticket in self.waiting():
+                if ticket.since < time.time() - self._rules.patience_seconds and not self._hosts_for(ticket):
+                    self._dequeue(ticket)
+                    ticket.order.emit(JobFinished("failure", {}, self.why_waiting(ticket), fault="machine"))
+
+    def waiting(self) -> list[Ticket]:
+        with self.lock:
+            return sorted((ticket for lane in self._lanes.values() for ticket in lane), key=lambda one: one.number)
+
+    def running(self) -> list[Ticket]:
+        with self.lock:
+            return [ticket for ticket in self._tickets.values() if ticket.host]
+
+    def why_waiting(self, ticket: Ticket) -> str:
+        with self.lock:
+            if self.is_draining:
+                return "the server is draining"
+            if not (hosts := self._hosts_for(ticket)):
+                return self._why_no_host(ticket)
+            reasons = [f"{host.name} {host.obstacle(ticket) or 'is about to take it'}" for host in hosts[:3]]
+            return "; ".join(reasons) + f"; {len(hosts) - 3} more machines cannot take it either" * (len(hosts) > 3)
+
+    def _why_no_host(self, ticket: Ticket) -> str:
+        labels = ticket.order.leg.runs_on
+        if not self.hosts:
+            return "no machine has joined"
+        if lacking := [label for label in labels if not any(host.offer.has([label]) for host in self.hosts.values())]:
+            return f"no machine has the label '{lacking[0]}'"
+        return f"no one machine has all of the labels {', '.join(labels)}"
+
+    def _rank(self, ticket: Ticket) -> tuple[float, ...]:
+        """Then the repository with the fewest running jobs goes first, then the one that was served longest ago."""
+        hosts, repository = self._hosts_for(ticket), ticket.repository
+        priority = hosts[0].need_of(ticket).priority if hosts else 0
+        return -priority, self._running[repository], self._last_served.get(repository, 0), ticket.number
+
+    def _hosts_for(self, ticket: Ticket) -> list[Host]:
+        if ticket.labels not in self._candidates:
+            self._candidates[ticket.labels] = [host for host in self.hosts.values() if host.offer.has(ticket.labels)]
+        return self._candidates[ticket.labels]
+
+    def _best_host(self, ticket: Ticket) -> Host | None:
+        hosts = self._hosts_for(ticket)
+        if free := [host for host in hosts if not host.obstacle(ticket)]:
+            return max(free, key=lambda host: (host.warmth(ticket), -len(host.tickets)))
+        if not any(host.saved_for and host.saved_for.labels == ticket.labels for host in hosts):
+            fitting = [
+                host
+                for host in hosts
+                if not host.saved_for and host.need_of(ticket).is_large and not host.lasting_obstacle(ticket)
+            ]
+            if fitting:
+                min(fitting, key=lambda host: len(host.tickets)).saved_for = ticket
+        return None
+
+    def _is_awaited(self, head: Ticket, refused: Ticket) -> bool:
+        return head is not refused and any(host.saved_for is head for host in self._hosts_for(head))
+
+    def _foreign_label(self, ticket: Ticket) -> str | None:
+        """One for an operating system that neither the server nor any machine runs."""
+        systems = {None, system.OS, *(host.offer.os for host in self.hosts.values())}
+        named = (label for label in ticket.order.leg.runs_on if system_named(label) not in systems)
+        return None if self._hosts_for(ticket) else next(named, None)
+
+    def _enqueue(self, ticket: Ticket) -> None:
+        ticket.since = time.time()
+        self._lanes.setdefault((ticket.repository, ticket.labels), {})[ticket] = None
+        self._is_stale = True
+
+    def _dequeue(self, ticket: Ticket) -> bool:
+        """Returns whether it was waiting."""
+        if ticket not in (lane := self._lanes.get(place := (ticket.repository, ticket.labels), {})):
+            return False
+        del lane[ticket]
+        if not lane:
+            del self._lanes[place]
+        for host in self._hosts_for(ticket):
+            if host.saved_for is ticket:
+                host.saved_for, self._is_stale = None, True
+        return True
+
+    def _place(self, host: Host, ticket: Ticket) -> None:
+        self._dequeue(ticket)
+        self._occupy(host, ticket)
+        self._last_served[ticket.repository] = next(self._numbers)
+        host.start(ticket)
+
+    def _occupy(self, host: Host, ticket: Ticket) -> None:
+        host.take(ticket)
+        self._running[ticket.repository] += 1
+
+    def _vacate(self, ticket: Ticket) -> None:
+        if ticket.host:
+            self.on_ended(ticket)
+            ticket.host.tickets.remove(ticket)
+            ticket.host = None
+            self._running[ticket.repository] -= 1
+            self._is_stale = True

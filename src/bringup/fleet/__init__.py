@@ -1,0 +1,1 @@
+"""Many machines for one server: jobs go to agents through Temporal."""

@@ -1,0 +1,100 @@
+"""The server's bare copy of a repository. Nothing is ever pruned from it, so that any run can be run again."""
+
+from __future__ import annotations
+
+import io
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from bringup.errors import quoted
+from bringup.forge.git import Git, GitError, lines
+from bringup.forge.origin import HEADS, TAGS, Listing, is_object_id, is_ref_name
+from bringup.forge.remote import Credentials, Remote
+from bringup.forge.repository import NO_COMMIT, Repository, at_commit
+from bringup.host.stop import Stop
+from bringup.server.errors import NotFound
+from bringup.server.repos import Repo
+from bringup.store.home import Home
+from bringup.tuples import NamedTuple
+
+BRANCHES_AND_TAGS = (f"+{HEADS}*:{HEADS}*", f"+{TAGS}*:{TAGS}*")
+_LISTING_SECONDS = 60
+_FETCH = "fetch --quiet --prune --no-tags --no-recurse-submodules --no-auto-gc --no-write-fetch-head --stdin"
+
+_fetching: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+class File(NamedTuple):
+    path: str
+    blob: str
+    size: int
+
+
+class Copy:
+    def __init__(self, home: Home, repo: Repo, token: Callable[[], str], stop: Stop) -> None:
+        self.repo = repo
+        self.folder = os.path.join(home.folder("repos"), f"{repo.id}.git")
+        self.git = Git(self.folder, stop, {"GIT_DIR": self.folder})
+        self._token = token
+        self._stop = stop
+
+    def remote_refs(self) -> Listing:
+        """All that the remote has now, with its HEAD."""
+        return self._remote().list_refs(Stop(_LISTING_SECONDS, self._stop), everything=True)
+
+    def fetch(self, refspecs: Iterable[str] = BRANCHES_AND_TAGS) -> None:
+        with _fetching[self.folder]:
+            self._create()
+            self._remote().run(self.git, *_FETCH.split(), "--", self.repo.url, stdin=lines(refspecs))
+
+    def has(self, sha: str) -> bool:
+        return is_object_id(sha) and bool(self._commit(sha))
+
+    def resolve(self, name: str) -> tuple[str, str]:
+        """The full name and the commit of a branch or tag, as of the last fetch."""
+        for ref in [name] if name.startswith((HEADS, TAGS)) else [HEADS + name, TAGS + name]:
+            if is_ref_name(ref) and (sha := self._commit(ref)):
+                return ref, sha
+        raise NotFound(f"{self.repo.name} has no branch or tag {quoted(name)}", "check that it has been pushed")
+
+    def repository(self, sha: str, ref: str, actor: str) -> Repository:
+        repo = self.repo
+        blank = Repository(self.folder, repo.full_name, repo.server_url, "", ref, repo.default_branch, actor, None, "")
+        try:
+            return at_commit(blank, sha if is_object_id(sha) else NO_COMMIT)
+        except GitError:
+            raise NotFound(f"the server's copy of {repo.name} has no commit {sha[:64]}") from None
+
+    def files(self, sha: str, folder: str) -> list[File]:
+        """The plain files in a folder."""
+        entries = (line.partition("\t") for line in self.git("ls-tree", "-lz", sha, "--", f"{folder}/").split("\0"))
+        plain = ((path, about.split()) for about, _, path in entries if about.startswith("100"))
+        return [File(path, blob, int(size)) for path, (_, _, blob, size) in plain]
+
+    def contents(self, files: Sequence[File]) -> dict[str, bytes]:
+        """By their paths."""
+        if not files:
+            return {}
+        stream = io.BytesIO(os.fsencode(self.git("cat-file", "--batch=", stdin=lines(file.blob for file in files))))
+        return {file.path: stream.read(file.size + 2)[1:-1] for file in files}  # each has a line end on either side
+
+    def tidy(self) -> None:
+        if os.path.isdir(self.folder):
+            with _fetching[self.folder]:
+                self.git.using("gc.auto=6700", "gc.autoDetach=false").ask("gc", "--auto", "--quiet", "--no-prune")
+
+    def _commit(self, name: str) -> str:
+        return self.git.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+
+    def _create(self) -> None:
+        if not os.path.isdir(self.folder):
+            draft = f"{self.folder}.new"
+            Git(os.sep, self._stop)("init", "--quiet", "--bare", "--template=", "--", draft)
+            Git(draft, self._stop, {"GIT_DIR": draft})("config", "gc.auto", "0")
+            os.rename(draft, self.folder)
+
+    def _remote(self) -> Remote:
+        credentials = Credentials(self.repo.server_url, self._token())
+        return Remote(self.repo.url, credentials, is_own_choice=True)

@@ -1,0 +1,126 @@
+"""The server without its HTTP: its parts, and the order in which they start and stop."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+
+from bringup.engine.config import load_config
+from bringup.engine.engine import Engine
+from bringup.engine.housekeeping import collect_garbage, tidy_up
+from bringup.engine.journal import Journal
+from bringup.engine.queue.dispatcher import Dispatcher
+from bringup.engine.queue.own_host import OwnHost
+from bringup.engine.site import Site
+from bringup.host.stop import Stop
+from bringup.isolation.protocol import Kind
+from bringup.server.chores import Chore, log
+from bringup.server.controls import Controls
+from bringup.server.environments import Environments
+from bringup.server.forges import Forges
+from bringup.server.gate import Gate
+from bringup.server.launcher import Launcher
+from bringup.server.news import News
+from bringup.server.repos import Repos
+from bringup.server.served import ServedRuns
+from bringup.server.settings import read_settings
+from bringup.server.supplies import Supplies
+from bringup.server.usage import Usage
+from bringup.server.vault import Vault
+from bringup.store.claims import Claims
+from bringup.store.database import Database
+from bringup.store.home import Home
+from bringup.store.owners import Owner
+
+_LOOK_SECONDS = 2
+_RETENTION_SECONDS = 3600
+
+
+class Server:
+    def __init__(self, home: Home, isolation: Kind | None, slots: int | None = None) -> None:
+        """With no `isolation` it runs no job itself. Raises BringupError if another server has the home."""
+        self._owner = Owner(home, serves=True)
+        self.home = home
+        self.config = load_config(home)
+        self.settings = read_settings(self.config.settings)
+        self.url = self.settings.url  # for links; if it is not configured, whoever listens sets it
+        self.stop = Stop()
+        self.database = Database(home)
+        self.repos = Repos(self.database)
+        self.vault = Vault(self.database)
+        self.environments = Environments(self.database)
+        self.served = ServedRuns(self.database)
+        self.forges = Forges(self.vault)
+        self.supplies = Supplies(self.database, self.config, self.vault, self.forges, self.stop)
+        self.usage = Usage(self.database)
+        self.news = News()
+        self.journal = Journal(self.database, self.news, self.news.publish)
+        self.dispatcher = Dispatcher(home, self.settings.rules)
+        self.gate = Gate(self.dispatcher, self.environments, self.served)
+        self.engine = Engine(self.database, self.gate, self.journal, owner=self._owner)
+        self.launcher = Launcher(self.database, self.engine, self.journal, self.supplies, self.news)
+        self.controls = Controls(self.database, self.engine, self.launcher, self.gate, self.supplies)
+        self.own_host = self._own_host(isolation, slots) if isolation else None
+        self.dispatcher.wake, self.dispatcher.on_ended = self.engine.wake, self.usage.note
+        self._driver = threading.Thread(target=self._drive, name="engine")
+        self._chores = [Chore("queue", self._look_around), Chore("retention", self._apply_retention)]
+
+    def add_chore(self, name: str, work: Callable[[], float]) -> Chore:
+        """Before `start`."""
+        self._chores.append(chore := Chore(name, work))
+        return chore
+
+    def start(self) -> None:
+        tidy_up(self.home, self.config)
+        Claims(self.database, self._owner).release_concluded()
+        self.launcher.recover()
+        self._driver.start()
+        for chore in self._chores:
+            chore.start()
+
+    def drain(self, *, draining: bool) -> None:
+        """While it drains, the server takes events and starts no job. A restart ends that."""
+        self.dispatcher.is_draining = draining
+        self.dispatcher.reconsider()
+
+    def close(self) -> None:
+        """Its own jobs are ended, and start afresh with the next server."""
+        self.stop.request()
+        self.engine.wake()
+        for chore in self._chores:
+            chore.end()
+        if self._driver.is_alive():
+            self._driver.join()
+        self.engine.close()
+        self.usage.store()
+
+    def _own_host(self, isolation: Kind, slots: int | None) -> OwnHost:
+        site = Site(self.home, self.config, isolation)
+        site.tethers_jobs = True
+        self.dispatcher.join(host := OwnHost(site, slots, self.journal.flush))
+        return host
+
+    def _drive(self) -> None:
+        try:
+            self.engine.drive(until=lambda: self.stop.due)
+        except BaseException as error:
+            # What is in memory may now differ from what is stored. The next start replays that, as after a kill.
+            log.critical("the server cannot go on: %s", error, exc_info=not hasattr(error, "remedy"))
+            os._exit(1)
+
+    def _look_around(self) -> float:
+        if self.own_host and self.own_host.look_again():
+            self.dispatcher.reconsider()
+        self.dispatcher.give_up_on_unservable()
+        if self.usage.has_unstored:
+            self.usage.store()
+        return _LOOK_SECONDS
+
+    def _apply_retention(self) -> float:
+        collect_garbage(self.database, self.config, dry_run=False)
+        self.gate.reconsider()
+        self.served.forget_causes(self.config.retention.runs_days)
+        for repo in self.repos.all():
+            self.supplies.copy(repo).tidy()
+        return _RETENTION_SECONDS

@@ -1,0 +1,93 @@
+"""Work out the runs that an event starts, and make a stored run again. Nothing here is stored or started."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+from bringup.engine.occasion import Occasion, occasion_for
+from bringup.engine.requests import Request, Wishes, choose
+from bringup.errors import BringupError
+from bringup.expressions.values import overlaid
+from bringup.forge.repository import Repository
+from bringup.server.causes import Cause
+from bringup.server.repos import Repo
+from bringup.server.supplies import Supplies
+from bringup.server.workflows import Workflows
+from bringup.store.records import Heading, RunRecord
+from bringup.tuples import NamedTuple
+
+
+class Draft(NamedTuple):
+    path: str
+    occasion: Occasion
+    wishes: Wishes
+    request: Request | BringupError  # a workflow that cannot run still gets a run, which says why
+    callees: Mapping[str, str]
+
+    def heading(self) -> Heading:
+        repository, event, ref, _ = self.occasion
+        return Heading(repository.name, self.path, self.path, event, ref, repository.sha)
+
+    def recipe(self) -> dict[str, Any]:
+        """Its `wishes` are in the form that a local run has them."""
+        repository, event, ref, payload = self.request.occasion if isinstance(self.request, Request) else self.occasion
+        settled = self.wishes._replace(event=event, ref=ref, payload=payload, filters=False)
+        return {"served": True, "default_branch": repository.default_branch, "wishes": settled._asdict()}
+
+
+def drafts_of(supplies: Supplies, repo: Repo, cause: Cause) -> list[Draft]:
+    """Raises BringupError if a workflow that the cause names cannot run."""
+    copy = supplies.copy(repo)
+    repository = copy.repository(cause.sha, cause.ref, cause.actor)
+    repository = repository._replace(parent_sha=cause.base_sha or repository.parent_sha)
+    workflows = Workflows(copy, cause.sha)
+    given = cause.jobs, cause.matrix, cause.inputs, cause.variables, cause.env
+    wishes = Wishes(cause.event, cause.ref, cause.payload, *given, filters=cause.filters and not cause.workflows)
+    drafts, variables = [], supplies.variables(repo)
+    for path in dict.fromkeys(map(workflows.find, cause.workflows)) or workflows.paths:
+        draft, reason = _draft(supplies, workflows, repository, path, wishes, variables, {})
+        if cause.workflows and isinstance(draft.request, BringupError):
+            raise draft.request
+        if not reason:
+            drafts.append(draft)
+    return drafts
+
+
+def draft_again(
+    supplies: Supplies, repo: Repo, run: RunRecord, recipe: Mapping[str, Any], actor: str, *values: Mapping[str, str]
+) -> Draft:
+    """`values` are the repository's variables and the callees that are already known."""
+    copy, heading = supplies.copy(repo), run.heading
+    repository = copy.repository(heading.sha, heading.ref, actor)._replace(default_branch=recipe["default_branch"])
+    variables, callees = values
+    wishes = Wishes(**recipe["wishes"])
+    return _draft(supplies, Workflows(copy, heading.sha), repository, heading.workflow, wishes, variables, callees)[0]
+
+
+def _draft(
+    supplies: Supplies,
+    workflows: Workflows,
+    repository: Repository,
+    path: str,
+    wishes: Wishes,
+    variables: Mapping[str, str],
+    callees: Mapping[str, str],
+) -> tuple[Draft, str | None]:
+    """Also returns why the event does not start it, if it does not."""
+    occasion = occasion_for(repository, wishes.event or "push", wishes.ref, wishes.payload)
+    draft = Draft(path, occasion, wishes, BringupError(""), callees := dict(callees))
+    try:
+        workflow = workflows.read(path)
+    except BringupError as error:  # as on GitHub, every push reports an invalid file, since its triggers are unknown
+        return draft._replace(request=error), None if occasion.event == "push" else str(error)
+    with closing(supplies.sources(repository)) as sources:
+        try:
+            complete = wishes._replace(variables=overlaid(variables, wishes.variables))
+            chosen, declined = choose([workflow], repository, complete, workflows.linker(sources, callees))
+        except BringupError as error:
+            return draft._replace(request=error), None
+    if declined:
+        return draft._replace(request=BringupError(f"{path} does not run: {declined[0].reason}")), declined[0].reason
+    return draft._replace(request=chosen[0]), None

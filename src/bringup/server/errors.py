@@ -1,0 +1,17 @@
+"""Refusals that have an HTTP status of their own. Any other BringupError is a bad request."""
+
+from __future__ import annotations
+
+from bringup.errors import BringupError
+
+
+class NotFound(BringupError):
+    pass
+
+
+class Forbidden(BringupError):
+    pass
+
+
+class Conflict(BringupError):
+    """It cannot be done in the state that things are in."""
