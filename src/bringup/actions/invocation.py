@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from bringup.errors import BringupError
@@ -39,6 +39,8 @@ class Invocation(NamedTuple):
     stop: Stop
     machine: Machine
     services: Services
+    builtins: Collection[str] = ()  # those that the job is known to use, by lower-case name
+    at_job_end: Callable[[Callable[[], None]], object] = lambda callback: None
 
     def flag(self, name: str) -> bool:
         """A boolean input, read as the toolkit's getBooleanInput does."""

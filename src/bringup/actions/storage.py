@@ -15,6 +15,18 @@ class Cache(Protocol):
     def find(self, keys: Sequence[str], version: str) -> CacheEntry | None:
         """In the nearest scope, for the first key that matches: the entry with it, else the newest that starts so."""
 
+    def claim(self, keys: Sequence[str], version: str, *, will_save: bool) -> str | None:
+        """Before `find`: the job to wait for, if one is building the first key's entry. Ask again until there is none.
+
+        It never blocks. Once it gives none, others wait for this job if it `will_save`, until it releases the key.
+        """
+
+    def release(self, key: str, version: str) -> None:
+        """This job neither builds that entry any more, nor waits for it."""
+
+    def release_all(self) -> None:
+        """The job is over."""
+
     def is_taken(self, key: str, version: str) -> bool:
         """Whether `save` would raise Taken."""
 

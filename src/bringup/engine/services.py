@@ -84,14 +84,19 @@ class LocalServices:
     def cache(self) -> Cache:
         """A run writes only to its own ref's scope, so a pull request cannot change what its base reads."""
         from bringup.store.cache import CacheStore
+        from bringup.store.cache_builders import Builders
 
+        database, patience = self._resources.database, self._resources.config.cache_wait_seconds
         occasion = self._occasion
         branches = [f"refs/heads/{name}" for name in (occasion.base_branch, occasion.default_branch) if name]
         return CacheStore(
-            self._resources.database,
+            database,
             repository=occasion.repository.name,
             scopes=[self._resources.cache_scope or occasion.ref, occasion.ref, *branches],
             quota_bytes=self._resources.config.cache_quota_bytes,
+            builders=Builders(database.home, f"job {self._spec.key} of run {self._run}", patience)
+            if patience
+            else None,
         )
 
     @cached_property

@@ -86,6 +86,7 @@ class JobState:
         self.conclusions: list[Result] = []
         self.fetching = threading.Lock()  # background steps may need the same thing at once
         self.action_folders: set[str] = set()
+        self.builtins: set[str] = set()  # the built-in actions among the steps that have been read so far
         self.action_states: dict[StepPath, dict[str, str]] = {}
         self.post_steps: list[StepPath] = []  # those that have asked for a post stage
         self.background_steps = 0  # how many are running

@@ -55,6 +55,8 @@ def fetch_actions(job: JobState, steps: Sequence[Step], around: tuple[Reference,
     found = []
     for step in steps:
         target = _target(job, step)
+        if target and target.builtin:
+            job.builtins.add(target.reference.name.lower())
         if not target or target.builtin or target.skipped or target.reference.path_in_workspace:
             continue
         reference, _, action = load(job, target.reference, around, log, job.cancellation)
@@ -157,6 +159,8 @@ def _run_builtin(execution: Execution, use: Use, builtin: Builtin) -> None:
             stop=execution.stop,
             machine=job.machine,
             services=job.services,
+            builtins=job.builtins,
+            at_job_end=job.cleanup.callback,
         )
     )
 

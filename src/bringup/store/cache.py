@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from bringup.errors import BringupError
 from bringup.store.blobs import Blobs, Taken
+from bringup.store.cache_builders import Builders
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
 
@@ -34,7 +35,17 @@ _KEY_STARTS_WITH = "instr(folded_key, ?) = 1"  # LIKE would read % and _ in a ke
 class CacheStore:
     """The cache as one run sees it. It writes to the first of `scopes`, and reads them in order."""
 
-    def __init__(self, database: Database, *, repository: str, scopes: Sequence[str], quota_bytes: int) -> None:
+    def __init__(
+        self,
+        database: Database,
+        *,
+        repository: str,
+        scopes: Sequence[str],
+        quota_bytes: int,
+        builders: Builders | None = None,
+    ) -> None:
+        """With no `builders`, its job waits for no other, and none for it."""
+        self._builders = builders
         self._database = database
         self._blobs = Blobs(database, "caches")
         self._repository = repository
@@ -42,12 +53,27 @@ class CacheStore:
         self._quota_bytes = quota_bytes
 
     def find(self, keys: Sequence[str], version: str) -> CacheEntry | None:
-        for scope in self._scopes:
-            for key in keys:
-                if entry := self._best_match(scope, key, version):
-                    self._database.query("UPDATE caches SET used = ? WHERE id = ?", time.time(), entry.id)
-                    return entry
-        return None
+        if entry := self._nearest(keys, version):
+            self._database.query("UPDATE caches SET used = ? WHERE id = ?", time.time(), entry.id)
+        return entry
+
+    def claim(self, keys: Sequence[str], version: str, *, will_save: bool) -> str | None:
+        if not self._builders:
+            return None
+        names, entry = self._names(keys[0], version), self._nearest(keys, version)
+        if entry and entry.key.lower() == keys[0].lower():
+            self._builders.stop_waiting(names[0])
+            return None
+        usable = names[: self._scopes.index(entry.scope) + 1] if entry else names  # a nearer match hides the others
+        return self._builders.claim(names[0], usable, will_save=will_save)
+
+    def release(self, key: str, version: str) -> None:
+        if self._builders:
+            self._builders.release(self._names(key, version)[0])
+
+    def release_all(self) -> None:
+        if self._builders:
+            self._builders.release_all()
 
     def is_taken(self, key: str, version: str) -> bool:
         entry = self._best_match(self._scopes[0], key, version)
@@ -71,6 +97,14 @@ class CacheStore:
 
     def drop(self, entry: CacheEntry) -> None:
         self._blobs.remove([entry.id])
+
+    def _names(self, key: str, version: str) -> list[str]:
+        """Of that entry in each scope."""
+        return [ascii((self._repository.lower(), scope, version, key.lower())) for scope in self._scopes]
+
+    def _nearest(self, keys: Sequence[str], version: str) -> CacheEntry | None:
+        matches = (self._best_match(scope, key, version) for scope in self._scopes for key in keys)
+        return next(filter(None, matches), None)
 
     def _best_match(self, scope: str, key: str, version: str) -> CacheEntry | None:
         """The entry with that very key, else the newest whose key starts with it."""

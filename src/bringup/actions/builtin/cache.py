@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import MutableMapping
+import time
+from collections.abc import MutableMapping, Sequence
+from contextlib import suppress
 from hashlib import sha256
 
 from bringup.actions.globbing import Glob, is_below, unfollowed
 from bringup.actions.invocation import Builtin, Invocation
 from bringup.errors import BringupError
+from bringup.host.stop import POLL_SECONDS, Stop, Stopped
 from bringup.store.blobs import Damaged, Taken
 from bringup.store.cache import CacheEntry, check_keys
 
 _FORMAT = "tree-1"  # part of an entry's version, so that a new format never meets an old entry
+_ASK_SECONDS = 0.5
 
 
-def _restore(step: Invocation, keys_found: MutableMapping[str, str]) -> None:
+def _restore(step: Invocation, keys_found: MutableMapping[str, str], *, will_save: bool) -> None:
     key = step.inputs["key"]
     if not key or not step.inputs["path"]:
         raise BringupError(f"input required and not supplied: {'path' if key else 'key'}")
@@ -25,6 +29,7 @@ def _restore(step: Invocation, keys_found: MutableMapping[str, str]) -> None:
     check_keys(keys)
     lookup_only = step.inputs["lookup-only"].lower() == "true"
     try:
+        _await_builder(step, keys, will_save=will_save)
         entry = step.services.cache.find(keys, _version(step))
         if entry and not lookup_only:
             _unpack(step, entry)
@@ -39,6 +44,20 @@ def _restore(step: Invocation, keys_found: MutableMapping[str, str]) -> None:
     keys_found["cache-matched-key"] = entry.key
     step.outputs["cache-hit"] = "true" if entry.key.lower() == key.lower() else "false"
     step.log.info(f"Cache {'found and can be restored' if lookup_only else 'restored'} from key: {entry.key}")
+
+
+def _await_builder(step: Invocation, keys: Sequence[str], *, will_save: bool) -> None:
+    cache, version, awaited = step.services.cache, _version(step), None
+    step.at_job_end(cache.release_all)
+    while builder := cache.claim(keys, version, will_save=will_save):
+        if builder != awaited:
+            step.log.info(f"Waiting for {builder}, which is building the cache entry with key: {keys[0]}")
+        awaited, pause = builder, Stop(_ASK_SECONDS, step.stop)
+        while not pause.due:
+            time.sleep(POLL_SECONDS)
+        if step.stop.due:
+            cache.release(keys[0], version)
+            raise Stopped
 
 
 def _unpack(step: Invocation, entry: CacheEntry) -> None:
@@ -87,6 +106,9 @@ def _save(step: Invocation, key: str) -> None:
     else:
         step.log.info(_size(entry))
         step.log.info(f"Cache saved with key: {key}")
+    finally:
+        with suppress(BringupError, OSError):  # the job's end releases it too
+            step.services.cache.release(key, _version(step))
 
 
 def _glob(step: Invocation) -> Glob:
@@ -130,7 +152,7 @@ _RESTORE_INPUTS = {
 CACHE = Builtin(
     inputs={**_RESTORE_INPUTS, **_SAVE_INPUTS, "save-always": "false"},  # which does nothing on GitHub either
     outputs=["cache-hit"],
-    main=lambda step: _restore(step, step.state),
+    main=lambda step: _restore(step, step.state, will_save=True),
     post=_save_unless_hit,
     post_needs_success=True,
     required=["path", "key"],
@@ -138,7 +160,7 @@ CACHE = Builtin(
 RESTORE = Builtin(
     inputs=_RESTORE_INPUTS,
     outputs=["cache-hit", "cache-primary-key", "cache-matched-key"],
-    main=lambda step: _restore(step, step.outputs),
+    main=lambda step: _restore(step, step.outputs, will_save="actions/cache/save" in step.builtins),
     required=["path", "key"],
 )
 SAVE = Builtin(
