@@ -1,0 +1,70 @@
+"""Exchange a token for a session in a cookie, and end that."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.requests import HTTPConnection
+from fastapi.responses import RedirectResponse
+
+from bringup.server import web
+from bringup.server.access.refusals import Unauthenticated
+from bringup.server.access.tokens import SESSION_SECONDS
+from bringup.server.errors import Forbidden
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.post("/login")
+def log_in(
+    request: Request, token: Annotated[str, Form()] = "", target: Annotated[str, Form(alias="next")] = "/"
+) -> Response:
+    request.state.next = target if re.fullmatch(r"/(?![/\\])[!-~]{0,2000}", target) else "/"  # never another site
+    if _is_from_elsewhere(request):
+        raise Forbidden("the login came from another site's page", "open the server's own address, and log in there")
+    visit, tokens = web.visit_of(request), web.tokens_of(request)
+    visit.token = tokens.find(token.strip())
+    if not visit.token:
+        raise Unauthenticated("the token is unknown, revoked or expired", "ask an admin for a new one")
+    web.demand(request, "viewer")
+    response = RedirectResponse(request.state.next, 303)
+    response.set_cookie(value=tokens.open_session(visit.token), max_age=SESSION_SECONDS, **_attributes(request))
+    web.audit(request, "login")
+    return response
+
+
+@router.post("/logout")
+def log_out(request: Request) -> Response:
+    web.tokens_of(request).close_session(web.visit_of(request).cookie)
+    response = RedirectResponse("/", 303)
+    response.delete_cookie(**_attributes(request))
+    web.audit(request, "logout")
+    return response
+
+
+def cookie_name(request: HTTPConnection) -> str:
+    """The prefix keeps a neighbouring host from planting one."""
+    return "__Host-bringup" if _is_secure(request) else "bringup"
+
+
+def _attributes(request: Request) -> dict[str, Any]:
+    """Lax rather than Strict, so that a link on the forge leads straight to its run."""
+    return {"key": cookie_name(request), "httponly": True, "samesite": "lax", "secure": _is_secure(request)}
+
+
+def _is_secure(request: HTTPConnection) -> bool:
+    return bool(request.scope["scheme"] == "https")
+
+
+def _is_from_elsewhere(request: Request) -> bool:
+    """Browsers say so themselves, but only to secure sites. What is no browser sends neither header."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin not in (
+        None,
+        web.server_of(request).url,
+        f"{request.scope['scheme']}://{request.headers.get('host')}",
+    )

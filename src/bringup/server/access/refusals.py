@@ -1,0 +1,25 @@
+"""The refusals that only HTTP has, and the status of every refusal."""
+
+from __future__ import annotations
+
+from bringup.errors import BringupError
+from bringup.server.errors import Conflict, Forbidden, NotFound
+
+
+class Unauthenticated(BringupError):
+    pass
+
+
+class TooLarge(BringupError):
+    pass
+
+
+class TooOften(BringupError):
+    pass
+
+
+_STATUSES = {Unauthenticated: 401, Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, TooOften: 429}
+
+
+def status_of(error: BringupError) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
