@@ -1,0 +1,59 @@
+"""What must be seen of IPU XLA."""
+
+from contextlib import contextmanager
+from pathlib import Path
+
+from testbed.harness.pipeline import Pipeline
+from testbed.ipu_xla.bazel_site import serve_bazel
+from testbed.ipu_xla.image import stand_in_image
+from testbed.ipu_xla.python_site import ARCHIVE, serve_python
+
+BRANCH = "jaxlibv0.3.15/sdk-release-3.1-lean-jax"
+LINT, TESTS = "lint_and_typecheck", "pjrt_ipu_client_unit_tests_ipu_model"
+CLIENT = "tensorflow/compiler/plugin/poplar/xla_client"
+HOOKS = ".pre-commit-config.yaml"
+
+
+@contextmanager
+def stand_ins(bed):
+    bed.configure('[machine]\nlabels = ["20.04", "Ubuntu", "intel", "amd", "amdvcpu.small"]')
+    bed.configure('[actions]\n"styfle/cancel-workflow-action" = "skip"')
+    serve_bazel(bed)
+    serve_python(bed)
+    files = Path(__file__).with_name("repository")
+    with stand_in_image(bed):
+        yield bed.repository("graphcore/tensorflow-jax", files, workflow="ci.yml", branch=BRANCH)
+
+
+def green(bed):
+    with stand_ins(bed) as project:
+        run = bed.run(project, "--event", "push")
+        again = bed.run(project, "--event", "workflow_dispatch", "--job", LINT)
+    assert (run.result, again.result) == ("success", "success")
+    assert f"[{TESTS}] » Starting the job's container" in run.log
+    assert all(step["outcome"] == "success" for job in run.jobs for step in job["steps"])
+    assert "Setting up bazel (5.1.1)" in run.log
+    assert "Executed 1 out of 1 test: 1 test passes" in run.log
+    assert "Successfully set up CPython (3.8.20)" in run.log
+    assert [request.url for request in bed.web.requests].count(ARCHIVE) == 1  # then the tool cache has it
+    assert not bed.web.refused
+
+
+def planted_faults(bed):
+    with stand_ins(bed) as project:
+        project.replace("configure.py", "import os", "import sys")
+        project.replace(f"{CLIENT}/client.cc", "++shares[tile]", "++shares[0]")
+        project.commit("Break a script and the client")
+        run = bed.run(project, "--event", "pull_request")
+    assert run.result == "failure"
+    assert sorted(run.failed_steps) == [(LINT, "Run pre-commit/action@v3.0.0"), (TESTS, "Tests IPU XLA/PJRT client")]
+    assert "undefined name 'os'" in run.log
+    assert "Executed 1 out of 1 test: 1 fails locally" in run.log
+
+
+PIPELINE = Pipeline(
+    "IPU XLA",
+    [green, planted_faults],
+    programs=["debootstrap", "dpkg-deb", "gpg", "node", "podman"],
+    actions=["actions/setup-python", "pre-commit/action", "styfle/cancel-workflow-action"],
+)
