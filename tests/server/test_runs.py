@@ -171,3 +171,11 @@ def test_only_an_admin_resumes_a_job_that_had_protected_secrets(project, lab):
     assert lab.wait(run)["result"] == "success"
     assert "said: 1\n" in lab.log(run)
     assert not lab.server.served.of(again).is_genuine
+
+
+def test_a_fault_of_the_server_in_one_run_fails_that_run_alone(project, lab, monkeypatch):
+    project.workflow("on: push\nconcurrency: one\njobs: {a: {runs-on: any, steps: [{run: 'true'}]}}")
+    with monkeypatch.context() as patch:
+        patch.setattr(lab.start().server.dispatcher, "submit", lambda order: 1 / 0)
+        assert "bringup itself failed" in lab.wait(lab.push()[0])["reason"]
+    assert lab.wait(lab.push()[0])["result"] == "success"

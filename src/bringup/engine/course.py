@@ -81,7 +81,14 @@ class Course:
     def hear(self, fact: Fact) -> None:
         if isinstance(fact, Finished):
             self._staff.executor.retire(self._controls.pop(fact.key))
-        self._obey(self._scheduler.hear(fact))
+        if not self.record.result:
+            self._obey(self._scheduler.hear(fact))
+
+    def give_up(self, reason: str) -> None:
+        """Without the scheduler, whose state is in doubt."""
+        for control in self._controls.values():
+            self._staff.executor.cancel(control, reason, force=True)
+        self._obey([*map(messages.Release, list(self.claims)), messages.Conclude("failure", reason)])
 
     def _obey(self, commands: list[Command]) -> None:
         record, journal, claims = self.record, self._staff.journal, self._staff.claims

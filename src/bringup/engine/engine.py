@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,7 @@ from bringup.engine.journal import Journal
 from bringup.engine.precedent import Precedent
 from bringup.engine.requests import Request
 from bringup.engine.services import Resources
+from bringup.errors import BringupError
 from bringup.expressions.values import Value
 from bringup.job.masking import Masker
 from bringup.schedule.messages import Admitted, CancelRequested, Displaced, Fact
@@ -130,12 +132,18 @@ class Engine:
             self._staff.journal.flush(heard)
         for course, fact in arrivals:
             claims = course.claims.copy()
-            if fact:
-                course.hear(fact)
-            elif is_lasting:
-                course.catch_up(past[course])
-            else:
-                course.begin()
+            try:
+                if fact:
+                    course.hear(fact)
+                elif is_lasting:
+                    course.catch_up(past[course])
+                else:
+                    course.begin()
+            except Exception as error:
+                if isinstance(error, BringupError) or not is_lasting:
+                    raise
+                sys.excepthook(*sys.exc_info())  # one run must not end the server, and again at every start
+                course.give_up("bringup itself failed; please report the traceback in the server's log")
             have_claims_changed |= course.claims != claims
         if have_claims_changed:
             self._review_claims()

@@ -62,7 +62,7 @@ class Resources(NamedTuple):
     sources: SharedSources
     secrets: Mapping[str, str]
     environments: Callable[[str], Values] = lambda name: Values()  # may raise BringupError
-    cache_scope: str = ""  # where it saves, if it must not write to that of its ref
+    has_private_cache: bool = False  # whether it must not write to the scope of its ref
     upstream: Callable[[JobSpec], Upstream] | None = None  # by default the user's forge and GITHUB_TOKEN
 
 
@@ -87,16 +87,14 @@ class LocalServices:
         from bringup.store.cache_builders import Builders
 
         database, patience = self._resources.database, self._resources.config.cache_wait_seconds
-        occasion = self._occasion
+        occasion, job = self._occasion, f"job {self._spec.key} of run {self._run}"
         branches = [f"refs/heads/{name}" for name in (occasion.base_branch, occasion.default_branch) if name]
         return CacheStore(
             database,
             repository=occasion.repository.name,
-            scopes=[self._resources.cache_scope or occasion.ref, occasion.ref, *branches],
+            scopes=[f"run {self._run}" if self._resources.has_private_cache else occasion.ref, occasion.ref, *branches],
             quota_bytes=self._resources.config.cache_quota_bytes,
-            builders=Builders(database.home, f"job {self._spec.key} of run {self._run}", patience)
-            if patience
-            else None,
+            builders=Builders(database.home, job, patience) if patience else None,
         )
 
     @cached_property

@@ -12,7 +12,7 @@ from bringup.server.causes import Cause
 from bringup.server.errors import Conflict, Forbidden, NotFound
 from bringup.server.gate import Gate
 from bringup.server.launcher import Launcher
-from bringup.server.repos import Repo
+from bringup.server.repos import Repo, Repos
 from bringup.server.served import FORK, Attempt, Review, Served, ServedRuns
 from bringup.server.supplies import Supplies
 from bringup.store.database import Database
@@ -36,6 +36,7 @@ class Controls:
         self._launcher = launcher
         self._gate = gate
         self._supplies = supplies
+        self._repos = Repos(database)
         self._store = RunStore(database)
         self._served = ServedRuns(database)
 
@@ -106,7 +107,8 @@ class Controls:
         """Before a person's own commands run among a job's files. Those may go back to the first attempt."""
         served = self._own(run)
         as_first = served._replace(attempt=served.attempt._replace(altered=False))
-        if not by.is_admin and self._supplies.had_protected_secrets(as_first, job.leg.environment):
+        repo = self._repos.with_id(served.provenance.repo)
+        if not by.is_admin and self._supplies.had_protected_secrets(repo, as_first, job.leg.environment):
             raise Forbidden(f"'{job.leg.name}' had protected secrets, so only an admin can look inside it")
 
     def _finished(self, run_id: int) -> tuple[RunRecord, Served]:

@@ -10,6 +10,7 @@ from bringup.engine.config import load_config
 from bringup.engine.engine import Engine
 from bringup.engine.housekeeping import collect_garbage, tidy_up
 from bringup.engine.journal import Journal
+from bringup.engine.project_values import ProjectValues
 from bringup.engine.queue.dispatcher import Dispatcher
 from bringup.engine.queue.own_host import OwnHost
 from bringup.engine.site import Site
@@ -96,7 +97,7 @@ class Server:
         self.usage.store()
 
     def _own_host(self, isolation: Kind, slots: int | None) -> OwnHost:
-        site = Site(self.home, self.config, isolation)
+        site = Site(self.home, self.config, isolation, ProjectValues(self.config.settings, "").hidden)
         site.tethers_jobs = True
         self.dispatcher.join(host := OwnHost(site, slots, self.journal.flush))
         return host

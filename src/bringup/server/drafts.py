@@ -13,6 +13,7 @@ from bringup.expressions.values import overlaid
 from bringup.forge.repository import Repository
 from bringup.server.causes import Cause
 from bringup.server.repos import Repo
+from bringup.server.served import Served
 from bringup.server.supplies import Supplies
 from bringup.server.workflows import Workflows
 from bringup.store.records import Heading, RunRecord
@@ -24,6 +25,7 @@ class Draft(NamedTuple):
     occasion: Occasion
     wishes: Wishes
     request: Request | BringupError  # a workflow that cannot run still gets a run, which says why
+    variables: Mapping[str, str]
     callees: Mapping[str, str]
 
     def heading(self) -> Heading:
@@ -55,15 +57,12 @@ def drafts_of(supplies: Supplies, repo: Repo, cause: Cause) -> list[Draft]:
     return drafts
 
 
-def draft_again(
-    supplies: Supplies, repo: Repo, run: RunRecord, recipe: Mapping[str, Any], actor: str, *values: Mapping[str, str]
-) -> Draft:
-    """`values` are the repository's variables and the callees that are already known."""
+def draft_again(supplies: Supplies, repo: Repo, run: RunRecord, recipe: Mapping[str, Any], served: Served) -> Draft:
     copy, heading = supplies.copy(repo), run.heading
-    repository = copy.repository(heading.sha, heading.ref, actor)._replace(default_branch=recipe["default_branch"])
-    variables, callees = values
-    wishes = Wishes(**recipe["wishes"])
-    return _draft(supplies, Workflows(copy, heading.sha), repository, heading.workflow, wishes, variables, callees)[0]
+    repository = copy.repository(heading.sha, heading.ref, served.provenance.actor)
+    repository = repository._replace(default_branch=recipe["default_branch"])
+    values = Wishes(**recipe["wishes"]), served.attempt.variables, served.attempt.callees
+    return _draft(supplies, Workflows(copy, heading.sha), repository, heading.workflow, *values)[0]
 
 
 def _draft(
@@ -77,7 +76,7 @@ def _draft(
 ) -> tuple[Draft, str | None]:
     """Also returns why the event does not start it, if it does not."""
     occasion = occasion_for(repository, wishes.event or "push", wishes.ref, wishes.payload)
-    draft = Draft(path, occasion, wishes, BringupError(""), callees := dict(callees))
+    draft = Draft(path, occasion, wishes, BringupError(""), variables, callees := dict(callees))
     try:
         workflow = workflows.read(path)
     except BringupError as error:  # as on GitHub, every push reports an invalid file, since its triggers are unknown

@@ -37,7 +37,7 @@ class Gate:
             served = self._served.of(run) if name and not order.job.start else None
             if not (served and (environment := self._environments.find(served.provenance.repo, name))):
                 return self._dispatcher.submit(order)
-            since, review = order.job.history[0][1], self._served.review_of(run, name)
+            since, review = order.job.queued, self._served.review_of(run, name)
             if environment.branches and not served.is_genuine:
                 return _refuse(order, f"the environment '{environment.name}' takes no uploaded or resumed run")
             if not environment.admits(run.heading.ref):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from bringup.engine.engine import Engine
 from bringup.engine.journal import Journal
 from bringup.engine.precedent import Precedent
+from bringup.engine.project_values import ProjectValues
 from bringup.engine.requests import Request
 from bringup.engine.services import Resources
 from bringup.errors import BringupError
@@ -22,9 +23,18 @@ from bringup.store.events import JobFinished
 from bringup.store.owners import SERVER
 from bringup.store.records import RunRecord
 from bringup.store.runs import RunStore
+from bringup.tuples import NamedTuple
 from bringup.workflow.model import Result
 
 _MAX_TITLE_LENGTH = 200
+
+
+class _Plan(NamedTuple):
+    """All that a run needs to begin. It is made before any lock is taken, since git and secrets can be slow."""
+
+    served: Served
+    request: Request
+    resources: Resources
 
 
 class Launcher:
@@ -36,6 +46,7 @@ class Launcher:
         self._supplies = supplies
         self._news = news
         self._store = RunStore(database)
+        self._repos = Repos(database)
         self._served = ServedRuns(database)
         self._driven: dict[tuple[int, int], Resources] = {}
         news.subscribe(self._let_go)
@@ -44,33 +55,30 @@ class Launcher:
         """The ids of its runs, which are on disk by now. A cause that was acted on before gives the same ids again."""
         if (known := self._served.of_cause(repo.id, cause.key)) is not None:
             return known
-        variables, drafts = self._supplies.variables(repo), drafts_of(self._supplies, repo, cause)
+        drafted = [self._planned(repo, cause, draft) for draft in drafts_of(self._supplies, repo, cause)]
         with self.lock:
             with self._database.transaction():
                 if (known := self._served.of_cause(repo.id, cause.key)) is not None:
                     return known
-                number, made = self._served.add_cause(repo.id, cause.key), []
-                for draft in drafts:
-                    attempt = Attempt(cause.actor, variables=variables, callees=draft.callees)
-                    served = Served(_provenance(repo, number, cause, draft), attempt)
-                    made.append((self._register(repo, draft, served, None), draft, served))
-            for run, draft, served in made:
-                self._launch(repo, run, draft, served)
-        return [run.id for run, _, _ in made]
+                number = self._served.add_cause(repo.id, cause.key)
+                runs = [self._register(number, *one) for one in drafted]
+            for run, (_, _, plan) in zip(runs, drafted, strict=True):
+                if isinstance(plan, _Plan):
+                    self._launch(run, plan)
+                else:
+                    self._news.publish([run.id], [run])
+        return [run.id for run in runs]
 
     def attempt_again(self, run: RunRecord, before: Served, attempt: Attempt, *, resumes: bool) -> RunRecord:
-        repo = Repos(self._database).with_id(before.provenance.repo)
-        variables, callees = self._supplies.variables(repo), before.attempt.callees if attempt.only_failed else {}
-        recipe = self._store.recipe(run.id)
-        draft = draft_again(self._supplies, repo, run, recipe, before.provenance.actor, variables, callees)
-        if isinstance(draft.request, BringupError):
-            raise draft.request
-        served = Served(before.provenance, attempt._replace(variables=variables, callees=draft.callees))
+        variables = self._supplies.variables(self._repos.with_id(before.provenance.repo))
+        callees = before.attempt.callees if attempt.only_failed else {}  # as on GitHub, a whole rerun looks again
+        plan = self._plan_again(run, before._replace(attempt=attempt._replace(variables=variables, callees=callees)))
         precedent = Precedent(self._database.home, run, only_failed=attempt.only_failed, resumes=resumes)
         with self.lock:
             with self._database.transaction():
-                again = self._register(repo, draft, served, precedent)
-            self._launch(repo, again, draft, served)
+                again = self._engine.register(plan.request, plan.resources, None, precedent)
+                self._served.add(again, plan.served)
+            self._launch(again, plan)
         return again
 
     def recover(self) -> None:
@@ -83,12 +91,7 @@ class Launcher:
         served = self._served.of(run)
         assert served
         try:
-            repo, recipe = Repos(self._database).with_id(served.provenance.repo), self._store.recipe(run.id)
-            values = served.attempt.variables, served.attempt.callees
-            draft = draft_again(self._supplies, repo, run, recipe, served.provenance.actor, *values)
-            if isinstance(draft.request, BringupError):
-                raise draft.request
-            self._launch(repo, run, draft, served)
+            self._launch(run, self._plan_again(run, served))
         except BringupError as error:
             self.end(run, "failure", f"the server cannot go on with it: {error}")
 
@@ -102,30 +105,45 @@ class Launcher:
         self._journal.conclude(run, result, reason)
         self._journal.flush()
 
-    def _register(self, repo: Repo, draft: Draft, served: Served, precedent: Precedent | None) -> RunRecord:
+    def _planned(self, repo: Repo, cause: Cause, draft: Draft) -> tuple[Draft, Served, _Plan | BringupError]:
+        attempt = Attempt(cause.actor, variables=draft.variables, callees=draft.callees)
+        served = Served(_provenance(repo, cause, draft), attempt)
+        try:
+            return draft, served, self._plan(repo, draft, served)
+        except BringupError as error:
+            return draft, served, error
+
+    def _plan_again(self, run: RunRecord, served: Served) -> _Plan:
+        repo = self._repos.with_id(served.provenance.repo)
+        draft = draft_again(self._supplies, repo, run, self._store.recipe(run.id), served)
+        return self._plan(repo, draft, served._replace(attempt=served.attempt._replace(callees=draft.callees)))
+
+    def _plan(self, repo: Repo, draft: Draft, served: Served) -> _Plan:
         if isinstance(draft.request, BringupError):
-            run = self._engine.register_failure(draft.heading(), draft.recipe(), str(draft.request))
+            raise draft.request
+        request = draft.request._replace(
+            trusted=served.is_trusted, triggering_actor=served.attempt.actor, resume_from=served.attempt.resume_from
+        )
+        wanted = ProjectValues.wanted_by(request)
+        return _Plan(served, request, self._supplies.resources(repo, draft.occasion.repository, served, wanted))
+
+    def _register(self, cause: int, draft: Draft, served: Served, plan: _Plan | BringupError) -> RunRecord:
+        if isinstance(plan, _Plan):
+            run = self._engine.register(plan.request, plan.resources, draft.recipe(), None)
         else:
-            resources = self._supplies.resources(repo, draft.occasion.repository, served)
-            run = self._engine.register(draft.request, resources, draft.recipe(), precedent)
-        self._served.add(run, served)
+            run = self._engine.register_failure(draft.heading(), draft.recipe(), str(plan))
+        self._served.add(run, served._replace(provenance=served.provenance._replace(cause=cause)))
         return run
 
-    def _launch(self, repo: Repo, run: RunRecord, draft: Draft, served: Served) -> None:
-        if isinstance(draft.request, Request) and not self.awaits_approval(run, served):
-            attempt, precedent = served.attempt, None
+    def _launch(self, run: RunRecord, plan: _Plan) -> None:
+        if not self.awaits_approval(run, plan.served):
+            precedent = None
             if run.attempt > 1:
-                earlier = self._store.load(run.id, run.attempt - 1)
-                precedent = Precedent(
-                    self._database.home, earlier, only_failed=attempt.only_failed, resumes=run.resumed
-                )
-            request = draft.request._replace(
-                trusted=served.is_trusted, triggering_actor=attempt.actor, resume_from=attempt.resume_from
-            )
-            resources = self._supplies.resources(repo, draft.occasion.repository, served)
-            self._driven[run.id, run.attempt] = resources
-            self._engine.take_up(run, request, resources, precedent)
-        self._news.publish([run.id], [run] if isinstance(draft.request, BringupError) else [])
+                earlier, only_failed = self._store.load(run.id, run.attempt - 1), plan.served.attempt.only_failed
+                precedent = Precedent(self._database.home, earlier, only_failed=only_failed, resumes=run.resumed)
+            self._driven[run.id, run.attempt] = plan.resources
+            self._engine.take_up(run, plan.request, plan.resources, precedent)
+        self._news.publish([run.id], [])
 
     def _let_go(self, _: Sequence[int], concluded: Sequence[RunRecord]) -> None:
         for run in concluded:
@@ -133,9 +151,9 @@ class Launcher:
                 resources.sources.close()
 
 
-def _provenance(repo: Repo, number: int, cause: Cause, draft: Draft) -> Provenance:
+def _provenance(repo: Repo, cause: Cause, draft: Draft) -> Provenance:
     message = (draft.occasion.repository.head_commit or {}).get("message", "")
     title = (cause.title or message).partition("\n")[0][:_MAX_TITLE_LENGTH]
     texts = cause.actor, title, cause.branch or cause.ref.split("/", 2)[-1], cause.head_sha or cause.sha
     actor, title, branch, head_sha = (text.encode(errors="replace").decode() for text in texts)
-    return Provenance(repo.id, number, cause.origin, actor, title, branch, head_sha, cause.pull)
+    return Provenance(repo.id, 0, cause.origin, actor, title, branch, head_sha, cause.pull)

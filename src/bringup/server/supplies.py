@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import partial
 
 from bringup.engine.config import Config
+from bringup.engine.project_values import ProjectValues
 from bringup.engine.services import Resources, SharedSources, Values
+from bringup.expressions.values import overlaid
 from bringup.forge.repository import Repository
 from bringup.host.stop import Stop
 from bringup.server.copies import Copy
@@ -23,6 +26,7 @@ class Supplies:
         self._vault = vault
         self._forges = forges
         self._stop = stop
+        self._configured: dict[str, ProjectValues] = {}
 
     def copy(self, repo: Repo) -> Copy:
         return Copy(self._database.home, repo, partial(self._forges.git_token, repo), self._stop)
@@ -31,29 +35,38 @@ class Supplies:
         return SharedSources(self._database.home, repository, self._config, uncommitted=False, offline=False)
 
     def variables(self, repo: Repo) -> dict[str, str]:
-        return self._vault.values(Place(repo.id), "variable")
+        return overlaid(self.configured(repo).entries.variables, self._vault.values(Place(repo.id), "variable"))
 
-    def resources(self, repo: Repo, repository: Repository, served: Served) -> Resources:
+    def resources(self, repo: Repo, repository: Repository, served: Served, wanted: Collection[str]) -> Resources:
+        """`wanted` names the secrets to fetch of those in config.toml, which all count as protected."""
+        configured, wanted = self.configured(repo), wanted if served.is_trusted else ()
+
         def environment(name: str) -> Values:
-            place = Place(repo.id, name)
+            place, below = Place(repo.id, name), configured.environment(wanted, Values(), name)
             secrets = self._vault.values(place, "secret") if served.is_trusted else {}
-            return Values(self._vault.values(place, "variable"), secrets)
+            variables = self._vault.values(place, "variable")
+            return Values(overlaid(below.variables, variables), overlaid(below.secrets, secrets))
 
         is_fork = served.provenance.origin == "fork"
-        secrets = {} if is_fork else self._vault.values(Place(repo.id), "secret", protected_too=served.is_trusted)
+        stored = {} if is_fork else self._vault.values(Place(repo.id), "secret", protected_too=served.is_trusted)
         return Resources(
             self._database,
             self._config,
             self.sources(repository),
-            secrets,
+            configured.secrets(wanted, stored),
             environment,
-            cache_scope="" if served.is_genuine else f"refs/private/{served.provenance.cause}",
+            has_private_cache=not served.is_genuine,
             upstream=partial(self._forges.upstream, repo),
         )
 
-    def had_protected_secrets(self, served: Served, environment: str) -> bool:
+    def had_protected_secrets(self, repo: Repo, served: Served, environment: str) -> bool:
         """Whether a job may have had any. Its files may then hold what was made from them."""
-        repo = served.provenance.repo
-        of_environment = self._vault.entries(Place(repo, environment), "secret") if environment else []
-        protected = [entry for entry in self._vault.entries(Place(repo), "secret") if entry.protected]
-        return served.is_trusted and bool(of_environment or protected)
+        of_environment = self._vault.entries(Place(repo.id, environment), "secret") if environment else []
+        protected = [entry for entry in self._vault.entries(Place(repo.id), "secret") if entry.protected]
+        return served.is_trusted and bool(of_environment or protected or self.configured(repo).entries.all_secrets())
+
+    def configured(self, repo: Repo) -> ProjectValues:
+        """What config.toml gives it, which the vault's values win over."""
+        if repo.full_name not in self._configured:
+            self._configured[repo.full_name] = ProjectValues(self._config.settings, repo.full_name)
+        return self._configured[repo.full_name]

@@ -29,7 +29,7 @@ class StepRecord(NamedTuple):
 
 
 class JobRecord:
-    def __init__(self, key: str, queued: JobQueued, log: str) -> None:
+    def __init__(self, key: str, queued: JobQueued, log: str, time: float) -> None:
         self.log = log  # the name of its file among the run's logs
         self.history: list[tuple[Recorded, float]] = []
         self.void_steps: dict[int, StepRecord] = {}
@@ -37,6 +37,7 @@ class JobRecord:
         self.leg = queued
         self.start: JobStarted | None = None
         self.end: JobFinished | None = None
+        self.queued = time
         self.started: float | None = None
         self.finished: float | None = None
         self.steps: dict[int, StepRecord] = {}
@@ -137,7 +138,7 @@ class RunRecord:
     def apply(self, key: str, event: Recorded, time: float) -> None:
         self.sequence += 1
         if isinstance(event, JobQueued):
-            self.jobs[key] = JobRecord(key, event, f"{self.attempt}-{len(self.jobs) + 1}.log.zst")
+            self.jobs[key] = JobRecord(key, event, f"{self.attempt}-{len(self.jobs) + 1}.log.zst", time)
         else:
             self.jobs[key].apply(event, time)
 
