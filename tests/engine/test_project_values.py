@@ -51,7 +51,7 @@ def test_flags_win_over_an_environment_which_wins_over_the_repository(project):
 
 
 def test_references_are_fetched_once_and_only_if_the_run_can_use_them(project):
-    project.write({"line": b"\xef\xbb\xbffrom-a-file\r\n", "key": "first-line\nsecond-line\n"}, project.home)
+    project.write({"line": b"\xef\xbb\xbffrom-a-file\r\n \r\n", "key": "first-line\nsecond-line\n"}, project.home)
     project.configure(f"""
         {OWN}.secrets]
         A = {{ env = "HOLDER" }}

@@ -19,6 +19,7 @@ from bringup.tuples import NamedTuple
 from bringup.workflow.model import Workflow
 
 TOKEN = "GITHUB_TOKEN"
+MAX_ENVIRONMENT_NAME = 255
 _IMPLIED = frozenset({"github_token", "actions_step_debug", "actions_runner_debug"})  # need no expression
 
 
@@ -93,8 +94,8 @@ def read_projects(settings: Section) -> dict[str, Entries]:
 def _read_project(project: Section) -> Entries:
     environments = project.only(["vars", "secrets", "environments"]).section("environments")
     for name in _distinct(environments):
-        if not 0 < len(name) <= 255:
-            raise environments.error(name, "the name of an environment has from 1 to 255 characters")
+        if not 0 < len(name) <= MAX_ENVIRONMENT_NAME:
+            raise environments.error(name, f"an environment's name has from 1 to {MAX_ENVIRONMENT_NAME} characters")
     own = {name: _read_entries(environments.section(name).only(["vars", "secrets"])) for name in environments}
     return _read_entries(project, allowed=TOKEN)._replace(environments=own)
 

@@ -68,8 +68,8 @@ class SecretSource:
         else:
             data = (_read if self.kind == "file" else _output)(self._text, self._folder)
             data = data.removeprefix(b"\xef\xbb\xbf")
-            if b"\n" not in data.rstrip(b"\r\n"):  # a key of several lines needs its last line end
-                data = data.rstrip(b"\r\n")
+            lines = [line for line in data.splitlines() if line.strip()]
+            data = b"".join(lines) if len(lines) < 2 else data  # a key of several lines needs its last line end
         if len(data) > MAX_BYTES:
             raise BringupError("it is larger than 48 KiB", "keep only a key to it in the secret")
         if b"\0" in data:
