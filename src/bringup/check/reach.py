@@ -47,6 +47,10 @@ def is_switched_off(condition: Expression) -> bool:
     return truth(condition, Scope(_CONTEXTS, _FUNCTIONS)) is False
 
 
+def can_hold_on(condition: Expression, event: str) -> bool:
+    return truth(condition, Scope(_CONTEXTS | {"github": _Partial(event_name=event)}, _FUNCTIONS)) is not False
+
+
 class Reach:
     """Steps and legs are named by their indexes."""
 
@@ -83,13 +87,13 @@ class Reach:
             return True
         condition = self.unit.steps[position].condition.tree
         self.budget -= sum(1 for _ in walk(condition))
-        steps = _Steps(dict.fromkeys(self.absent(position, leg), SKIPPED) | dict(supposed or {}))
+        steps = _Partial(dict.fromkeys(self.absent(position, leg), SKIPPED) | dict(supposed or {}))
         scope = Scope(_CONTEXTS | {"matrix": self.legs[leg], "steps": steps}, _FUNCTIONS)
         return truth(condition, scope) is not False
 
 
-class _Steps(dict[str, Value]):
-    """A `steps` context in which all that is not listed is unknown."""
+class _Partial(dict[str, Value]):
+    """A context in which all that is not listed is unknown."""
 
     def __contains__(self, key: object) -> bool:
         return True

@@ -36,6 +36,7 @@ class _Linker:
         self._problems = problems
         self._report_missing = problems.error if callees_required else problems.warning
         self._loaded: dict[str, Workflow] = {}
+        self._missing: set[tuple[str, str]] = set()  # each is looked for, and reported, once in a file
         self._calls = 0
 
     def link(self, workflow: Workflow, chain: list[str], granted: Node | None) -> Workflow:
@@ -72,12 +73,15 @@ class _Linker:
         return None
 
     def _read(self, reference: Reference) -> Workflow | None:
+        if (sought := (reference.at.source.path, reference.text)) in self._missing:
+            return None
         try:
             source = self._load(reference)
         except WorkflowError as error:
             self._problems += error.problems
             return None
         except BringupError as error:
+            self._missing.add(sought)
             self._report_missing(reference.at, "missing-callee", error.cause, error.remedy)
             return None
         origin = (reference.repository, reference.ref) if reference.kind == "remote" else None

@@ -47,7 +47,8 @@ def conformed(value: Value, shape: Shape, at: Position, what: str) -> Value:
 
 def _render_template(template: Template, shape: Shape, scope: Scope) -> Value:
     value = _evaluate(template.tree, template.at, scope)
-    return conformed(value, shape, template.at, f"the value of {template.text.strip()[:80]}")
+    text = template.text.strip()
+    return conformed(value, shape, template.at, f"the value of {text if len(text) <= 80 else 'this expression'}")
 
 
 def _render_item(item: Node, scope: Scope) -> list[Value]:

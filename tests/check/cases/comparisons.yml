@@ -34,7 +34,7 @@ jobs:
       - {run: a, if: "runner.arch == 'amd64'"}
       - {run: a, if: "matrix.cc == 'clang++'"}
       - {run: a, if: "matrix.asan == 'true'"}
-      - {run: a, if: "matrix.board.chip != 'krackan'"}
+      - {run: a, if: "matrix.board.chip == 'krackan'"}
       - {run: a, if: "inputs.card == 'tpu'"}
       - {run: a, if: "github.event.inputs.card == 'fpga'"}
       - {run: a, if: "inputs.debug == 'true'"}

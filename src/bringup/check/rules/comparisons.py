@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from bringup.check.domains import why_never, why_no_ref
+from bringup.check.reach import can_hold_on, is_switched_off
 from bringup.check.reads import ANY, Read, as_read, locate, parts
 from bringup.check.subject import Site, Subject
 from bringup.check.wording import spelt, warning
 from bringup.expressions.json_text import from_json
 from bringup.expressions.tree import Call, Expression, Literal, Operation
 from bringup.expressions.values import ExpressionError, Value, is_primitive, to_string
+from bringup.workflow.events import EVENTS
 from bringup.workflow.source import Problem
 
 CODE = "constant-comparison"
@@ -30,7 +32,8 @@ def check_site(subject: Subject, site: Site) -> Iterator[Problem]:
     for piece, node, read, value in tests:
         if {(read.path, to_string(value), str), (read.path, to_string(value), bool)} <= booleans:
             continue
-        if reason := why_never(subject, site.unit, read, value):
+        reason = why_never(subject, site.unit, read, value)
+        if reason and not _is_precaution(subject, site, node, read, value, reason):
             if isinstance(node, Operation):
                 verdict = "never holds" if node.operator == "==" else "always holds"
                 cause = f"{read} {node.operator} {spelt(value)} {verdict}"
@@ -44,6 +47,17 @@ def check_site(subject: Subject, site: Site) -> Iterator[Problem]:
                     yield warning(
                         locate(template, piece, ref), CODE, f"{ref} never starts with {spelt(start)}: {reason}"
                     )
+
+
+def _is_precaution(subject: Subject, site: Site, test: Expression, read: Read, value: Value, reason: str) -> bool:
+    """Projects copy one guard into all their workflows and jobs, also where what it guards against cannot happen."""
+    if read.path[0] == "matrix":
+        return isinstance(test, Operation) and test.operator == "!=" and not reason.endswith("?")
+    if read.path != ("github", "event_name") or not subject.events or value not in EVENTS.keys() - {"workflow_call"}:
+        return False
+    template = site.template
+    is_decisive = template.shape.is_condition and not is_switched_off(template.tree)
+    return not is_decisive or any(can_hold_on(template.tree, event) for event in subject.events)
 
 
 def equalities(node: Expression) -> Iterator[tuple[Read, Value]]:

@@ -51,10 +51,9 @@ def check_site(subject: Subject, site: Site) -> Iterator[Problem]:
     for piece in site.template.embedded:
         for read in reads(piece.tree):
             missing = _missing(subject, site, read)
-            # `matrix.flags || '-O2'` leaves room for a key that no leg needs yet.
-            if missing and not (
-                missing.code == "unknown-matrix-key" and read in optional and "?" not in missing.remedy
-            ):
+            # `matrix.flags || '-O2'` leaves room for a key that no leg needs yet, and so it is with inputs.
+            may_be_absent = read in optional and read.path[0] in ("matrix", "inputs")
+            if missing and not (may_be_absent and "?" not in missing.remedy):
                 yield warning(locate(site.template, piece, read, missing.depth), *missing[1:])
 
 
