@@ -1,6 +1,6 @@
 """Run real projects' pipelines, unmodified, through bringup, and print a table of what ran.
 
-exit codes: 0 all that ran was as expected, 1 a surprise, 2 invalid usage
+exit codes: 0 all that ran was as expected, 1 a surprise, 2 invalid usage, 130 interrupted
 """
 
 import argparse
@@ -8,11 +8,11 @@ import importlib
 import itertools
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import time
 import traceback
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +36,11 @@ class Row(NamedTuple):
 
 def main():
     arguments = parse_arguments()
-    rows = [play(*choice, arguments) for choice in chosen(arguments)]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the runs that are going get stopped
+    try:
+        rows = [play(*choice, arguments) for choice in chosen(arguments)]
+    except KeyboardInterrupt:
+        return 130
     print_table(rows)
     # --quick is for CI, where a scenario that did not run must not pass for one that did.
     if any(row.as_expected == SURPRISE or (arguments.quick and row.as_expected != "yes") for row in rows):
@@ -92,29 +96,29 @@ def play(name, pipeline, scenario, arguments):
     row = Row(pipeline.title, name_of(scenario))
     folder = arguments.work / "scenarios" / name / row.scenario
     print(f"{name}:{row.scenario}", file=sys.stderr)
-    started = time.monotonic()
+    started, runs, verdict = time.monotonic(), [], "yes"
     try:
         mirrors = {} if scenario in pipeline.quick else find_mirrors(pipeline.actions, arguments.actions)
         require_programs(["git", "openssl", "unshare", *pipeline.programs])
         shutil.rmtree(folder, ignore_errors=True)
-        with closing(Bed(folder, arguments.pipelines / f"{name}.yml", Tools(arguments.work / "tools"), mirrors)) as bed:
-            verdict = judge(scenario, bed)
+        bed = Bed(folder, arguments.pipelines / f"{name}.yml", Tools(arguments.work / "tools"), mirrors)
+        try:
+            scenario(bed)
+        finally:
+            bed.close()
+            runs = bed.history()
     except NotRunError as reason:
         return row._replace(result="not run", as_expected=str(reason))
-    return row._replace(**tally(bed.history()), time=f"{time.monotonic() - started:.0f} s", as_expected=verdict)
-
-
-def judge(scenario, bed):
-    try:
-        scenario(bed)
-    except NotRunError:
-        raise
     except Exception:
-        for log in sorted(bed.folder.glob("run-*.log"))[-1:]:
-            print(*log.read_text(errors="replace").splitlines()[-40:], sep="\n", file=sys.stderr)
-        print(f"{traceback.format_exc()}The scenario's logs and files are in {bed.folder}", file=sys.stderr)
-        return SURPRISE
-    return "yes"
+        explain_surprise(folder)
+        verdict = SURPRISE
+    return row._replace(**tally(runs), time=f"{time.monotonic() - started:.0f} s", as_expected=verdict)
+
+
+def explain_surprise(folder):
+    for log in sorted(folder.glob("run-*.log")):
+        print(f"The end of {log.name}:", *log.read_text(errors="replace").splitlines()[-40:], sep="\n", file=sys.stderr)
+    print(f"{traceback.format_exc()}The scenario's logs and files are in {folder}", file=sys.stderr)
 
 
 def tally(runs):

@@ -50,6 +50,7 @@ def second_leg_waits(bed):
     run = bed.run(enzyme, "--event", "push")
     assert_green(run)
     assert llvm_builds(run) == ["skipped", "success"]
+    assert "which is building the cache entry" in run.log
 
 
 def broken_test(bed):

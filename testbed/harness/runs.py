@@ -5,7 +5,8 @@ import subprocess
 import time
 from pathlib import Path
 
-PATIENCE_SECONDS = 3600
+LINE_SECONDS = 600
+RUN_SECONDS = 3600
 
 
 class Run:
@@ -47,7 +48,7 @@ class Running:
         return self._log.read_text(errors="replace")
 
     def await_line(self, text):
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + LINE_SECONDS
         while True:
             is_over = self.process.poll() is not None or time.monotonic() > deadline
             if text in self.log:
@@ -56,7 +57,7 @@ class Running:
             time.sleep(0.1)
 
     def finish(self):
-        code = self.process.wait(PATIENCE_SECONDS)
+        code = self.process.wait(RUN_SECONDS)
         assert code in (0, 1), f"bringup ended with {code}: {self.log[-2000:]}"
         return Run(json.loads(self._answer.read_text()), self.log)
 

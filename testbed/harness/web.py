@@ -12,7 +12,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from testbed.harness.authority import TRUST_VARIABLES, Authority
-from testbed.harness.package_sources import package_hosts
+from testbed.harness.package_sources import direct_hosts, proxied_hosts, relay_to_proxy
 
 
 class Request(NamedTuple):
@@ -41,7 +41,7 @@ class Web(ThreadingHTTPServer):
     @property
     def env(self):
         proxy = f"http://127.0.0.1:{self.server_port}"
-        direct = ",".join(filter(None, ["localhost", "127.0.0.1", *package_hosts(), os.environ.get("no_proxy")]))
+        direct = ",".join(["localhost", "127.0.0.1", *direct_hosts()])
         routes = {"https_proxy": proxy, "HTTPS_PROXY": proxy, "no_proxy": direct, "NO_PROXY": direct}
         return routes | dict.fromkeys(TRUST_VARIABLES, str(self.authority.bundle))
 
@@ -81,6 +81,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_CONNECT(self):
         self.host = self.path.rpartition(":")[0]
+        if self.host in proxied_hosts():
+            self.close_connection = True
+            relay_to_proxy(self.request, self.path)
+            return
         if self.host not in self.server.contexts:
             self.server.refused.append(self.host)
             self.send_error(HTTPStatus.FORBIDDEN, "The test bed has no stand-in for this host")

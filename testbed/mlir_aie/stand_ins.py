@@ -1,4 +1,4 @@
-"""mlir-aie's repository, the release page with its wheel of MLIR, and a machine with two NPUs and the vendor's tools."""
+"""mlir-aie's repository, the release page with its wheel of MLIR, and a machine with two NPUs and AMD's tools."""
 
 import shutil
 import zipfile

@@ -11,12 +11,13 @@ from testbed.tt_metal_t3000.stand_ins import BOARDS, HOOK, WORKFLOW
 PROFILER, TESTS = "T3000 profiler tests", "Run profiler regression tests"
 SCRIPT = "tests/scripts/run_profiler_regressions.sh"
 BYSTANDER = "on: push\njobs: {lint: {runs-on: build, steps: [run: 'true']}}\n"
-SCHEDULED = WORKFLOW, "--event", "schedule", "--secret", f"SLACK_WEBHOOK_URL={HOOK}", "--var", "TT_METAL_ENV=dev"
+SCHEDULED = WORKFLOW, "--event", "schedule"
 
 
 def set_up(bed):
     bed.configure('[machine]\nlabels = ["build", "in-service"]')
     stand_ins.make_t3000(bed)
+    bed.configure(stand_ins.SETTINGS)
     return stand_ins.make_repository(bed), stand_ins.make_hook(bed)
 
 
@@ -72,7 +73,7 @@ def hang_holds_machine_until_timeout(bed):
     profiling.await_line("A chip hangs")
 
     bystander = bed.start(repository, "bystander.yml")  # which asks for no device
-    bystander.await_line("Waiting for the machine")
+    bystander.await_line("the whole machine is reserved")
     assert [board["state"] for board in json.loads(bed.bringup("devices", "--json"))] == ["leased"] * len(BOARDS)
 
     profiling.process.send_signal(signal.SIGUSR1)

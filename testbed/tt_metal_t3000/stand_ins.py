@@ -9,6 +9,11 @@ WORKFLOW = "t3000-profiler-tests.yaml"
 HOOK = "https://chat.example/services/T000/not-for-the-log"
 BOARDS = "tt0", "tt1", "tt2", "tt3"
 ACTIONS = {"tenstorrent-metal/metal-workflows": "v2.0.0", "slackapi/slack-github-action": "v1.26.0"}
+SETTINGS = f"""
+    [projects."tenstorrent/tt-metal"]
+    secrets.SLACK_WEBHOOK_URL = "{HOOK}"
+    environments.dev.vars.TT_METAL_ENV = "dev"
+"""
 
 
 def make_repository(bed):
