@@ -20,6 +20,8 @@ def forward(call: Call, api_url: str, token: str) -> Answer:
     """With that token, if there is one. A redirect is the client's to follow, so the token goes nowhere else."""
     url = f"{api_url.removesuffix('/v3') if call.path == '/graphql' else api_url}{call.path}"
     headers = {"user-agent": "bringup", **call.headers, **({"authorization": f"token {token}"} if token else {})}
+    if call.path == "/graphql":  # so that the forge reads the body as bringup has
+        headers["content-type"] = "application/json"
     opener = OpenerDirector()
     for handler in ProxyHandler(), HTTPHandler(), HTTPSHandler():
         opener.add_handler(handler)
@@ -34,6 +36,8 @@ def forward(call: Call, api_url: str, token: str) -> Answer:
         raise Refusal(502, f"bringup cannot reach {without_credentials(api_url)}: {reason}") from None
     if len(body) > MAX_ANSWER_BYTES:
         raise Refusal(502, f"the forge's answer is over {MAX_ANSWER_BYTES >> 20} MiB")
+    if response.length:
+        raise Refusal(502, "the forge's answer is cut short")
     kept = {name.lower(): value for name, value in response.headers.items() if _PASSED_BACK.fullmatch(name.lower())}
     if "link" in kept:  # GitHub's links name the repository by its number
         kept["link"] = re.sub(r"<[^?>]*", lambda _: f"<{call.api_url}{call.path}", kept["link"])

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import zlib
 from collections.abc import Mapping
 from typing import Any
 
 from bringup.actions.toolkit.messages import timestamp
 from bringup.engine.occasion import id_of, text_at
+from bringup.errors import BringupError
 from bringup.store.database import Database
 from bringup.store.records import JobRecord, RunRecord
-from bringup.store.runs import RunStore
 
 Shape = dict[str, Any]
 
@@ -39,12 +40,14 @@ HEAD_BRANCH = _head("ref", "substr(runs.ref, 6 + instr(substr(runs.ref, 6), '/')
 
 def run_shape(database: Database, run_id: int, api_url: str, attempt: int | None = None) -> Shape:
     """A stored run as the API and the payload of `workflow_run` give it, by default at its latest attempt."""
-    (row,) = database.query(
+    rows = database.query(
         f"SELECT *, {STATUS} AS status, {CREATED} AS first, {HEAD_SHA} AS head_sha, {HEAD_BRANCH} AS head_branch"
         f" FROM {RUNS} WHERE id = ? AND attempt = coalesce(?, attempt) ORDER BY attempt DESC LIMIT 1",
         *(run_id, attempt),
     )
-    payload = _table(RunStore(database).recipe(run_id), "wishes", "payload")
+    if not rows:
+        raise BringupError(f"there is no run {run_id}")
+    row, payload = rows[0], _table(json.loads(rows[0]["recipe"]), "wishes", "payload")
     pull_request = _table(payload, "pull_request") if row["event"].startswith("pull_request") else {}
     repository = _repository({**_table(payload, "repository"), "full_name": row["repository"]})
     head = _repository(fork) if text_at(fork := _table(pull_request, "head", "repo"), "full_name") else repository
