@@ -1,51 +1,99 @@
 """Run the server of a lab: it starts workflows on pushes and schedules, and shows them in a browser.
 
-  bringup serve                                  for this machine only
-  bringup serve --listen 0.0.0.0:8443 --tls-cert cert.pem --tls-key key.pem
+  bringup serve                                                              for this machine only
+  bringup serve --listen 0.0.0.0:8443 --tls-cert cert.pem --tls-key key.pem  for the whole lab
 
-An admin's token is in $BRINGUP_HOME/token, where the commands on this machine find it.
+It writes an admin's token to $BRINGUP_HOME/token, where the commands on this machine find it.
+Ctrl-C or SIGTERM stops it. The jobs that were running start afresh when it does; 'bringup drain' lets them end first.
 """
 
 from __future__ import annotations
 
 import argparse
 import gc
-import logging
-import socket
+from contextlib import closing
+from typing import TYPE_CHECKING
 
+from bringup import __version__
 from bringup.cli.driving_flags import _positive
+from bringup.errors import BringupError
 from bringup.isolation.choice import choose_kind
+from bringup.isolation.protocol import Kind
 from bringup.store.home import Home
+
+if TYPE_CHECKING:
+    from bringup.server.core import Server
+
+_PLACES = {
+    "sandbox": "each in a sandbox",
+    "container": "each in a container",
+    "none": "WITHOUT isolation: they can read this server's tokens and secrets",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--listen", metavar="HOST:PORT", default="127.0.0.1:8470", help="(default: %(default)s)")
-    parser.add_argument("--isolation", choices=("auto", "none", "sandbox", "container"), default="auto")
+    text = "where to listen; port 0 takes any that is free (default: %(default)s)"
+    parser.add_argument("--listen", metavar="HOST:PORT", default="127.0.0.1:8470", help=text)
+    text = "what jobs run in; here auto means sandbox, and never none (default: auto)"
+    parser.add_argument("--isolation", choices=("auto", *_PLACES), default="auto", help=text)
     parser.add_argument("--jobs", metavar="N", type=_positive, help="how many jobs run at once (default: one a core)")
-    parser.add_argument("--tls-cert", metavar="FILE", help="the certificate and its chain, in PEM")
+    parser.add_argument("--tls-cert", metavar="FILE", help="the server's certificate and its chain, in PEM")
     parser.add_argument("--tls-key", metavar="FILE", help="its private key, in PEM")
+    text = "listen beyond loopback with no TLS, on a network where nobody else can listen in"
+    parser.add_argument("--plain-http", action="store_true", help=text)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from bringup.server import triggers
-    from bringup.server.app import create_app
-    from bringup.server.core import Server
-    from bringup.server.listening import Listener, leave_directions
+    import logging
 
-    gc.enable()
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    home = Home.from_environment()
-    kind, _ = choose_kind("sandbox" if arguments.isolation == "auto" else arguments.isolation, home)
-    server = Server(home, kind, arguments.jobs)
     try:
-        host, _, port = arguments.listen.rpartition(":")
-        listening = socket.create_server((host, int(port)))
-        url = f"http://{host}:{listening.getsockname()[1]}"
-        server.url = server.url or url
+        from bringup.server import triggers
+        from bringup.server.app import create_app
+        from bringup.server.core import Server
+        from bringup.server.endpoint import Endpoint
+        from bringup.server.listening import Listener, announced, provide_admin_token
+    except ModuleNotFoundError as error:
+        remedy = "install it with: pip install 'bringup[server]'"
+        raise BringupError(f"the server needs the package {error.name}", remedy) from None
+
+    gc.freeze()  # all that has been imported stays, so no collection need look at it
+    gc.enable()
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    home, endpoint = Home.from_environment(), Endpoint(arguments.listen, arguments.tls_cert, arguments.tls_key)
+    with closing(Server(home, _isolation(arguments.isolation, home), arguments.jobs)) as server:
+        endpoint.check(server.settings, plain_http=arguments.plain_http)
+        socket = endpoint.open()
+        server.url = endpoint.public_url(server.settings)
         app = create_app(server)
         triggers.attach(server)
-        leave_directions(server, app.state.tokens, url)
-        Listener(app, arguments.tls_cert, arguments.tls_key).serve_on(listening, server.start)
-    finally:
-        server.close()
+        token_file = provide_admin_token(server, app.state.tokens)
+        listener = Listener(app, endpoint.tls)
+        with announced(server, endpoint.local_url(server.settings)):
+            server.start()
+            _welcome(server, token_file, is_in_the_clear=endpoint.is_in_the_clear and arguments.plain_http)
+            listener.run([socket])
     return 0
+
+
+def _isolation(wanted: str, home: Home) -> Kind:
+    if wanted == "none":
+        return "none"
+    if wanted == "container":
+        return "container"
+    try:
+        home.folder()
+        return choose_kind("sandbox", home)[0]
+    except BringupError as error:
+        otherwise = "or, if you trust everyone who can push or dispatch with this machine, give --isolation none"
+        raise BringupError(error.cause, "; ".join(filter(None, [error.remedy, otherwise]))) from None
+
+
+def _welcome(server: Server, token_file: str, *, is_in_the_clear: bool) -> None:
+    lines = [f"bringup {__version__} is serving at {server.url}", f"  Log in with the token in {token_file}"]
+    if host := server.own_host:
+        lines.append(f"  Jobs run on this machine, {host.offer.slots} at a time, {_PLACES[host.site.kind]}.")
+    if is_in_the_clear:
+        lines.append("  There is no TLS: whoever can listen in on the network can read tokens and secrets.")
+    if not server.repos.all():
+        lines.append("  Next, in another terminal: bringup repo add NAME GIT_URL")
+    print("\n".join(lines), flush=True)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import ipaddress
 import re
 
 from bringup.engine.queue.dispatcher import Rules
 from bringup.store.settings import Section
 from bringup.tuples import NamedTuple
 
-_KEYS = ("url", "retries", "queue_hours", "proxies")
+_KEYS = ("url", "retries", "queue_hours", "proxies", "requests_per_second", "audit_days")
 
 
 class Settings(NamedTuple):
     url: str  # by which people reach the server, for links; empty if that is the address that it listens at
     rules: Rules
     proxies: tuple[str, ...]  # the addresses whose X-Forwarded headers are believed
+    requests_per_second: float  # of one token
+    audit_days: float
 
 
 def read_settings(settings: Section) -> Settings:
@@ -23,4 +26,16 @@ def read_settings(settings: Section) -> Settings:
     if url and not re.fullmatch(r"https?://[^/\s@?#]+", url):
         raise section.error("url", f"'url' cannot be '{url}'", 'write a scheme and a host, as "https://ci.example.com"')
     rules = Rules(int(section.number("retries", 1)), section.number("queue_hours", 24) * 3600)
-    return Settings(url, rules, section.strings("proxies"))
+    if not (rate := section.number("requests_per_second", 500)) >= 1:
+        raise section.error("requests_per_second", "'requests_per_second' must be at least 1")
+    return Settings(url, rules, _proxies(section), rate, section.number("audit_days", 365))
+
+
+def _proxies(section: Section) -> tuple[str, ...]:
+    for proxy in (proxies := section.strings("proxies")):
+        try:
+            ipaddress.ip_network(proxy)
+        except ValueError:
+            remedy = 'write an IP address or a network, as "127.0.0.1" or "10.0.0.0/24"'
+            raise section.error("proxies", f"'proxies' cannot have '{proxy}'", remedy) from None
+    return proxies

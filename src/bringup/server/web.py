@@ -73,8 +73,8 @@ def token_of(request: HTTPConnection) -> Token | None:
 
 def csrf_token(request: HTTPConnection) -> str:
     """Empty unless the caller is known by a cookie."""
-    cookie = visit_of(request).cookie
-    return cookie and digest(f"csrf {cookie}")
+    visit = visit_of(request)
+    return digest(f"csrf {visit.cookie}") if visit.token and visit.cookie else ""
 
 
 def style_nonce(request: HTTPConnection) -> str:

@@ -1,6 +1,8 @@
-"""The messages of one request: its body is held to a limit, and its answer gets the headers that protect a browser."""
+"""The messages of one request: a limit on its body, the headers that protect a browser, and an end with its token."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
@@ -23,9 +25,14 @@ _HEADERS = {
 }
 
 
+class Revoked(Exception):
+    """Ends a stream or a websocket."""
+
+
 class Exchange:
     def __init__(self, request: HTTPConnection, receive: Receive, send: Send) -> None:
         self.status = 0
+        self.is_still_admitted: Callable[[], object] = lambda: True
         self._request = request
         self._receive = receive
         self._send = send
@@ -53,15 +60,22 @@ class Exchange:
                 headers.setdefault(name, value)
             if self._request.scope["scheme"] == "https":
                 headers["Strict-Transport-Security"] = "max-age=31536000"
+        self._check_admission(message)
         await self._send(message)
 
     async def _receive_within_limit(self) -> Message:
-        self._check(self._announced)
+        self._check_size(self._announced)
         message = await self._receive()
         self._received += len(message.get("body", b""))
-        self._check(self._received)
+        self._check_size(self._received)
+        self._check_admission(message)
         return message
 
-    def _check(self, size: int) -> None:
+    def _check_admission(self, message: Message) -> None:
+        goes_on = message.get("more_body") or message["type"] in ("websocket.send", "websocket.receive")
+        if goes_on and not self.is_still_admitted():
+            raise Revoked
+
+    def _check_size(self, size: int) -> None:
         if size > self._visit.max_body_bytes and not self.status:
             raise TooLarge(f"the request's body is over {self._visit.max_body_bytes / web.MIB:,g} MiB, the limit here")

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import hmac
+from functools import partial
 from urllib.parse import parse_qs
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import HTTPConnection, Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bringup.errors import BringupError
 from bringup.server import web
 from bringup.server.access.audit import REFUSED
-from bringup.server.access.exchange import Exchange
+from bringup.server.access.exchange import Exchange, Revoked
 from bringup.server.access.login import cookie_name
 from bringup.server.access.rates import Rate
-from bringup.server.access.refusals import TooOften, Unauthenticated
+from bringup.server.access.refusals import TooOften, Unauthenticated, unknown_token
 from bringup.server.errors import Forbidden
 
 _READING = ("GET", "HEAD")
 _REFUSALS_A_MINUTE = 20
 _BURST_SECONDS = 10
+_HOW = "log in, or send one as 'Authorization: Bearer TOKEN'"
 
 
 class Guard:
@@ -30,34 +33,40 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_hook = scope["path"].startswith(web.HOOKS)
-        visit = scope.setdefault("state", {})["visit"] = web.Visit((25 if is_hook else 1) * web.MIB)
+        scope.setdefault("state", {})["visit"] = web.Visit((25 if is_hook else 1) * web.MIB)
         request = Request(scope) if scope["type"] == "http" else HTTPConnection(scope)
         exchange = Exchange(request, receive, send)
         try:
+            await self._serve(request, exchange)
+        except* Revoked:
+            pass  # the connection is closed with its answer unfinished
+
+    async def _serve(self, request: HTTPConnection, exchange: Exchange) -> None:
+        scope, visit = request.scope, web.visit_of(request)
+        try:
             if not _is_open(scope):
                 await self._admit(request, exchange)
+            answer = self._app
         except BringupError as error:
-            response = await answer_refusal(request, error)
-            return await response(scope, exchange.receive, exchange.send)
-        await self._app(scope, exchange.receive, exchange.send)
-        is_change = scope.get("method", "GET") not in _READING and exchange.status < 400
+            answer = await answer_refusal(request, error)
+        await answer(scope, exchange.receive, exchange.send)
+        is_change = scope.get("method", "GET") not in _READING and 0 < exchange.status < 400
         if is_change and visit.token and not visit.is_audited and not scope["path"].startswith(web.AGENTS):
             await run_in_threadpool(web.audit, request, "request", _named(scope))
-        return None
 
     async def _admit(self, request: HTTPConnection, exchange: Exchange) -> None:
         visit, tokens = web.visit_of(request), web.tokens_of(request)
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            visit.token = tokens.find(secret.strip())
-            if not visit.token:
-                raise Unauthenticated("the token is unknown, revoked or expired", "ask an admin for a new one")
-        elif isinstance(request, Request) and (cookie := request.cookies.get(cookie_name(request))):
-            visit.token = tokens.find_session(cookie)
-            visit.cookie = cookie if visit.token else ""
+        if has_bearer := scheme.lower() == "bearer":
+            find = partial(tokens.find, secret.strip())
+        else:
+            visit.cookie = request.cookies.get(cookie_name(request), "") if isinstance(request, Request) else ""
+            find = partial(tokens.find_session, visit.cookie)
+        visit.token = find()
         if not visit.token:
-            web.visit_of(request).is_audited = True  # whoever follows a link comes this way first
-            raise Unauthenticated("this needs a token", "log in, or send one as 'Authorization: Bearer TOKEN'")
+            visit.is_audited = not has_bearer  # whoever follows a link comes this way before the login
+            raise unknown_token() if has_bearer else Unauthenticated("this needs a token", _HOW)
+        exchange.is_still_admitted = find
         is_for_agents = request.scope["path"].startswith(web.AGENTS)
         web.demand(request, "agent" if is_for_agents else "viewer")
         if not is_for_agents and not self._requests.admits(visit.token.id):
@@ -66,7 +75,7 @@ class Guard:
             await _check_csrf(request, exchange)
 
 
-async def answer_refusal(request: HTTPConnection, error: BringupError) -> web.Response:
+async def answer_refusal(request: HTTPConnection, error: BringupError) -> Response:
     """A valid token is never locked out, or anyone behind the same address could lock everybody out."""
     if isinstance(error, Unauthenticated | Forbidden) and not web.visit_of(request).is_audited:
         if request.app.state.refusals.admits(web.address_of(request)):

@@ -10,7 +10,7 @@ from fastapi.requests import HTTPConnection
 from fastapi.responses import RedirectResponse
 
 from bringup.server import web
-from bringup.server.access.refusals import Unauthenticated
+from bringup.server.access.refusals import unknown_token
 from bringup.server.access.tokens import SESSION_SECONDS
 from bringup.server.errors import Forbidden
 
@@ -27,7 +27,7 @@ def log_in(
     visit, tokens = web.visit_of(request), web.tokens_of(request)
     visit.token = tokens.find(token.strip())
     if not visit.token:
-        raise Unauthenticated("the token is unknown, revoked or expired", "ask an admin for a new one")
+        raise unknown_token()
     web.demand(request, "viewer")
     response = RedirectResponse(request.state.next, 303)
     response.set_cookie(value=tokens.open_session(visit.token), max_age=SESSION_SECONDS, **_attributes(request))
@@ -55,7 +55,8 @@ def _attributes(request: Request) -> dict[str, Any]:
 
 
 def _is_secure(request: HTTPConnection) -> bool:
-    return bool(request.scope["scheme"] == "https")
+    """Also behind a proxy that does not say so."""
+    return request.scope["scheme"] == "https" or web.server_of(request).url == f"https://{request.headers.get('host')}"
 
 
 def _is_from_elsewhere(request: Request) -> bool:

@@ -21,5 +21,9 @@ class TooOften(BringupError):
 _STATUSES = {Unauthenticated: 401, Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, TooOften: 429}
 
 
+def unknown_token() -> Unauthenticated:
+    return Unauthenticated("the token is unknown, revoked or expired", "ask an admin for a new one")
+
+
 def status_of(error: BringupError) -> int:
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)

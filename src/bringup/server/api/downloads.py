@@ -1,0 +1,32 @@
+"""Send what jobs have made. A browser must never take it for a page of the server's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
+
+from fastapi.responses import StreamingResponse
+
+BYTES = "application/octet-stream"
+CHUNK_BYTES = 256 * 1024
+INERT = {"Content-Security-Policy": "default-src 'none'; sandbox"}
+
+
+def documented(media_type: str, headers: Mapping[str, str] = {}) -> dict[str, Any]:
+    """The arguments of such a route."""
+    described = {name: {"description": text, "schema": {"type": "string"}} for name, text in headers.items()}
+    return {"response_class": Download, "responses": {200: {"content": {media_type: {}}, "headers": described}}}
+
+
+class Download(StreamingResponse):
+    @classmethod
+    def of(cls, file: BinaryIO, size: int, headers: Mapping[str, str]) -> Download:
+        """That many bytes from where the file stands. It is closed afterwards."""
+        return cls(_chunks(file, size), headers={**INERT, **headers, "Content-Length": str(size)}, media_type=BYTES)
+
+
+def _chunks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    with file:
+        while chunk := file.read(min(size, CHUNK_BYTES)):
+            size -= len(chunk)
+            yield chunk
