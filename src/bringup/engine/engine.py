@@ -155,7 +155,7 @@ class Engine:
             if (force := asked.get(attempt := (course.record.id, course.record.attempt))) is not None:
                 self._cancel_requests[attempt] = force
                 if force != before.get(attempt):
-                    self._post(course, CancelRequested("'bringup cancel' asked for it", force))
+                    self._post(course, CancelRequested("a person or a job asked for that", force))
 
     def _review_claims(self) -> None:
         """Tell the schedulers of each claim whose standing has changed."""

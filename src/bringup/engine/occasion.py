@@ -90,9 +90,10 @@ def occasion_for(repository: Repository, event: str, ref: str | None, payload: M
 
 
 def is_trusted(github: Mapping[str, Value]) -> bool:
-    """All but the code of a pull request from a fork. `pull_request_target` runs the base's."""
-    head = text_at(github, "event", "pull_request", "head", "repo", "full_name")
-    is_fork = head.lower() not in ("", github["repository"].lower())
+    """All but the code of a pull request from a fork, even a deleted one. `pull_request_target` runs the base's."""
+    head = value_at(github, "event", "pull_request", "head")
+    is_deleted = isinstance(head, Mapping) and head.get("repo", {}) is None
+    is_fork = is_deleted or text_at(head, "repo", "full_name").lower() not in ("", github["repository"].lower())
     return not is_fork or github["event_name"] == "pull_request_target"
 
 
@@ -155,7 +156,11 @@ def _described(repository: Repository) -> dict[str, Value]:
 
 
 def text_at(payload: Value, *keys: str) -> str:
+    return str(value) if isinstance(value := value_at(payload, *keys), str | int) else ""
+
+
+def value_at(payload: Value, *keys: str) -> Value:
     """A payload is the user's own JSON, so anything in it may be missing or of another type."""
     for key in keys:
         payload = payload.get(key) if isinstance(payload, Mapping) else None
-    return str(payload) if isinstance(payload, str | int) else ""
+    return payload

@@ -4,6 +4,7 @@ from bringup.engine.rest import Upstream
 from bringup.engine.rest.permissions import permissions_of
 
 FORK = {"pull_request": {"head": {"repo": {"full_name": "ada/compiler"}}}}
+DELETED_FORK = {"pull_request": {"head": {"repo": None}}}
 QUERY, MUTATION = b'{"query": "{viewer {login}}"}', b'{"query": "# note\\nmutation {addStar}"}'
 
 
@@ -20,6 +21,7 @@ QUERY, MUTATION = b'{"query": "{viewer {login}}"}', b'{"query": "# note\\nmutati
         ([("read-all", None), (None, None), (None, "write-all")], {}, "read read None read"),
         ([("write-all", None)], {"trusted": False}, "read read None read"),
         ([(None, {"actions": "write"})], {"event_name": "pull_request", "event": FORK}, "read None None None"),
+        ([(None, {"actions": "write"})], {"event_name": "pull_request", "event": DELETED_FORK}, "read None None None"),
         ([(None, None)], {"event_name": "pull_request_target", "event": FORK}, "write write None read"),
     ],
 )
