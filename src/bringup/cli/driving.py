@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from bringup.cli.driving_flags import stream_for
+from bringup.cli.findings import RunFindings, findings_of, json_with
 from bringup.cli.main import INTERRUPTED
 from bringup.cli.plain_view import PlainView
 from bringup.cli.report import print_report
@@ -24,6 +25,7 @@ from bringup.engine.requests import Request
 from bringup.engine.services import Values
 from bringup.engine.site import Site
 from bringup.errors import BringupError, one_of
+from bringup.insight.examiner import examiner
 from bringup.isolation.protocol import Kind
 from bringup.job.breaks import names_of
 from bringup.schedule.board import worst
@@ -60,7 +62,7 @@ def drive(
     view = LiveView(stream) if is_live else PlainView(stream)
     journal = Journal(database, view)
     executor = LocalExecutor(Site(project.home, project.config, kind, project.hidden(secrets)), arguments.jobs)
-    with closing(Engine(database, executor, journal)) as engine:
+    with closing(Engine(database, executor, journal, examiner(database, project.config))) as engine:
         runs = [
             engine.add(order.request._replace(breaks=arguments.breaks), resources, order.recipe, order.precedent)
             for order, resources in zip(orders, supplies, strict=True)
@@ -71,17 +73,18 @@ def drive(
             engine.drive()
     if any(job.end and job.end.kept for run in runs for job in run.jobs.values()):
         tidy_up(project.home, project.config)
+    findings = {run.id: findings_of(database, run) for run in runs}
     for run in runs:
-        print_report(run, project.home, stream, with_last_lines=is_live)
-    code = conclude(runs, as_json=arguments.json)
+        print_report(run, project.home, stream, findings[run.id], with_last_lines=is_live)
+    code = conclude(runs, findings, as_json=arguments.json)
     return INTERRUPTED if received else code
 
 
-def conclude(runs: Sequence[RunRecord], *, as_json: bool) -> int:
+def conclude(runs: Sequence[RunRecord], findings: Mapping[int, RunFindings] = {}, *, as_json: bool) -> int:
     """Each workflow is a run of its own. In JSON they go together by the first one's id, and `runs` has every id."""
     result = worst(run.result for run in runs)
     if as_json:
-        each = [run.as_json() for run in runs]
+        each = [json_with(run, findings.get(run.id, {})) for run in runs]
         first = each[0] if each else {"id": None, "status": "completed"}
         merged = {**first, "result": result, "jobs": [job for run in each for job in run["jobs"]]}
         print_json(merged if len(each) == 1 else {**merged, "runs": [run["id"] for run in each]})

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
+from bringup.cli.findings import RunFindings
 from bringup.cli.log_lines import styled
 from bringup.cli.text import MARKS, Painter, printable
 from bringup.cli.tree import Row, job_row, run_row, step_rows
@@ -30,16 +31,26 @@ _VERDICTS = {  # of a run, and of a count of jobs
 }
 
 
-def print_report(run: RunRecord, home: Home, stream: TextIO, *, with_last_lines: bool, all_steps: bool = False) -> None:
+def print_report(
+    run: RunRecord,
+    home: Home,
+    stream: TextIO,
+    findings: RunFindings,
+    *,
+    with_last_lines: bool,
+    all_steps: bool = False,
+) -> None:
     paint = Painter(stream)
     rows = [run_row(run)]
     for job in run.jobs.values():
-        rows += [job_row(job), *step_rows(job, job.steps if all_steps else _failed_steps(job))]
+        row = job_row(job, findings.get(job.key, {}).get("summary", ""))
+        rows += [row, *step_rows(job, job.steps if all_steps else _failed_steps(job))]
     columns = (stream.isatty() and os.get_terminal_size(stream.fileno()).columns) or 2 * _NAME_WIDTH
-    lines = ["", *_aligned(rows, paint, columns), *_annotations(run, paint)]
+    lines = [*_failed_tests(run, findings, paint), "", *_aligned(rows, paint, columns), *_annotations(run, paint)]
     failed = [job for job in run.jobs.values() if job.result == "failure" and job.steps]
     for job in failed[:_DETAILED_FAILURES] if with_last_lines else ():
-        for step in _failed_steps(job)[:1]:
+        failures = findings.get(job.key, {}).get("tests", {}).get("failures", ())
+        for step in set(_failed_steps(job)[:1]) - {test["step"] for test in failures if test["output"]}:
             heading = printable(f"── {job.leg.name}: {job.steps[step].name}")
             lines += ["", paint(heading, "red"), *_last_lines(LogReader(home, run.id, job.log), step, paint)]
     lines += ["", _verdict(run, paint)]
@@ -48,6 +59,14 @@ def print_report(run: RunRecord, home: Home, stream: TextIO, *, with_last_lines:
     if list_kept(home, run.id):
         lines.append(f"Step inside with: bringup shell {run.id}    Go on from there with: bringup resume {run.id}")
     print("\n".join(lines), file=stream)
+
+
+def _failed_tests(run: RunRecord, findings: RunFindings, paint: Painter) -> list[str]:
+    if not findings:
+        return []
+    from bringup.cli.failed_tests import failed_test_lines
+
+    return "\n".join(failed_test_lines(run, findings, paint)).rstrip().splitlines()
 
 
 def _failed_steps(job: JobRecord) -> list[int]:

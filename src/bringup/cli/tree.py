@@ -27,7 +27,7 @@ def run_row(run: RunRecord) -> Row:
     return Row(0, *MARKS[run.result], printable(heading.name), _elapsed(run.created, run.finished), printable(remark))
 
 
-def job_row(job: JobRecord) -> Row:
+def job_row(job: JobRecord, tests: str = "") -> Row:
     name, end = printable(job.leg.name), job.end
     if not end and not job.started:
         return Row(1, "·", "dim", name, remark="queued")
@@ -38,6 +38,7 @@ def job_row(job: JobRecord) -> Row:
         remark = f"not run: {remark}"
     elif job.result == "failure" and job.leg.may_fail:
         remark = f"{remark} (continue-on-error)".strip()
+    remark = " · ".join(filter(None, (remark, tests)))
     return Row(1, *MARKS[job.result], name, _elapsed(job.started, job.finished), remark)
 
 

@@ -7,6 +7,7 @@ import time
 
 from bringup.cli.driving import conclude
 from bringup.cli.driving_flags import stream_for
+from bringup.cli.findings import findings_of
 from bringup.cli.report import print_report
 from bringup.cli.stored import POLL_SECONDS, add_run_argument, find_run, open_database
 from bringup.store.runs import RunStore
@@ -23,5 +24,6 @@ def main(arguments: argparse.Namespace) -> int:
     while not run.result:
         time.sleep(POLL_SECONDS)
         run = RunStore(database).load(run.id)
-    print_report(run, database.home, stream_for(arguments), with_last_lines=True)
-    return conclude([run], as_json=arguments.json)
+    findings = findings_of(database, run)
+    print_report(run, database.home, stream_for(arguments), findings, with_last_lines=True)
+    return conclude([run], {run.id: findings}, as_json=arguments.json)

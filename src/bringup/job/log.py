@@ -20,8 +20,10 @@ class StepLog:
         self._debugging = debugging
         self._annotations: Counter[str] = Counter()
 
-    def write(self, data: bytes, style: Style = Style.TEXT) -> None:
-        self.emit(Output(self.step, style, self.masker.hide(data)))
+    def write(self, data: bytes, style: Style = Style.TEXT) -> bytes:
+        """Returns it as it is shown."""
+        self.emit(Output(self.step, style, shown := self.masker.hide(data)))
+        return shown
 
     def say(self, style: Style, text: str) -> None:
         self.write(encode(text) + b"\n", style)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bringup.job.commands import Commands, may_hold_commands
+from bringup.job.findings import Lookout
 from bringup.job.state import Execution
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ class OutputStream:
         self._job = execution.job
         self._log = execution.log
         self._commands = commands
+        self._lookout = Lookout(execution)
         self._matching: Matching | None = None
         self._held = bytearray()  # the unfinished line
         self._in_long_line = False
@@ -44,6 +46,7 @@ class OutputStream:
         if self._held or self._in_long_line:
             self._after_return = False
             self.feed(b"\n")
+        self._lookout.close()
 
     def _take(self, lines: bytes) -> None:
         if self._in_long_line:
@@ -53,7 +56,10 @@ class OutputStream:
         if self._job.matchers or may_hold_commands(lines):
             self._take_one_by_one(lines)
         elif lines:
-            self._log.write(lines)
+            self._show(lines)
+
+    def _show(self, lines: bytes) -> None:
+        self._lookout.see(self._log.write(lines))
 
     def _take_one_by_one(self, lines: bytes) -> None:
         start = written = 0
@@ -61,14 +67,14 @@ class OutputStream:
             end, line = start + len(raw) + 1, raw.decode(errors="surrogateescape")
             if ("::" in line or "##[" in line) and (command := self._commands.parse(line)):
                 if written < start:
-                    self._log.write(lines[written:start])
+                    self._show(lines[written:start])
                 self._commands.obey(command, line)
                 written = end
             elif self._job.matchers:
                 self._match(line)
             start = end
         if written < len(lines):
-            self._log.write(lines[written:])
+            self._show(lines[written:])
 
     def _match(self, line: str) -> None:
         if self._matching is None:

@@ -39,6 +39,7 @@ def run_job(spec: JobSpec, state: JobState, hooks: Hooks, resumed: Checkpoint | 
         with state.cleanup:
             ending = _run_on_its_machine(spec, state, resumed)
             state.keep_files &= bool(ending.checkpoint or (resumed and ending.finished.result != "success"))
+        state.collector.finish(spec)
     else:
         failed = JobFinished("failure", {}, "a hook failed before it could start", fault="machine")
         ending = Ending(failed if state.status == "failure" else JobFinished("cancelled", {}))

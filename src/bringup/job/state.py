@@ -18,6 +18,7 @@ from bringup.isolation.protocol import Blueprint, Machine
 from bringup.job.api import ApiAccess
 from bringup.job.checkpoint import Launch
 from bringup.job.contexts import default_variables
+from bringup.job.findings import Collector
 from bringup.job.log import StepLog
 from bringup.tuples import NamedTuple
 from bringup.workflow.model import Reference, Result, Step
@@ -70,6 +71,7 @@ class JobState:
         self.keep_files = False  # settled before `cleanup` closes
         self.masker = log.masker
         self.memory = MemoryWatch(blueprint.limits.cgroup, blueprint.limits.memory_bytes)
+        self.collector = Collector(self)
         self.matchers: tuple[Matcher, ...] = ()
         self.contexts: Mapping[str, Value] = {}
         self.identity: Mapping[str, str] = {}  # the `workflow_*` of the `job` context

@@ -73,7 +73,7 @@ def minutes_to_seconds(minutes: float | None) -> float | None:
 
 def _run(execution: Execution, work: Work) -> None:
     job = execution.job
-    with _failing_on_error(execution):
+    with _failing_on_error(execution), job.collector.around(execution):
         execution.outcome = _within_limits(execution, work)
     if not job.background_steps:  # one of those may be half-way through an installation
         with suppress(OSError):

@@ -1,0 +1,73 @@
+"""Show the history of tests: the latest to fail first, with their flakiness and their durations.
+
+Results come from what jobs print and leave behind: lit, Bazel, ctest, GoogleTest, pytest, Julia, JUnit XML and lcov.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from bringup.cli.stored import open_database
+from bringup.cli.tests_view import print_coverage, print_grid, print_history, print_tests
+from bringup.cli.text import print_json
+from bringup.errors import BringupError
+from bringup.insight.export import as_csv
+from bringup.insight.views import VIEWS, Question, table_of
+
+_TABLE_ROWS = 30
+_PRINTERS: dict[str, Callable[[Any], None]] = {
+    "list": print_tests,
+    "history": print_history,
+    "grid": print_grid,
+    "coverage": print_coverage,
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", default="", metavar="NAME", help="only tests with this in their names")
+    views = parser.add_mutually_exclusive_group()
+    for view, text in (
+        ("history", "every result of the one test that NAME picks"),
+        ("grid", "tests by device or machine"),
+        ("coverage", "each job's latest coverage, and its change against the base branch"),
+    ):
+        views.add_argument(f"--{view}", dest="view", action="store_const", const=view, help=text)
+    parser.set_defaults(view="list")
+    parser.add_argument("--repository", metavar="OWNER/NAME", help="only those of one repository")
+    parser.add_argument("--limit", metavar="N", type=int, help=f"how many (default: {_TABLE_ROWS}, or all for export)")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON")
+    formats.add_argument("--csv", action="store_true", help="print CSV, in which text stays text in a spreadsheet")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    question = question_of(arguments)
+    present(VIEWS[arguments.view](open_database(), question), question, arguments)
+    return 0
+
+
+def question_of(arguments: argparse.Namespace) -> Question:
+    if arguments.limit is not None and not 0 < arguments.limit < 2**62:
+        raise BringupError(f"--limit cannot be {arguments.limit}", "give a count from 1")
+    if arguments.view == "history" and not arguments.name:
+        raise BringupError("--history needs the name of a test", "'bringup tests' lists them")
+    limit = arguments.limit or (None if arguments.json or arguments.csv else _TABLE_ROWS)
+    return Question(arguments.name, arguments.repository, limit)
+
+
+def present(answer: Any, question: Question, arguments: argparse.Namespace) -> None:
+    columns, records = table_of(arguments.view, answer)
+    if arguments.json:
+        print_json(answer)
+    elif arguments.csv:
+        sys.stdout.buffer.write(as_csv(columns, records).encode())
+    elif not records:
+        what = "coverage" if arguments.view == "coverage" else "test results"
+        print("Nothing matches." if question.name or question.repository else f"No run has left any {what} yet.")
+    else:
+        _PRINTERS[arguments.view](answer)
+        if arguments.view in ("list", "history") and len(records) == question.limit:
+            print(f"These are the first {question.limit}; --limit shows more.")

@@ -1,0 +1,113 @@
+"""Answer "is this failure mine?" for the failed tests of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from sqlite3 import Row
+from typing import Any
+
+from bringup.insight.coverage import coverage_of
+from bringup.insight.patterns import flaky_commit, sole_place
+from bringup.insight.sightings import Sighting, Sightings
+from bringup.insight.trials import TRIALS, Trial, base_trials, trial_of
+from bringup.reports.outcomes import FAILED, PASSED, WORDS
+from bringup.store.database import Database
+from bringup.store.records import JobRecord, RunRecord
+
+MAX_FAILURES = 200  # of a job; the others are only counted
+
+
+def findings_of_run(database: Database, run: RunRecord) -> dict[str, dict[str, Any]]:
+    """By the key of each job that has any."""
+    found = {job.key: findings_of_job(database, run, job) for job in run.jobs.values()}
+    return {key: findings for key, findings in found.items() if findings}
+
+
+def findings_of_job(database: Database, run: RunRecord, job: JobRecord) -> dict[str, Any]:
+    """Its `tests` and its `coverage`, each only if it has some, and a `summary` of them in one line."""
+    if not (trial := trial_of(database, run, job)):
+        return {}
+    bases = base_trials(database, trial)
+    failures = _Diagnosis(database, trial, bases).failures()
+    counts = {"passed": trial.passed, "failed": trial.failed, "skipped": trial.skipped}
+    found = {
+        "tests": {**counts, "failures": failures} if any(counts.values()) else None,
+        "coverage": coverage_of(database, trial, bases),
+    }
+    return {kind: value for kind, value in {**found, "summary": _summary(found)}.items() if value}
+
+
+def _summary(findings: Mapping[str, Any]) -> str:
+    """Within the 140 characters of a commit status."""
+    parts = []
+    if tests := findings.get("tests"):
+        marks = [failure["marks"][0] for failure in tests["failures"] if failure["outcome"] == "failed"]
+        tally = ", ".join(f"{marks.count(mark)} {mark}" for mark in dict.fromkeys(marks))
+        parts += [f"{tests['failed']:,} failed ({tally})"] * bool(tests["failed"])
+        parts += [f"{tests[word]:,} {word}" for word in ("passed", "skipped") if tests[word]]
+    if coverage := findings.get("coverage"):
+        change = "" if coverage["change"] is None else f" ({coverage['change']:+.1f})"
+        parts.append(f"coverage {coverage['percent']:.1f}%{change}")
+    return ", ".join(parts)[:140]
+
+
+class _Diagnosis:
+    def __init__(self, database: Database, trial: Trial, bases: list[Trial]) -> None:
+        self._database = database
+        self._trial = trial
+        self._bases = bases
+        self._sightings = Sightings(database)
+        self._siblings = self._find_siblings()
+
+    def failures(self) -> list[dict[str, Any]]:
+        """The new ones first, and last those that passed when their tool tried again."""
+        rows = self._database.query(
+            "SELECT * FROM failures JOIN results USING (trial, test) JOIN tests ON id = test"
+            " WHERE trial = ? ORDER BY outcome, output = '', name LIMIT ?",
+            self._trial.id,
+            MAX_FAILURES,
+        )
+        return sorted(map(self._failure, rows), key=lambda one: (one["outcome"], "new" not in one["marks"]))
+
+    def _failure(self, row: Row) -> dict[str, Any]:
+        marks = self._marks(row["test"], row["suite"], Sighting(self._trial, row["outcome"]))
+        return {
+            "name": row["name"],
+            "outcome": WORDS[row["outcome"]],
+            "seconds": row["seconds"],
+            "step": row["step"] or None,
+            "marks": list(marks),
+            "remark": "; ".join(marks.values()),
+            "output": row["output"],
+        }
+
+    def _marks(self, test: int, suite: str, own: Sighting) -> dict[str, str]:
+        """Each with its reason in words."""
+        base, marks = self._trial.base, {}
+        on_base = self._sightings.among(test, self._bases)
+        if commit := flaky_commit([*self._sightings.around_failures(test), own]):
+            marks["flaky"] = f"flaky: it both passed and failed on {commit[:7]}"
+        if on_base and on_base[0].outcome == FAILED:
+            marks["already failing"] = f"already failing on {base}, in run {on_base[0].trial.run}"
+        if not marks:
+            marks["new"] = "new" if self._bases else f"new (no run on {base} to compare with)"
+        if "flaky" not in marks and (place := sole_place(self._trial, [own, *self._elsewhere(test, suite)])):
+            marks[f"one {place[0]}"] = f"fails only on {place[1]}"
+        return marks
+
+    def _elsewhere(self, test: int, suite: str) -> list[Sighting]:
+        named = self._sightings.among(test, self._siblings)
+        unnamed = {trial.id: trial for trial in self._siblings if all(one.trial != trial for one in named)}
+        sql = f"SELECT trial FROM quiet_suites WHERE suite = ? AND trial IN ({', '.join(map(str, unnamed))})"
+        return named + [Sighting(unnamed[trial], PASSED) for (trial,) in self._database.query(sql, suite)]
+
+    def _find_siblings(self) -> list[Trial]:
+        """Of the same code. Another leg counts only if it asks for other hardware; else its matrix may be the cause."""
+        trial = self._trial
+        sql = f"{TRIALS} WHERE sha = ? AND work = ? AND (counts OR run = ?) ORDER BY trials.id DESC LIMIT 300"
+        return [
+            other
+            for other in map(Trial.of, self._database.query(sql, *trial.code, trial.run))
+            if other.repository == trial.repository
+            and (other.runs_on != trial.runs_on or (other.leg, other.settings) == (trial.leg, trial.settings))
+        ]

@@ -1,0 +1,38 @@
+"""Take in what jobs find. Every run imports this, so all else is imported when the first findings come."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from bringup.engine.config import Config
+from bringup.engine.course import Examiner
+from bringup.errors import BringupError
+from bringup.store.database import Database
+from bringup.store.events import Annotation, Findings, Recorded
+from bringup.store.records import JobRecord, RunRecord
+
+_DAY = 86_400
+
+
+def examiner(database: Database, config: Config) -> Examiner:
+    history_days = config.settings.section("insight").only(["history_days"]).number("history_days", 365)
+
+    def examine(run: RunRecord, job: JobRecord, findings: Findings) -> Iterable[Recorded]:
+        from bringup.insight.keepers import KEEPERS
+        from bringup.insight.retention import forget_oldest
+        from bringup.insight.trials import enter_trial
+
+        kind = findings.data["kind"]
+        if kind not in KEEPERS:  # from an agent of a later release
+            return ()
+        try:
+            with database.transaction() as connection:
+                trial = enter_trial(connection, run, job, findings.data["basis"])
+                verdicts = KEEPERS[kind](connection, trial, findings.data["rows"])
+            if kind == "totals":  # which come once, and last
+                forget_oldest(database, history_days * _DAY, spared=trial.id)
+        except BringupError as error:
+            return [Annotation(0, "warning", f"test results are not stored: {error}")]
+        return verdicts or ()
+
+    return examine

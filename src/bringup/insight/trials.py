@@ -1,0 +1,165 @@
+"""A trial is one try of a job that found something: which code it ran, with which settings, and where."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from sqlite3 import Connection, Row
+from typing import Any
+
+from bringup.store.database import Database
+from bringup.store.events import JobCarried
+from bringup.store.records import JobRecord, RunRecord, finite
+
+TRIALS = "SELECT trials.*, repository, workflow, job, matrix FROM trials JOIN legs ON legs.id = leg"
+_BASE_TRIALS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """The migration that makes the table explains these."""
+
+    id: int
+    leg: int
+    repository: str
+    workflow: str
+    job: str
+    matrix: str
+    run: int
+    attempt: int
+    name: str
+    time: float
+    ref: str
+    sha: str
+    work: str
+    settings: str
+    branch: str
+    base: str
+    runs_on: str
+    machine: str
+    devices: str
+    device_kind: str
+    counts: int
+    passed: int
+    failed: int
+    skipped: int
+
+    @classmethod
+    def of(cls, row: Row) -> Trial:
+        return cls(*[row[name] for name in _FIELDS])
+
+    @property
+    def code(self) -> tuple[str, str]:
+        return self.sha, self.work
+
+    @property
+    def configuration(self) -> tuple[int, str, str]:
+        return self.leg, self.settings, self.device_kind
+
+    @property
+    def device(self) -> str:
+        return self.devices and f"{self.devices} of {self.machine}"
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "run": str(self.run),
+            "attempt": self.attempt,
+            "workflow": self.workflow,
+            "job": self.name,
+            "time": round(self.time, 3),
+            "ref": self.ref,
+            "sha": self.sha,
+            "modified": bool(self.work),
+            "machine": self.machine,
+            "devices": self.devices,
+            "device_kind": self.device_kind,
+        }
+
+
+_FIELDS = [field.name for field in fields(Trial)]
+
+
+def enter_trial(connection: Connection, run: RunRecord, job: JobRecord, basis: Mapping[str, Any]) -> Trial:
+    """The same one however often it is asked for."""
+    identity = {"run": run.id, "attempt": run.attempt, "key": job.key, "try": job.retries}
+    sql = f"{TRIALS} WHERE run = :run AND attempt = :attempt AND key = :key AND try = :try"
+    if not connection.execute(sql, identity).fetchone():
+        values = {"leg": _enter_leg(connection, run, job), **identity, "name": job.leg.name, "time": time.time()}
+        values |= _origin(connection, run, basis) | _place(job)
+        insert = f"INSERT INTO trials ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
+        connection.execute(insert, list(map(storable, values.values())))
+    return Trial.of(connection.execute(sql, identity).fetchone())
+
+
+def trial_of(database: Database, run: RunRecord, job: JobRecord) -> Trial | None:
+    """That of its last try. A job that was carried over has the one of the attempt that ran it."""
+    carried = next((event for event, _ in job.history if isinstance(event, JobCarried)), None)
+    attempt = int(carried.log.partition("-")[0]) if carried else run.attempt
+    sql = f"{TRIALS} WHERE run = ? AND attempt = ? AND key = ? AND try = ?"
+    return next(map(Trial.of, database.query(sql, run.id, attempt, job.key, job.retries)), None)
+
+
+def base_trials(database: Database, trial: Trial) -> list[Trial]:
+    """The latest of its job and matrix on its base branch, by preference in its workflow and on its kind of device.
+
+    A trial of the base branch itself goes by the other commits before it.
+    """
+    job = trial.job.rpartition("/")[2]  # whatever called it
+    rows = database.query(
+        f"{TRIALS} WHERE repository = ?1 AND matrix = ?2 AND (job = ?3 OR job GLOB '*/' || ?3) AND branch = ?4"
+        " AND counts AND (?5 OR run < ?6 AND sha != ?7)"
+        f" ORDER BY leg = ?8 DESC, device_kind = ?9 DESC, run DESC, trials.id DESC LIMIT {_BASE_TRIALS}",
+        *(trial.repository, trial.matrix, job, trial.base, trial.branch != trial.base),
+        *(trial.run, trial.sha, trial.leg, trial.device_kind),
+    )
+    return list(map(Trial.of, rows))
+
+
+def storable(value: Any) -> Any:
+    """A name can stand for bytes that are not UTF-8, which SQLite's driver refuses."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+def _enter_leg(connection: Connection, run: RunRecord, job: JobRecord) -> int:
+    matrix = json.dumps(finite(job.leg.matrix or {}), sort_keys=True)
+    leg = [storable(part) for part in (run.heading.repository, run.heading.workflow, job.leg.job, matrix)]
+    connection.execute("INSERT OR IGNORE INTO legs VALUES (NULL, ?, ?, ?, ?)", leg)
+    sql = "SELECT id FROM legs WHERE repository = ? AND workflow = ? AND job = ? AND matrix = ?"
+    return int(connection.execute(sql, leg).fetchone()[0])
+
+
+def _origin(connection: Connection, run: RunRecord, basis: Mapping[str, Any]) -> dict[str, Any]:
+    """A server knows where its code came from, and need not take an agent's word."""
+    heading = run.heading
+    served = connection.execute("SELECT origin FROM served_runs WHERE run = ?", (run.id,)).fetchone()
+    is_own = served[0] == "repository" if served else basis["trusted"]
+    work = "" if served else basis["work"]
+    resumed = connection.execute("SELECT 1 FROM attempts WHERE run = ? AND resumed", (run.id,)).fetchone()
+    if work is None or not is_own or run.resumed or (resumed and _builds_on_earlier_attempt(run)):
+        work = f"attempt {run.attempt} of run {run.id}"  # which is like no other
+    is_on_branch = not work and heading.ref.startswith("refs/heads/") and not heading.event.startswith("pull_request")
+    return {
+        "ref": heading.ref,
+        "sha": heading.sha,
+        "work": work,
+        "settings": basis["settings"],
+        "branch": heading.ref.removeprefix("refs/heads/") if is_on_branch else "",
+        "base": basis["base"],
+        "counts": is_own,
+    }
+
+
+def _builds_on_earlier_attempt(run: RunRecord) -> bool:
+    return any(not job.log.startswith(f"{run.attempt}-") for job in list(run.jobs.values()))
+
+
+def _place(job: JobRecord) -> dict[str, str]:
+    devices = job.start.devices if job.start else ()
+    return {
+        "runs_on": ", ".join(sorted(job.leg.runs_on)),
+        "machine": job.start.machine if job.start else "",
+        "devices": ", ".join(sorted(device["id"] for device in devices)),
+        "device_kind": ", ".join(sorted({device.get("model") or device["kind"] for device in devices})),
+    }

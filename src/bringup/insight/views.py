@@ -1,0 +1,44 @@
+"""The questions that `bringup tests` can ask, by name, and each answer as a flat table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from bringup.insight.coverage import latest_coverage
+from bringup.insight.history import device_grid, history_of, list_tests
+from bringup.store.database import Database
+
+
+class Question(NamedTuple):
+    name: str = ""
+    repository: str | None = None
+    limit: int | None = None
+
+
+VIEWS: dict[str, Callable[[Database, Question], Any]] = {
+    "list": lambda database, question: list_tests(database, *question),
+    "history": lambda database, question: history_of(database, *question),
+    "grid": lambda database, question: device_grid(database, *question),
+    "coverage": lambda database, question: latest_coverage(database, question.repository),
+}
+
+_COLUMNS = {
+    "list": "name repository runs failures flaky seconds",
+    "history": "name outcome seconds inferred run attempt time workflow job ref sha modified machine devices",
+    "grid": "name repository place runs failures latest",
+    "coverage": "repository workflow job run sha lines covered percent base change",
+}
+
+
+def table_of(view: str, answer: Any) -> tuple[Sequence[str], Sequence[Mapping[str, Any]]]:
+    """The columns and the records, for `as_csv`."""
+    if view == "history":
+        answer = [
+            {"name": answer["name"], **result, "time": datetime.fromtimestamp(int(result["time"]), UTC).isoformat()}
+            for result in answer["results"]
+        ]
+    elif view == "grid":
+        answer = [{**test, "place": place, **cell} for test in answer["tests"] for place, cell in test["cells"].items()]
+    return _COLUMNS[view].split(), answer

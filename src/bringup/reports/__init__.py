@@ -1,0 +1,1 @@
+"""Readers of what test tools print and write. They touch no clock, disk or network."""

@@ -1,0 +1,52 @@
+"""CMake's ctest. It names every test; their output comes with --output-on-failure or -V."""
+
+from __future__ import annotations
+
+import re
+
+from bringup.reports.outcomes import FAILED, PASSED, SKIPPED
+from bringup.reports.results import Excerpt, LogReader
+
+_START = re.compile(r" {4,}Start +(\d+): ")
+_RESULT = re.compile(
+    r" *(?:\d+/\d+ )?(?:Test|MemCheck) +#(\d+): (.+?) \.+(?: +Passed|\*\*\*(.*?)) *(\d{1,9}\.\d+) sec$"
+)
+_VERBOSE = re.compile(r"(\d+): ?(.*)")
+_END = re.compile(r"\d+% tests passed|The following tests passed:")
+
+
+class CTest(LogReader):
+    tool = "ctest"
+
+    def read(self, line: str) -> bool:
+        if found := _START.match(line):
+            self.is_busy, self._output = True, None
+            self._running[found[1]] = Excerpt()
+        elif line.endswith(" sec") and (found := _RESULT.match(line)):
+            self._record(*found.groups())
+        elif not self.is_busy:
+            return False
+        elif _END.match(line):
+            self.finish()
+        elif (found := _VERBOSE.match(line)) and found[1] in self._running:
+            self._running[found[1]].add(found[2])
+        else:
+            return self._capture(line)
+        return True
+
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        self._running: dict[str, Excerpt] = {}  # by number
+
+    def _record(self, number: str, name: str, trouble: str | None, seconds: str) -> None:
+        self.is_busy, self._output = True, None
+        printed = str(self._running.pop(number, ""))
+        if trouble is None:
+            self._session.add(name, PASSED, float(seconds))
+        elif trouble.startswith(("Skipped", "Not Run (Disabled)")):
+            self._session.add(name, SKIPPED)
+        else:
+            self._session.add(name, FAILED, float(seconds))
+            self._output = self._session.output_of(name)
+            for line in [trouble] * (trouble != "Failed") + printed.splitlines():
+                self._output.add(line)

@@ -1,0 +1,58 @@
+"""GoogleTest. With --gtest_brief it names only its failures."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+
+from bringup.reports.outcomes import FAILED, PASSED, SKIPPED
+from bringup.reports.results import LogReader
+
+_OUTCOMES = {"       OK ": PASSED, "  FAILED  ": FAILED, "  SKIPPED ": SKIPPED}
+
+# Not anchored, since a test may leave its last line unfinished, and mpirun puts a rank in front.
+_RUN = re.compile(r"\[ RUN      \] (\S+)")
+_RESULT = re.compile(rf"\[({'|'.join(_OUTCOMES)})\] ([^\s,]+\.[^\s,]+)(?:, where .*?)?(?: \((\d{{1,12}}) ms\))?$")
+_END = re.compile(r"\[  PASSED  \] (\d{1,9}) tests?\.")
+
+
+class GoogleTest(LogReader):
+    tool = "googletest"
+
+    def read(self, line: str) -> bool:
+        if found := _RUN.search(line):
+            self._note_crash()
+            self.is_busy, self._running = True, found[1]
+            self._printed.clear()
+        elif (found := _RESULT.search(line)) and (found[3] or found[2] == self._running):  # else the closing list
+            self._record(found[2], _OUTCOMES[found[1]], int(found[3]) / 1000 if found[3] else None)
+        elif found := _END.search(line):
+            self._session.passed, self._session.is_whole = int(found[1]), self._has_run_all
+            self.finish()
+        else:
+            self._has_run_all |= "[==========]" in line and " ran." in line
+            self._printed.append(line)
+            return False
+        return True
+
+    def finish(self) -> None:
+        self._note_crash()
+        super().finish()
+
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        self._running = ""
+        self._has_run_all = False
+        self._printed: deque[str] = deque(maxlen=80)
+
+    def _note_crash(self) -> None:
+        if self._running:
+            self._printed.append("The program ended during this test.")
+            self._record(self._running, FAILED, None)
+
+    def _record(self, name: str, outcome: int, seconds: float | None) -> None:
+        self._session.add(name, outcome, seconds)
+        for line in self._printed if outcome == FAILED else ():
+            self._session.output_of(name).add(line)
+        self.is_busy, self._running = True, ""
+        self._printed.clear()

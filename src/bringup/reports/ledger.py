@@ -1,0 +1,103 @@
+"""All the results of one job, with each test once, whether it was printed, written to a file, or both."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from bringup.reports.junit import Case
+from bringup.reports.logs import without_colour
+from bringup.reports.outcomes import FAILED, PASSED, SKIPPED
+from bringup.reports.results import MAX_OUTPUTS, MAX_TESTS, Excerpt, Session
+
+_MAX_QUIET_SUITES = 1000
+
+
+@dataclass(slots=True)
+class Entry:
+    outcome: int
+    seconds: float | None
+    step: int = 0  # none, for a file
+    suite: str = ""
+    output: str = ""
+
+
+class Ledger:
+    def __init__(self, hide: Callable[[str], str]) -> None:
+        self.quiet_suites: list[str] = []  # which came to their end, and did not name all that passed
+        self.is_overfull = False
+        self._hide = hide
+        self._printed: dict[str, Entry] = {}
+        self._written: dict[str, Entry] = {}
+        self._sessions: Counter[str] = Counter()
+        self._unnamed_passes = 0
+        self._outputs = 0
+
+    def add_session(self, session: Session, step: int, step_name: str) -> None:
+        """A suite is known from run to run by its step, its tool, and its place among that tool's sessions."""
+        self._sessions[place := f"{step_name}: {session.suite}"] += 1
+        suite, unnamed = f"{place} {self._sessions[place]}", session.unnamed_passes
+        self._unnamed_passes += unnamed
+        if session.is_whole and (unnamed or session.hides_passes) and len(self.quiet_suites) < _MAX_QUIET_SUITES:
+            self.quiet_suites.append(suite)
+        for name, result in session.results.items():
+            output = self._safe(str(session.outputs.get(name, ""))) if result.outcome & FAILED else ""
+            self._enter(self._printed, name, Entry(result.outcome, result.seconds, step, suite, output))
+
+    def add_cases(self, cases: Iterable[Case]) -> None:
+        for name, outcome, seconds, output in cases:
+            self._enter(
+                self._written, name, Entry(outcome, seconds, output=output and str(Excerpt(self._safe(output))))
+            )
+
+    def merged(self) -> tuple[dict[str, Entry], int]:
+        """The entries by name, and how many tests passed, with those that have no name."""
+        entries = dict(self._printed)
+        for printed_name, written_name in self._aliases():
+            entries[written_name] = entries.pop(printed_name)  # since a quiet tool's passes are only in the file
+        only_written = 0
+        for name, written in self._written.items():
+            entry = entries.setdefault(name, written)
+            only_written += entry is written and written.outcome == PASSED
+            if entry.outcome == SKIPPED or (written.outcome & FAILED and not entry.outcome & FAILED):
+                entry.outcome = written.outcome
+            entry.seconds = entry.seconds or (entry.seconds if written.seconds is None else written.seconds)
+            entry.output = entry.output or written.output
+        passed = sum(entry.outcome & PASSED for entry in entries.values())
+        return entries, passed + max(0, self._unnamed_passes - only_written)
+
+    def _enter(self, entries: dict[str, Entry], name: str, entry: Entry) -> None:
+        """Both results in one step are a retry. Another step or file may test another build, so its failure stands."""
+        if not (known := entries.get(name)):
+            self.is_overfull |= len(entries) >= MAX_TESTS
+            if not self.is_overfull:
+                entries[name] = entry
+            return
+        is_retry = entry.step and entry.step == known.step
+        both = known.outcome | entry.outcome
+        outcome = FAILED if FAILED in (known.outcome, entry.outcome) and not is_retry else both
+        entries[name] = entry if entry.outcome > known.outcome else known
+        entries[name].outcome = outcome
+
+    def _safe(self, output: str) -> str:
+        self._outputs += bool(output)
+        has_room = output and self._outputs <= 2 * MAX_OUTPUTS  # from a log and from a file
+        return self._hide(without_colour(output)) if has_room else ""
+
+    def _aliases(self) -> list[tuple[str, str]]:
+        """A file cannot always give back the printed name: lit drops its dots, and pytest starts at another folder."""
+        printed, written = self._printed.keys() - self._written.keys(), self._written.keys() - self._printed.keys()
+        aliases = []
+        for noise in (r"\.py\b|[\W_]", r"^[^\[]*/|[\W_]") if printed and written else ():
+            alike: dict[tuple[str, bool], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+            for side, (names, entries) in enumerate([(printed, self._printed), (written, self._written)]):
+                for name in names:
+                    alike[re.sub(noise, "", name), entries[name].outcome == FAILED][side].append(name)
+            for ones, others in alike.values():
+                if len(ones) == len(others) == 1:
+                    aliases.append((ones[0], others[0]))
+                    printed.remove(ones[0])
+                    written.remove(others[0])
+        return aliases

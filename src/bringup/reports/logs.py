@@ -1,0 +1,44 @@
+"""Pass the lines of one stream to the readers of all tools."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from bringup.reports.bazel import Bazel
+from bringup.reports.ctest import CTest
+from bringup.reports.googletest import GoogleTest
+from bringup.reports.julia import Julia
+from bringup.reports.lit import Lit
+from bringup.reports.pytest import Pytest
+from bringup.reports.results import Session
+
+_READERS = (Lit, CTest, Bazel, Pytest, Julia, GoogleTest)
+_LINE_LENGTH = 2000  # which bounds the time that a pattern can take
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\([A-Z])")
+
+
+class LogReaders:
+    def __init__(self, deliver: Callable[[Session], None]) -> None:
+        self._readers = [reader(deliver) for reader in _READERS]
+
+    @property
+    def is_busy(self) -> bool:
+        return any(reader.is_busy for reader in self._readers)
+
+    def read(self, lines: bytes) -> None:
+        """Whole lines. The reader that took the last one has the first claim to the next."""
+        readers = self._readers
+        for whole in without_colour(lines.decode(errors="replace")).splitlines():
+            line = whole[:_LINE_LENGTH]
+            if not readers[0].read(line) and (taker := next((one for one in readers[1:] if one.read(line)), None)):
+                readers.remove(taker)
+                readers.insert(0, taker)
+
+    def finish(self) -> None:
+        for reader in self._readers:
+            reader.finish()
+
+
+def without_colour(text: str) -> str:
+    return _ESCAPES.sub("", text)

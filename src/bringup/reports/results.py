@@ -1,0 +1,97 @@
+"""What readers find: the results of one session of a test tool."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from bringup.reports.outcomes import PASSED
+
+MAX_TESTS = 500_000
+MAX_OUTPUTS = 200
+_END_LINES = 40
+_LINE_LENGTH = 300
+
+
+class Excerpt:
+    """The first and the last lines of a text of any length."""
+
+    def __init__(self, text: str = "") -> None:
+        self._first: list[str] = []
+        self._last: deque[str] = deque(maxlen=_END_LINES)
+        self._count = 0
+        for line in text.splitlines():
+            self.add(line)
+
+    def add(self, line: str) -> None:
+        (self._first if self._count < _END_LINES else self._last).append(line[:_LINE_LENGTH])
+        self._count += 1
+
+    def __str__(self) -> str:
+        left_out = self._count - len(self._first) - len(self._last)
+        gap = [f"… {left_out:,} more lines …"] * (left_out > 0)
+        return "\n".join([*self._first, *gap, *self._last]).strip("\n")
+
+
+@dataclass(slots=True)
+class Result:
+    outcome: int
+    seconds: float | None = None
+
+
+@dataclass
+class Session:
+    """One run of a tool, from its first line to its summary."""
+
+    suite: str  # the tool, with the name of what it ran if it always prints that
+    results: dict[str, Result] = field(default_factory=dict)
+    outputs: dict[str, Excerpt] = field(default_factory=dict)
+    passed: int = 0  # by its summary, which also counts those that it did not name
+    is_whole: bool = False  # it came to its end, and left no test out because another had failed
+    hides_passes: bool = False  # it leaves tests unnamed, and does not count them either
+
+    def add(self, name: str, outcome: int, seconds: float | None = None) -> None:
+        if known := self.results.get(name):
+            known.outcome |= outcome
+            known.seconds = known.seconds if seconds is None else seconds
+        elif len(self.results) <= MAX_TESTS:
+            self.results[name] = Result(outcome, seconds)
+
+    def output_of(self, name: str) -> Excerpt:
+        has_room = len(self.outputs) < MAX_OUTPUTS
+        return self.outputs.setdefault(name, Excerpt()) if has_room else self.outputs.get(name, Excerpt())
+
+    @property
+    def unnamed_passes(self) -> int:
+        return max(0, self.passed - sum(result.outcome & PASSED for result in self.results.values()))
+
+
+class LogReader:
+    """Follows one tool through the lines of one stream."""
+
+    tool: str
+
+    def __init__(self, deliver: Callable[[Session], None]) -> None:
+        self._deliver = deliver
+        self._start_afresh()
+
+    def read(self, line: str) -> bool:
+        """Whether the line is this tool's. What a test prints is, so that a tool inside a test is not counted."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """At the end of a session, or of the stream."""
+        if self._session.results or self._session.passed or self._session.hides_passes:
+            self._deliver(self._session)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.is_busy = False  # while it is, it sees every line, with or without a trigger
+        self._session = Session(self.tool)
+        self._output: Excerpt | None = None  # where lines go at present
+
+    def _capture(self, line: str) -> bool:
+        if self._output:
+            self._output.add(line)
+        return self._output is not None

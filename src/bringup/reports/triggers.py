@@ -1,0 +1,20 @@
+"""Tell at a glance whether a block of a log may come from a test tool. This is all that an ordinary log pays for."""
+
+from __future__ import annotations
+
+# Colour codes split none of these. One need not be in a tool's first line, since what came just before is read too.
+# They go by one of their bytes, as a search for that alone is twenty times as fast.
+_TRIGGERS = {
+    b"=": (b"==========",),  # GoogleTest, pytest and Bazel
+    b"E": (b"Executed ", b"Error During Test"),  # Bazel; Julia
+    b"F": (b"FAIL: ", b"Test Failed"),  # lit; Julia
+    b"P": (b"PASS",),  # lit, pytest and Bazel
+    b"R": (b"[ RUN      ]",),  # GoogleTest
+    b"S": (b"    Start ", b"Test Summary:"),  # ctest; Julia
+    b"T": (b"-- Testing: ",),  # lit
+    b"p": (b" passed",),  # ctest and pytest
+}
+
+
+def may_hold_results(lines: bytes) -> bool:
+    return any(text in lines for byte, texts in _TRIGGERS.items() if byte in lines for text in texts)
