@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import io
 import os
+import re
+import shutil
 import threading
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from bringup.errors import quoted
+from bringup.errors import BringupError, quoted
 from bringup.forge.git import Git, GitError, lines
 from bringup.forge.origin import HEADS, TAGS, Listing, is_object_id, is_ref_name
 from bringup.forge.remote import Credentials, Remote
 from bringup.forge.repository import NO_COMMIT, Repository, at_commit
-from bringup.host.stop import Stop
+from bringup.host.stop import Stop, Stopped
 from bringup.server.errors import NotFound
 from bringup.server.repos import Repo
 from bringup.store.home import Home
@@ -21,9 +26,24 @@ from bringup.tuples import NamedTuple
 
 BRANCHES_AND_TAGS = (f"+{HEADS}*:{HEADS}*", f"+{TAGS}*:{TAGS}*")
 _LISTING_SECONDS = 60
+_FETCH_SECONDS = 3 * 3600
+_LOCK_SECONDS = 10  # git holds the lock of a ref for a moment
 _FETCH = "fetch --quiet --prune --no-tags --no-recurse-submodules --no-auto-gc --no-write-fetch-head --stdin"
 
 _fetching: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+class Unreachable(BringupError):
+    """The remote gave no answer, or refused."""
+
+
+class _Remote(Remote):
+    __annotations__ = Remote.__annotations__  # its fields
+
+    def run(self, git: Git, *arguments: str, stdin: str = "") -> str:
+        # After a redirect git would send the token's header to the new host too.
+        guarded = git.using("http.followRedirects=false") if self.credentials.token else git
+        return super().run(guarded, *arguments, stdin=stdin)
 
 
 class File(NamedTuple):
@@ -42,20 +62,41 @@ class Copy:
 
     def remote_refs(self) -> Listing:
         """All that the remote has now, with its HEAD."""
-        return self._remote().list_refs(Stop(_LISTING_SECONDS, self._stop), everything=True)
+        with self._remote(_LISTING_SECONDS) as (remote, stop):
+            return remote.list_refs(stop, everything=True)
 
     def fetch(self, refspecs: Iterable[str] = BRANCHES_AND_TAGS) -> None:
-        with _fetching[self.folder]:
+        with _fetching[self.folder], self._remote(_FETCH_SECONDS) as (remote, stop):
             self._create()
-            self._remote().run(self.git, *_FETCH.split(), "--", self.repo.url, stdin=lines(refspecs))
+            try:
+                remote.run(self.git._replace(stop=stop), *_FETCH.split(), "--", self.repo.url, stdin=lines(refspecs))
+            except BringupError:
+                self._remove_stale_locks()
+                raise
+
+    def obtain(self, sha: str) -> bool:
+        """Whether it has the commit, if need be by asking for one that no ref leads to any more."""
+        if is_object_id(sha) and not self.has(sha):
+            with suppress(Unreachable):
+                self.fetch([sha])
+            return self.has(sha)
+        return is_object_id(sha)
+
+    def remove(self) -> None:
+        with _fetching[self.folder]:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     def has(self, sha: str) -> bool:
         return is_object_id(sha) and bool(self._commit(sha))
 
+    def tip(self, ref: str) -> str:
+        """The commit of a ref as of the last fetch, or ""."""
+        return self._commit(ref) if ref.startswith("refs/") and is_ref_name(ref) else ""
+
     def resolve(self, name: str) -> tuple[str, str]:
         """The full name and the commit of a branch or tag, as of the last fetch."""
         for ref in [name] if name.startswith((HEADS, TAGS)) else [HEADS + name, TAGS + name]:
-            if is_ref_name(ref) and (sha := self._commit(ref)):
+            if sha := self.tip(ref):
                 return ref, sha
         raise NotFound(f"{self.repo.name} has no branch or tag {quoted(name)}", "check that it has been pushed")
 
@@ -91,10 +132,28 @@ class Copy:
     def _create(self) -> None:
         if not os.path.isdir(self.folder):
             draft = f"{self.folder}.new"
+            shutil.rmtree(draft, ignore_errors=True)
             Git(os.sep, self._stop)("init", "--quiet", "--bare", "--template=", "--", draft)
             Git(draft, self._stop, {"GIT_DIR": draft})("config", "gc.auto", "0")
             os.rename(draft, self.folder)
 
-    def _remote(self) -> Remote:
-        credentials = Credentials(self.repo.server_url, self._token())
-        return Remote(self.repo.url, credentials, is_own_choice=True)
+    def _remove_stale_locks(self) -> None:
+        """A power cut leaves them, and then every fetch fails."""
+        for lock in [*Path(self.folder).glob("*.lock"), *Path(self.folder, "refs").rglob("*.lock")]:
+            with suppress(OSError):
+                if lock.stat().st_mtime < time.time() - _LOCK_SECONDS:
+                    lock.unlink()
+
+    @contextmanager
+    def _remote(self, seconds: float) -> Iterator[tuple[Remote, Stop]]:
+        try:
+            credentials = Credentials(self.repo.server_url, self._token())
+            yield _Remote(*Remote(self.repo.url, credentials, is_own_choice=True)), Stop(seconds, self._stop)
+        except Stopped:
+            self._stop.check()
+            raise Unreachable(f"{self.repo.url} did not answer in {seconds} seconds") from None
+        except BringupError as error:
+            if re.search(r"returned error: 30\d", error.cause):
+                cause = f"{self.repo.url} has moved, and a token is not sent on"
+                raise Unreachable(cause, "add it by the URL that it has now") from None
+            raise Unreachable(error.cause, error.remedy) from None

@@ -1,13 +1,13 @@
-"""What starts runs."""
+"""What starts runs, and what goes back to the forge.
+
+Webhooks, polls and the runs that others follow all put deliveries into a repository's inbox, which its lane acts on in
+order. Each repository has threads of its own (`watches.py`), so a slow one holds up no other.
+"""
 
 from __future__ import annotations
 
-from fastapi import APIRouter
+from bringup.server.triggers.enrolment import Enrolment, change_credentials, connect, enrol, withdraw
+from bringup.server.triggers.watches import attach, health
+from bringup.server.triggers.webhooks import router
 
-from bringup.server.core import Server
-
-router = APIRouter()
-
-
-def attach(server: Server) -> None:
-    pass
+__all__ = ["Enrolment", "attach", "change_credentials", "connect", "enrol", "health", "router", "withdraw"]

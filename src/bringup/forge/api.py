@@ -1,0 +1,126 @@
+"""Calls to the REST API of GitHub or Gitea, and what their refusals mean."""
+
+from __future__ import annotations
+
+import re
+import ssl
+import time
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import httpx
+
+from bringup import __version__
+from bringup.errors import BringupError
+
+_SECONDS = 20
+_MAX_REDIRECTS = 3
+_USUAL_PAUSE_SECONDS = 60  # what GitHub asks for when it names no time
+_MAX_PAUSE_SECONDS = 3700
+_HEADERS = {
+    "accept": "application/vnd.github+json",
+    "user-agent": f"bringup/{__version__}",
+    "x-github-api-version": "2022-11-28",
+}
+
+
+class ForgeError(BringupError):
+    def __init__(self, cause: str, remedy: str = "", status: int = 0) -> None:
+        super().__init__(cause, remedy)
+        self.status = status  # 0 if there was no answer
+
+
+class RateLimited(ForgeError):
+    def __init__(self, url: str, until: float) -> None:
+        super().__init__(f"{url} takes no more calls until {time.strftime('%H:%M:%S UTC', time.gmtime(until))}")
+        self.until = until
+
+
+class Api:
+    """For one credential, since that is what a rate limit is of."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._paused_until = 0.0
+        self._known: dict[str, httpx.Response] = {}
+
+    def call(self, method: str, path: str, token: str, body: object = None) -> Any:
+        """The JSON of the answer. Raises ForgeError."""
+        return _json(self._ask(method, path, token, body, {}))
+
+    def get_again(self, path: str, token: str) -> Any:
+        """For what is polled. GitHub does not count an answer that says nothing has changed."""
+        condition = {"if-none-match": self._known[path].headers["etag"]} if path in self._known else {}
+        response = self._ask("GET", path, token, None, condition)
+        if response.status_code == 304:
+            response = self._known.get(path, response)
+        elif "etag" in response.headers:
+            self._known[path] = response
+        return _json(response)
+
+    def _ask(self, method: str, path: str, token: str, body: object, headers: Mapping[str, str]) -> httpx.Response:
+        if time.time() < self._paused_until:
+            raise RateLimited(self.url, self._paused_until)
+        response = self._send(
+            method, path, body, {**headers, **({"authorization": f"Bearer {token}"} if token else {})}
+        )
+        if (status := response.status_code) < 300 or status == 304:
+            return response
+        message = _message(response).replace(token, "***") if token else _message(response)
+        if (pause := _pause(response, message)) is not None:
+            self._paused_until = time.time() + min(max(pause, 1), _MAX_PAUSE_SECONDS)
+            raise RateLimited(self.url, self._paused_until)
+        remedy = "check the repository's credentials and what they allow" if status in (401, 403, 404) else ""
+        raise ForgeError(f"{self.url} answers {method} {path} with {status} ({message[:200]})", remedy, status)
+
+    def _send(self, method: str, path: str, body: object, headers: Mapping[str, str]) -> httpx.Response:
+        """A renamed repository is followed, with the same method. No call is taken to another host."""
+        try:
+            url = first = httpx.URL(self.url + path)
+            for _ in range(_MAX_REDIRECTS + 1):
+                response = _client().request(method, url, json=body, headers=headers)
+                if not response.has_redirect_location:
+                    break
+                url = url.join(response.headers["location"])
+                if (url.scheme, url.netloc) != (first.scheme, first.netloc):
+                    cause = f"{self.url} sends calls on to {url.scheme}://{url.netloc.decode()}"
+                    raise ForgeError(cause, "if that is the forge, give it as the address of the API")
+            return response
+        except (httpx.LocalProtocolError, UnicodeError):  # whose message would quote the token
+            raise ForgeError("the token or the call holds a character that HTTP cannot carry") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise ForgeError(f"cannot reach {self.url} ({error or 'it did not answer in time'})") from None
+
+
+@cache
+def _client() -> httpx.Client:
+    client = httpx.Client(headers=_HEADERS, timeout=_SECONDS, verify=ssl.create_default_context())
+    client.cookies.jar.set_cookie = lambda _: None  # type: ignore[method-assign, assignment]  # no shared sessions
+    return client
+
+
+def _json(response: httpx.Response) -> Any:
+    try:
+        return response.json() if response.content else None
+    except ValueError:
+        raise ForgeError(f"{response.url} does not answer in JSON", "check the address of the API") from None
+
+
+def _message(response: httpx.Response) -> str:
+    try:
+        return " ".join(response.json()["message"].split()) or response.reason_phrase
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return response.reason_phrase
+
+
+def _pause(response: httpx.Response, message: str) -> float | None:
+    """The seconds to wait, if the refusal is a rate limit."""
+    headers, status = response.headers, response.status_code
+    if status in (403, 429, 503) and re.fullmatch(r"[0-9]{1,9}", headers.get("retry-after", "")):
+        return int(headers["retry-after"])
+    if status not in (403, 429):
+        return None
+    if headers.get("x-ratelimit-remaining") == "0" and re.fullmatch(r"[0-9]+", headers.get("x-ratelimit-reset", "")):
+        return float(headers["x-ratelimit-reset"]) - time.time()
+    return _USUAL_PAUSE_SECONDS if status == 429 or "rate limit" in message.lower() else None

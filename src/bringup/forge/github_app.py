@@ -1,0 +1,106 @@
+"""A GitHub App, as it is installed on one repository."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+
+import jwt
+
+from bringup.errors import BringupError
+from bringup.forge.api import Api, ForgeError
+from bringup.tuples import NamedTuple
+
+_RENEW_SECONDS = 300  # before a token expires
+
+
+class Installation(NamedTuple):
+    id: int
+    login: str  # of the App's bot
+    permissions: Mapping[str, str]
+
+
+class App:
+    def __init__(self, api: Api, repository: str, app_id: str, private_key: str) -> None:
+        self.api = api
+        self.repository = repository
+        self._id = app_id
+        self._key = private_key
+        self._installation: Installation | None = None
+        self._jwt()
+
+    def installation(self) -> Installation:
+        if not self._installation:
+            found = self.api.call("GET", f"/repos/{self.repository}/installation", self._jwt())
+            self._installation = Installation(found["id"], f"{found['app_slug']}[bot]", found["permissions"])
+        return self._installation
+
+    def mint(self, wanted: Mapping[str, str] | None) -> tuple[str, float]:
+        """A token for the repository alone, and when it expires. `wanted` is as `permissions` in a workflow."""
+        installation = self.installation()
+        body: dict[str, object] = {"repositories": [self.repository.partition("/")[2]]}
+        if wanted is not None:
+            body["permissions"] = _within(wanted, installation.permissions)
+        try:
+            minted = self.api.call("POST", f"/app/installations/{installation.id}/access_tokens", self._jwt(), body)
+        except ForgeError:
+            self._installation = None  # it may have been installed anew, or with other permissions
+            raise
+        return minted["token"], datetime.fromisoformat(minted["expires_at"]).timestamp()
+
+    def _jwt(self) -> str:
+        now = int(time.time())  # GitHub allows ten minutes, by a clock that may differ from ours
+        try:
+            return jwt.encode({"iat": now - 60, "exp": now + 480, "iss": self._id}, self._key, "RS256")
+        except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
+            raise BringupError("the App's key is not an RSA private key", "give the text of its .pem file") from None
+
+
+class Grant:
+    """An installation token that is made when it is first needed, and again before it expires."""
+
+    def __init__(self, app: App, permissions: Mapping[str, str] | None = None) -> None:
+        self._app = app
+        self._permissions = permissions
+        self._minted: list[tuple[str, float]] = []
+        self._lock = threading.Lock()
+
+    def token(self) -> str:
+        with self._lock:
+            now = time.time()
+            if not self._minted or self._minted[-1][1] < now + _RENEW_SECONDS:
+                self._minted = [*(one for one in self._minted if one[1] > now), self._app.mint(self._permissions)]
+            return self._minted[-1][0]
+
+    def forget(self) -> None:
+        """After GitHub has refused the token."""
+        with self._lock:
+            self._minted = []
+
+    def revoke(self) -> bool:
+        """Whether all its tokens are void now."""
+        with self._lock, suppress(ForgeError):
+            while self._minted:
+                self._revoke(*self._minted[-1])
+                self._minted.pop()
+        return not self._minted
+
+    def _revoke(self, token: str, expires: float) -> None:
+        try:
+            if expires > time.time():
+                self._app.api.call("DELETE", "/installation/token", token)
+        except ForgeError as error:
+            if error.status != 401:
+                raise
+
+
+def _within(wanted: Mapping[str, str], granted: Mapping[str, str]) -> dict[str, str]:
+    """GitHub refuses to make a token with more than the App has. It takes none at all for everything."""
+    named = {scope.replace("-", "_"): level for scope, level in wanted.items()}
+    shared = {
+        scope: "read" if granted[scope] == "read" else level for scope, level in named.items() if scope in granted
+    }
+    return shared | {"metadata": "read"}

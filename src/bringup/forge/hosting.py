@@ -1,0 +1,76 @@
+"""One repository on GitHub or Gitea, whose APIs are nearly the same: statuses, pull requests and webhooks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from bringup.forge import gitea
+from bringup.forge.api import Api, ForgeError
+from bringup.forge.github_app import App, Grant
+
+MAX_OPEN_PULLS = 2000
+_PAGE = 100
+
+
+class Hosting:
+    def __init__(self, api: Api, name: str, token: str, app: App | None, *, is_gitea: bool) -> None:
+        self.app = app
+        self.has_credentials = bool(token or app)
+        self._api = api
+        self._path = f"/repos/{name}"
+        self._token = token
+        self._grant = app and Grant(app)
+        self._is_gitea = is_gitea
+
+    def token(self) -> str:
+        return self._grant.token() if self._grant else self._token
+
+    def describe(self) -> dict[str, Any]:
+        return dict(self._api.get_again(self._path, self.token()))
+
+    def set_status(self, sha: str, context: str, state: str, description: str, url: str) -> None:
+        self._call(
+            "POST",
+            f"/statuses/{sha}",
+            {"context": context, "state": state, "description": description, "target_url": url},
+        )
+
+    def open_pulls(self) -> list[dict[str, Any]]:
+        pulls: list[dict[str, Any]] = []
+        for page in range(1, MAX_OPEN_PULLS):
+            # Gitea's pages are as long as its admin allows, so there only an empty one is the last.
+            size = "limit" if self._is_gitea else "per_page"
+            found = self._api.get_again(f"{self._path}/pulls?state=open&{size}={_PAGE}&page={page}", self.token())
+            pulls += map(self._shaped, found)
+            if len(pulls) > MAX_OPEN_PULLS:
+                raise ForgeError(f"more than {MAX_OPEN_PULLS} pull requests are open", "use a webhook for them")
+            if len(found) < (1 if self._is_gitea else _PAGE):
+                break
+        return pulls
+
+    def pull(self, number: int) -> dict[str, Any]:
+        return self._shaped(self._call("GET", f"/pulls/{number}"))
+
+    def add_webhook(self, url: str, secret: str, events: Sequence[str]) -> None:
+        """In place of any other with that URL."""
+        self.remove_webhook(url)
+        config = {"url": url, "content_type": "json", "secret": secret}
+        own = {"type": "gitea", "events": gitea.EVENTS} if self._is_gitea else {"name": "web", "events": events}
+        self._call("POST", "/hooks", {**own, "config": config, "active": True})
+
+    def remove_webhook(self, url: str) -> None:
+        for hook in self._call("GET", f"/hooks?per_page={_PAGE}"):
+            if hook["config"].get("url") == url:
+                self._call("DELETE", f"/hooks/{hook['id']}")
+
+    def _call(self, method: str, path: str, body: object = None) -> Any:
+        try:
+            return self._api.call(method, self._path + path, self.token(), body)
+        except ForgeError as error:
+            if error.status in (401, 403) and self._grant:
+                self._grant.forget()
+            raise
+
+    def _shaped(self, pull: dict[str, Any]) -> dict[str, Any]:
+        return gitea.pull_request(pull) if self._is_gitea else pull

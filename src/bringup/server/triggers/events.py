@@ -1,0 +1,66 @@
+"""The causes in a delivery, by its event."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from bringup.engine.occasion import text_at
+from bringup.errors import BringupError
+from bringup.forge.origin import HEADS, TAGS
+from bringup.server.causes import Cause
+from bringup.server.triggers.inbox import Delivery, Payload
+from bringup.server.triggers.listeners import listeners
+from bringup.server.triggers.pulls import PULL_EVENTS, pull_causes, pull_refspecs
+from bringup.server.triggers.pushes import push_causes
+from bringup.server.triggers.scene import Scene
+from bringup.server.triggers.tips import Move, is_plain
+
+# These run the default branch's code. The forge's own `workflow_run` and `check_…` are about runs that are not ours.
+_ON_DEFAULT_BRANCH = (
+    "branch_protection_rule discussion discussion_comment fork gollum issue_comment issues label milestone page_build"
+    " public repository_dispatch status watch"
+)
+WEBHOOK_EVENTS = ("push", *PULL_EVENTS, "merge_group", "release", *_ON_DEFAULT_BRANCH.split())
+
+
+def fetch_for(scene: Scene, delivery: Delivery) -> None:
+    if delivery.event in PULL_EVENTS:
+        scene.copy.fetch(pull_refspecs(delivery.payload))
+    elif delivery.source != "run" and delivery.event != "ping":
+        scene.copy.fetch()
+
+
+def causes_in(scene: Scene, delivery: Delivery, move: Move | None) -> Iterable[Cause]:
+    _, _, event, payload, _ = delivery
+    key, actor = f"{move or event} {delivery.key}", text_at(payload, "sender", "login")
+    if event == "push" and move:
+        return push_causes(scene, key, delivery, move)
+    if event in PULL_EVENTS:
+        return pull_causes(scene, key, delivery)
+    if event == "merge_group":
+        return _merge_group(scene, key, actor, payload) if payload.get("action") == "checks_requested" else []
+    if event == "release":
+        if payload["release"].get("draft"):
+            return []
+        ref, sha = scene.copy.resolve(TAGS + text_at(payload, "release", "tag_name"))
+        return [Cause(key, event, ref, sha, actor, payload)]
+    causes = scene.on_default_branch(key, event, actor, payload)
+    return [cause for cause in causes if listeners(scene.copy, cause.sha, event)]
+
+
+def is_echo(scene: Scene, delivery: Delivery) -> bool:
+    """Whether it tells of what bringup or a job did. As with GitHub's own token, that starts nothing."""
+    if delivery.event == "status":
+        return text_at(delivery.payload, "target_url").startswith(f"{scene.server.url}/runs/")
+    sender = text_at(delivery.payload, "sender", "login")
+    if delivery.source != "webhook" or delivery.event == "repository_dispatch" or not sender.endswith("[bot]"):
+        return False
+    app = scene.server.forges.hosting(scene.repo).app
+    return app is not None and app.installation().login == sender
+
+
+def _merge_group(scene: Scene, key: str, actor: str, payload: Payload) -> list[Cause]:
+    ref, sha = (text_at(payload, "merge_group", name) for name in ("head_ref", "head_sha"))
+    if not (ref.startswith(HEADS) and is_plain(ref) and scene.copy.obtain(sha)):
+        raise BringupError(f"{scene.repo.url} has no commit {sha[:64]} for its merge queue")
+    return [Cause(key, "merge_group", ref, sha, actor, payload)]

@@ -1,0 +1,63 @@
+"""The events of a repository that are on disk and wait to be acted on."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from bringup.store.database import Database
+from bringup.tuples import NamedTuple
+
+Source = Literal["webhook", "poll", "run"]
+Payload = Mapping[str, Any]
+
+
+class Delivery(NamedTuple):
+    key: str
+    source: Source
+    event: str
+    payload: Payload
+    received: float = 0
+
+
+class Inbox:
+    def __init__(self, database: Database, repo: int) -> None:
+        self._database = database
+        self._repo = repo
+
+    def add(self, delivery: Delivery) -> None:
+        """One that is known already counts again only if it had been given up on."""
+        self._database.query(
+            "INSERT INTO deliveries (repo, key, source, event, payload, received) VALUES (?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT (repo, key) DO UPDATE"
+            " SET payload = excluded.payload, received = excluded.received, state = 'waiting' WHERE state = 'failed'",
+            *(self._repo, delivery.key, delivery.source, delivery.event, json.dumps(delivery.payload), time.time()),
+        )
+
+    def first(self) -> Delivery | None:
+        for key, source, event, payload, received in self._waiting("key, source, event, payload, received"):
+            return Delivery(key, source, event, json.loads(payload), received)
+        return None
+
+    def backlog(self) -> tuple[int, float | None]:
+        """How many wait, and since when."""
+        count, since = self._waiting("count(*), min(received)")[0]
+        return count, since
+
+    def finish(self, delivery: Delivery, state: Literal["done", "failed"]) -> None:
+        sql = "UPDATE deliveries SET state = ?, payload = '{}' WHERE repo = ? AND key = ?"
+        self._database.query(sql, state, self._repo, delivery.key)
+
+    def last_webhook(self) -> float | None:
+        sql = "SELECT received FROM deliveries WHERE +repo = ? AND source = 'webhook' ORDER BY id DESC LIMIT 1"
+        return next((received for (received,) in self._database.query(sql, self._repo)), None)
+
+    def forget(self, before: float) -> None:
+        sql = "DELETE FROM deliveries WHERE repo = ? AND received < ? AND state != 'waiting'"
+        self._database.query(sql, self._repo, before)
+
+    def _waiting(self, columns: str) -> list[Any]:
+        waiting = "deliveries INDEXED BY waiting_deliveries WHERE repo = ? AND state = 'waiting'"
+        return self._database.query(f"SELECT {columns} FROM {waiting} ORDER BY id LIMIT 1", self._repo)

@@ -1,0 +1,70 @@
+"""The commit statuses of a repository, stored until the forge has taken them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from bringup.forge.api import ForgeError
+from bringup.server.triggers.scene import Scene
+from bringup.server.triggers.statuses import Status
+from bringup.server.triggers.trouble import Trouble
+
+PATIENCE_SECONDS = 3 * 86_400
+_HOPELESS = (400, 404, 410, 422)  # with 401 and 403, someone may yet mend the credentials
+_IDLE_SECONDS = 60
+_UNSENT = "statuses INDEXED BY unsent_statuses WHERE repo = ?1 AND turn IS NOT NULL"
+_LAST_TURN = f"(SELECT coalesce(max(turn), 0) + 1 FROM {_UNSENT})"
+_AT = "repo = ?1 AND sha = ?2 AND context = ?3"
+
+
+def post(scene: Scene, sha: str, run: int, rank: int, statuses: Sequence[Status]) -> None:
+    """Each takes the place of what has not been sent yet, unless that is of a later attempt."""
+    with scene.server.database.transaction() as rows:
+        rows.executemany(
+            f"INSERT INTO statuses VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, {_LAST_TURN})"
+            " ON CONFLICT (repo, sha, context) DO UPDATE"
+            " SET (state, description, run, rank, changed, turn) = (?4, ?5, ?6, ?7, ?8, excluded.turn)"
+            " WHERE rank < ?7 OR (rank = ?7 AND (state, description) != (?4, ?5))",
+            [(scene.repo.id, sha, *status, run, rank, time.time()) for status in statuses],
+        )
+
+
+def backlog(scene: Scene) -> tuple[int, float | None]:
+    """How many wait, and since when."""
+    count, since = scene.server.database.query(f"SELECT count(*), min(changed) FROM {_UNSENT}", scene.repo.id)[0]
+    return count, since
+
+
+def forget(scene: Scene, before: float) -> None:
+    scene.server.database.query("DELETE FROM statuses WHERE repo = ? AND changed < ?", scene.repo.id, before)
+
+
+class Sender:
+    """One at a time, as GitHub asks, and so in order."""
+
+    def __init__(self, name: str) -> None:
+        self.trouble = Trouble(name)
+        self.not_before = 0.0
+
+    def work(self, scene: Scene) -> float:
+        database = scene.server.database
+        if (pause := self.not_before - time.time()) > 0:
+            return pause
+        if not (rows := database.query(f"SELECT * FROM {_UNSENT} ORDER BY turn LIMIT 1", scene.repo.id)):
+            return _IDLE_SECONDS
+        repo, sha, context, state, description, run, _, changed, _ = rows[0]
+        turn = "NULL"
+        try:
+            url = f"{scene.server.url}/runs/{run}"
+            scene.server.forges.hosting(scene.repo).set_status(sha, context, state, description, url)
+            self.trouble.clear()
+        except ForgeError as error:
+            pause = self.trouble.note(error)
+            if error.status not in _HOPELESS and time.time() < changed + PATIENCE_SECONDS:
+                self.not_before = time.time() + pause
+                if error.status != 500:
+                    return pause
+                turn = _LAST_TURN  # the fault may be this one's
+        database.query(f"UPDATE statuses SET turn = {turn} WHERE {_AT} AND changed = ?4", repo, sha, context, changed)
+        return 0

@@ -1,0 +1,110 @@
+"""The causes in a push: `push` itself, and `create` or `delete`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from bringup.engine.occasion import text_at
+from bringup.errors import BringupError
+from bringup.forge.git import lines
+from bringup.forge.origin import HEADS, TAGS, is_object_id
+from bringup.server.causes import Cause
+from bringup.server.triggers.inbox import Delivery, Payload
+from bringup.server.triggers.scene import Scene
+from bringup.server.triggers.skipping import asks_to_skip
+from bringup.server.triggers.tips import Move
+from bringup.tuples import NamedTuple
+
+_MAX_COMPARED_COMMITS = 1000  # past this, GitHub lets every path filter pass
+_MAX_DESCRIBED_COMMITS = 20
+_FILE_LISTS = ("added", "removed", "modified")  # which workflows do not get
+
+
+class Span(NamedTuple):
+    """What a push brought."""
+
+    base: str  # to compare with; "" for the tip's parent
+    commits: list[str]  # the newest first
+    is_forced: bool = False
+
+
+def push_causes(scene: Scene, key: str, delivery: Delivery, move: Move) -> Iterator[Cause]:
+    payload, actor = delivery.payload, text_at(delivery.payload, "sender", "login")
+    about_ref = {"ref": move.ref.split("/", 2)[-1], "ref_type": "tag" if move.ref.startswith(TAGS) else "branch"}
+    about_ref |= {
+        "pusher_type": "user",
+        **{name: payload[name] for name in ("repository", "sender") if name in payload},
+    }
+    if not move.after:
+        yield from scene.on_default_branch(key, "delete", actor or "bringup", about_ref)
+        return
+    span = _span(scene, move)
+    payload = _completed(scene, payload, move, span)
+    actor = text_at(payload, "sender", "login")
+    if not asks_to_skip(text_at(payload, "head_commit", "message")):
+        yield Cause(key, "push", move.ref, move.after, actor, payload, span.base)
+    if not move.before:
+        about_ref["master_branch"] = scene.repo.default_branch
+        yield Cause(f"{key} create", "create", move.ref, move.after, actor, about_ref)
+
+
+def _span(scene: Scene, move: Move) -> Span:
+    copy = scene.copy
+    if move.before and (span := _compared(scene, move.before, move.after)):
+        return span
+    if not copy.obtain(move.after):
+        raise BringupError(f"{scene.repo.url} has no commit {move.after} for {move.ref}")
+    if move.before and copy.obtain(move.before) and (span := _compared(scene, move.before, move.after)):
+        return span
+    # A new branch is compared with the parent of the deepest commit that came with it.
+    others = {tip for ref, tip in scene.tips.all().items() if ref.startswith(HEADS) and ref != move.ref}
+    wanted = lines([move.after, *(f"^{tip}" for tip in others if is_object_id(tip))])
+    listing = "rev-list", "--ignore-missing", "--topo-order", "--parents", f"-{_MAX_COMPARED_COMMITS + 1}", "--stdin"
+    rows = [line.split() for line in copy.git(*listing, stdin=wanted).splitlines()]
+    if not rows:
+        return Span("", [], bool(move.before))
+    base = rows[-1][1] if len(rows[-1]) > 1 and len(rows) <= _MAX_COMPARED_COMMITS else _nothing(scene)
+    return Span(base, [row[0] for row in rows], bool(move.before))
+
+
+def _compared(scene: Scene, before: str, after: str) -> Span | None:
+    """None if the copy lacks either."""
+    marked = scene.copy.git.ask("rev-list", "--left-right", f"{before}...{after}", "--").split()
+    commits = [commit[1:] for commit in marked if commit.startswith(">")]
+    base = before if len(commits) <= _MAX_COMPARED_COMMITS else _nothing(scene)
+    return Span(base, commits, len(commits) < len(marked)) if marked else None
+
+
+def _nothing(scene: Scene) -> str:
+    """The empty tree, from which every file differs."""
+    return scene.copy.git.ask("hash-object", "-t", "tree", "--stdin")
+
+
+def _completed(scene: Scene, payload: Payload, move: Move, span: Span) -> Payload:
+    """With what GitHub would have said, where Gitea or a poll does not say it."""
+
+    def described(sha: str) -> Any:
+        return scene.copy.repository(sha, move.ref, "").head_commit
+
+    head = payload.get("head_commit") or described(move.after)
+    commits = payload.get("commits")
+    if commits is None:
+        commits = [head if sha == move.after else described(sha) for sha in span.commits[:_MAX_DESCRIBED_COMMITS]][::-1]
+    name = text_at(head, "author", "name")
+    return {
+        "before": "0" * len(move.after),
+        "pusher": {"name": name},
+        "sender": {"login": name, "type": "User"},
+        "base_ref": None,
+        **payload,
+        "created": not move.before,
+        "deleted": False,
+        "forced": span.is_forced,
+        "head_commit": _without_files(head),
+        "commits": list(map(_without_files, commits)),
+    }
+
+
+def _without_files(commit: Payload) -> Payload:
+    return {name: value for name, value in commit.items() if name not in _FILE_LISTS}

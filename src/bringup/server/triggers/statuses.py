@@ -1,0 +1,66 @@
+"""The commit statuses that a run stands for."""
+
+from __future__ import annotations
+
+import re
+import zlib
+
+from bringup.store.records import JobRecord, RunRecord
+from bringup.tuples import NamedTuple
+
+# The events that are about a commit. A merge queue requires the same names as the pull request does.
+_SHOWN_AS = {
+    **{event: event for event in ("push", "pull_request", "pull_request_target", "workflow_dispatch", "release")},
+    "merge_group": "pull_request",
+}
+_STATES = {None: "pending", "success": "success", "skipped": "success", "failure": "failure", "cancelled": "error"}
+_BEST_FIRST = ("success", "pending", "error", "failure")
+_MAX_CONTEXT, _MAX_DESCRIPTION = 255, 140
+
+
+class Status(NamedTuple):
+    context: str
+    state: str
+    description: str
+
+
+def statuses_of(run: RunRecord, workflow: str, *, awaits_approval: bool) -> list[Status]:
+    """One for each job, and one for the whole: jobs are not known until the run starts and their needs have ended."""
+    if not (event := _SHOWN_AS.get(run.heading.event)):
+        return []
+    described = _ending(run.result, run.reason, run.created, run.finished)
+    described = described or ("Waiting for approval" if awaits_approval else "In progress")
+    whole = _status(f"{workflow} ({event})", run.result, described)
+    jobs = [_status(f"{workflow} / {job.leg.name} ({event})", job.result, _describe(job)) for job in run.jobs.values()]
+    worst = {one.context.lower(): one for one in sorted(jobs, key=lambda one: _BEST_FIRST.index(one.state))}
+    return [*worst.values(), whole] if run.result else [whole, *worst.values()]
+
+
+def _describe(job: JobRecord) -> str:
+    """A line about the job's tests belongs after this."""
+    if not job.end:
+        return "In progress" if job.start else "Queued"
+    return _ending(job.result, job.end.reason, job.started, job.finished)
+
+
+def _ending(result: str | None, reason: str | None, started: float | None, finished: float | None) -> str:
+    minutes, seconds = divmod(round(finished - started) if started and finished else 0, 60)
+    took = f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
+    why = f": {reason}" if reason else ""
+    failing = f"Failing after {took}" if minutes or seconds or not reason else "Failing"
+    texts = {"success": f"Successful in {took}", "failure": failing + why, "cancelled": f"Cancelled{why}"}
+    return {**texts, "skipped": "Skipped"}.get(result or "", "")
+
+
+def _status(context: str, result: str | None, description: str) -> Status:
+    context, description = _acceptable(context), _acceptable(description)
+    if len(context) > _MAX_CONTEXT:
+        context = f"{context[: _MAX_CONTEXT - 9]}…{zlib.crc32(context.encode()):08x}"
+    if len(description) > _MAX_DESCRIPTION:
+        description = f"{description[: _MAX_DESCRIPTION - 1]}…"
+    return Status(context, _STATES[result], description)
+
+
+def _acceptable(text: str) -> str:
+    """GitHub refuses a character that takes four bytes, as most emoji do."""
+    return " ".join(re.sub("[\x00-\x1f\ud800-\udfff\U00010000-\U0010ffff]", " ", text).split())

@@ -1,0 +1,88 @@
+"""Take signed webhooks from GitHub and Gitea."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import parse_qs
+
+from fastapi import APIRouter, Request
+from starlette.concurrency import run_in_threadpool
+
+from bringup.engine.occasion import text_at
+from bringup.errors import BringupError, quoted
+from bringup.forge import gitea
+from bringup.forge.origin import HEADS, TAGS
+from bringup.server.access.refusals import Unauthenticated
+from bringup.server.core import Server
+from bringup.server.repos import Repo
+from bringup.server.triggers.events import WEBHOOK_EVENTS
+from bringup.server.triggers.inbox import Delivery, Inbox
+from bringup.server.triggers.tips import is_well_formed, move_in
+from bringup.server.triggers.watches import watch_of
+from bringup.server.vault import Place
+from bringup.server.web import HOOKS, TheServer
+
+SECRET = "WEBHOOK_SECRET"
+
+router = APIRouter(tags=["webhooks"])
+
+
+@router.post(HOOKS + "{name}", status_code=202)
+async def take_webhook(name: str, server: TheServer, request: Request) -> dict[str, str]:
+    """An event from GitHub or Gitea, signed with the repository's secret. It is on disk when this answers."""
+    return {"status": await run_in_threadpool(receive, server, name, request.headers, await request.body())}
+
+
+def receive(server: Server, name: str, headers: Mapping[str, str], body: bytes) -> str:
+    repo = _signer(server, name, headers, body)
+    if not (delivery := _delivery(repo, headers, body)):
+        return "ignored"
+    Inbox(server.database, repo.id).add(delivery)
+    if watch := watch_of(server, repo):
+        watch.wake()
+    return "accepted"
+
+
+def _signer(server: Server, name: str, headers: Mapping[str, str], body: bytes) -> Repo:
+    """A repository that does not exist takes the same steps, and gets the same answer."""
+    repo = next((repo for repo in server.repos.all() if repo.name.lower() == name.lower()), None)
+    secret = server.vault.values(Place(repo.id if repo else 0), "credential").get(SECRET, "")
+    expected = hmac.new(secret.encode() or os.urandom(32), body, hashlib.sha256).hexdigest()
+    given = headers.get("x-hub-signature-256") or f"sha256={headers.get('x-gitea-signature', '')}"
+    if not (hmac.compare_digest(given.encode(), f"sha256={expected}".encode()) and repo):
+        raise Unauthenticated("the signature is wrong", "check the webhook's URL and secret")
+    return repo
+
+
+def _delivery(repo: Repo, headers: Mapping[str, str], body: bytes) -> Delivery | None:
+    event = headers.get("x-gitea-event") or headers.get("x-github-event", "")
+    try:
+        payload = _parsed(body)
+        if "x-gitea-event" in headers:
+            event, payload = gitea.as_github(event, payload)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise BringupError("the body is not the JSON of such an event") from None
+    about = text_at(payload, "repository", "full_name")
+    if repo.forge != "git" and about.lower() not in ("", repo.full_name.lower()):
+        raise BringupError(f"the event is of {quoted(about)}, not {repo.full_name}", "if it was renamed, add it again")
+    key = headers.get("x-gitea-delivery") or headers.get("x-github-delivery", "")
+    key = key if re.fullmatch(r"[\w-]{1,100}", key, re.ASCII) else hashlib.sha256(body).hexdigest()
+    delivery = Delivery(f"hook-{key}.", "webhook", event, payload)
+    if (move := move_in(delivery)) and not is_well_formed(move):
+        raise BringupError("the event names no valid ref or commit")
+    if event == "push" and not text_at(payload, "ref").startswith((HEADS, TAGS)):
+        return None
+    return delivery if event in ("ping", *WEBHOOK_EVENTS) else None
+
+
+def _parsed(body: bytes) -> dict[str, Any]:
+    text = parse_qs(body.decode())["payload"][0] if body.startswith(b"payload=") else body
+    if not isinstance(payload := json.loads(text), dict):
+        raise TypeError
+    return payload

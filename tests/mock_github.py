@@ -1,0 +1,150 @@
+"""GitHub's REST API for lab/compiler, on the loopback. It refuses what GitHub's description of its API refuses."""
+
+import json
+import re
+import threading
+import time
+from datetime import UTC, datetime
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
+
+import jwt
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+TOKEN = "ghp_personal"
+APP_ID = "1234"
+REPOSITORY = {"id": 7, "full_name": "lab/compiler", "default_branch": "main", "private": True, "fork": False}
+GRANTED = {"metadata": "read", "contents": "write", "statuses": "write", "pull_requests": "read"}
+
+
+@cache
+def _key():
+    return rsa.generate_private_key(65537, 2048)
+
+
+def app_credentials():
+    formats = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    return {"APP_ID": APP_ID, "APP_KEY": _key().private_bytes(*formats).decode()}
+
+
+class Refusal(Exception):
+    pass
+
+
+def _demand(condition, status, message):
+    if not condition:
+        raise Refusal(status, message, {})
+
+
+class MockGitHub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.calls = []  # the method, the path and the status of each
+        self.statuses = []
+        self.pulls = {}
+        self.hooks = []
+        self.tokens = {}  # the permissions of each live installation token
+        self.minted = []
+        self.lifetime = 3600
+        self.obstacle = lambda method, path: None  # or a status, a message and headers
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+    def shown(self, sha):
+        return {one["context"]: one for one in self.statuses if one["sha"] == sha}
+
+    def states(self, sha):
+        return {context: one["state"] for context, one in self.shown(sha).items()}
+
+    def answer(self, method, path, query, headers, body):
+        if obstacle := self.obstacle(method, path):
+            raise Refusal(*obstacle)
+        _demand(headers["User-Agent"], 403, "Please make sure your request has a User-Agent header")
+        _demand(headers["X-GitHub-Api-Version"] == "2022-11-28", 400, "Unsupported version")
+        token, route = (headers["Authorization"] or "").removeprefix("Bearer "), f"{method} {path}"
+        if route in ("GET /repos/lab/compiler/installation", "POST /app/installations/5/access_tokens"):
+            return self._as_app(token, body)
+        _demand(token == TOKEN or token in self.tokens, 401, "Bad credentials")
+        if route == "DELETE /installation/token":
+            del self.tokens[token]
+            return 204, None
+        return self._of_repository(route.replace("/repos/lab/compiler", "", 1), query, self.tokens.get(token), body)
+
+    def _as_app(self, token, body):
+        claims = jwt.decode(token, _key().public_key(), ["RS256"], issuer=APP_ID, options={"require": ["iat", "exp"]})
+        _demand(claims["exp"] <= time.time() + 600, 401, "'Expiration time' claim ('exp') is too far in the future")
+        if body is None:
+            return 200, {"id": 5, "app_slug": "lab-ci", "permissions": GRANTED}
+        _demand(body["repositories"] == ["compiler"], 422, "There is at least one repository that does not exist")
+        wanted = body.get("permissions") or GRANTED
+        _demand(
+            all(level in ("read", GRANTED.get(scope)) and scope in GRANTED for scope, level in wanted.items()),
+            422,
+            "The permissions requested are not granted",
+        )
+        self.minted.append(wanted)
+        self.tokens[token := f"ghs_installation{len(self.minted)}"] = wanted
+        expiry = datetime.fromtimestamp(time.time() + self.lifetime, UTC)
+        return 201, {"token": token, "expires_at": f"{expiry:%Y-%m-%dT%H:%M:%SZ}"}
+
+    def _of_repository(self, route, query, permissions, body):
+        if found := re.fullmatch("POST /statuses/([0-9a-f]{40})", route):
+            _demand(
+                not permissions or permissions.get("statuses") == "write", 403, "Resource not accessible by integration"
+            )
+            _demand(body.keys() <= {"state", "target_url", "description", "context"}, 422, "Unknown field")
+            _demand(body["state"] in ("error", "failure", "pending", "success"), 422, "Validation Failed")
+            _demand(len(body["description"]) <= 140 and len(body["context"]) <= 255, 422, "Validation Failed")
+            _demand(max(body["description"] + body["context"]) <= "\uffff", 422, "Doesn't accept 4-byte Unicode")
+            self.statuses.append({"sha": found[1], **body})
+            return 201, body
+        if route == "GET /pulls":
+            size, page = min(int(query["per_page"]), 100), int(query["page"])
+            listed = [pull for pull in self.pulls.values() if pull["state"] == query["state"]]
+            return 200, listed[size * (page - 1) : size * page]
+        if found := re.fullmatch(r"GET /pulls/(\d+)", route):
+            return 200, self.pulls[int(found[1])]
+        if route == "POST /hooks":
+            _demand(body.keys() <= {"name", "config", "events", "active"} and body["name"] == "web", 422, "Invalid")
+            _demand(
+                all(hook["config"]["url"] != body["config"]["url"] for hook in self.hooks), 422, "Hook already exists"
+            )
+            self.hooks.append({"id": 1, **body})
+            return 201, body
+        if route == "DELETE /hooks/1":
+            self.hooks.clear()
+            return 204, None
+        _demand(route in ("GET ", "GET /hooks"), 404, "Not Found")
+        return 200, self.hooks if route == "GET /hooks" else REPOSITORY
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def _respond(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        path, _, query = self.path.partition("?")
+        try:
+            status, answer = self.server.answer(self.command, path, dict(parse_qsl(query)), self.headers, body)
+            headers = {"ETag": f'"{hash(json.dumps(answer))}"'}
+        except Refusal as refusal:
+            status, message, headers = refusal.args
+            answer = {"message": message}
+        if self.headers["If-None-Match"] == headers.get("ETag", ""):
+            status, answer = 304, None
+        self.server.calls.append((self.command, path, status))
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if answer is not None:
+            self.wfile.write(json.dumps(answer).encode())
+
+    do_GET = do_POST = do_DELETE = _respond  # noqa: N815
+
+    def log_message(self, *_):
+        pass
