@@ -1,12 +1,16 @@
 """The log of one job: a zstd stream of records, each a header and the bytes of one Output.
 
 It is flushed as the job goes, so a reader sees a running or killed job's log up to the last flush.
+A long log is cut into frames that can be read alone, and a file beside it has a line of JSON for each.
+That index is only a shortcut: whatever it does not cover can be found by reading.
 """
 
 from __future__ import annotations
 
+import json
 import os
 import struct
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,10 +21,36 @@ from bringup.store.events import Output, Style
 from bringup.store.home import Home
 
 _HEADER = struct.Struct("<IBdI")  # step, style, time, length
+_FRAME_WEIGHT = 2**20
+_RECORD_WEIGHT = 128  # reading a record costs about as much as reading that many bytes
+
+INDEX_SUFFIX = ".index"
+NO_GROUP = 0, 0
 
 
 def logs_folder(home: Home, run: int) -> str:
     return os.path.join(home.path, "logs", str(run))
+
+
+def count_lines(data: bytes) -> int:
+    """Each piece of a line that was too long to hold counts as one."""
+    return data.count(b"\n") + (data[-1:] not in b"\n")
+
+
+class Tally:
+    """What the index says of a frame."""
+
+    def __init__(self) -> None:
+        self.lines = 0
+        self.steps: dict[int, float] = {}  # when each last wrote
+        # The line and the step that opened the group it ends in, or None if it opens and closes none.
+        self.group: tuple[int, int] | None = None
+
+    def add(self, output: Output, time: float) -> None:
+        if output.style in (Style.GROUP, Style.END_GROUP):
+            self.group = (self.lines + 1, output.step) if output.style == Style.GROUP else NO_GROUP
+        self.lines += count_lines(output.data)
+        self.steps[output.step] = time
 
 
 class LogWriter:
@@ -32,6 +62,8 @@ class LogWriter:
         self._lock = threading.Lock()
         self._compressor: zstandard.ZstdCompressionObj | None = None
         self._unflushed = False
+        self._tally = Tally()
+        self._weight = self._frame_bytes = 0
 
     def write(self, output: Output, time: float) -> None:
         with self._lock:
@@ -39,6 +71,10 @@ class LogWriter:
             header = _HEADER.pack(output.step, output.style, time, len(output.data))
             self._append(self._compressor.compress(header) + self._compressor.compress(output.data))
             self._unflushed = True
+            self._tally.add(output, time)
+            self._weight += _RECORD_WEIGHT + len(output.data)
+            if self._weight >= _FRAME_WEIGHT:
+                self._end_frame(indexed=True)
 
     def flush(self) -> None:
         with self._lock:
@@ -48,9 +84,18 @@ class LogWriter:
 
     def close(self) -> None:
         with self._lock:
-            if self._compressor:
-                self._append(self._compressor.flush())
-                self._compressor = None
+            self._end_frame(indexed=False)
+
+    def _end_frame(self, *, indexed: bool) -> None:
+        if self._compressor:
+            self._append(self._compressor.flush())
+        if indexed and not self.failure:
+            with suppress(OSError), open(self._path + INDEX_SUFFIX, "a") as index:
+                end, tally = os.path.getsize(self._path), self._tally
+                entry = end - self._frame_bytes, end, tally.lines, list(tally.steps.items()), tally.group
+                index.write(json.dumps(entry) + "\n")
+        self._compressor, self._tally = None, Tally()
+        self._weight = self._frame_bytes = 0
 
     def _append(self, data: bytes) -> None:
         # Closing the file each time is what makes the data visible to other NFS clients.
@@ -58,7 +103,7 @@ class LogWriter:
             try:
                 os.makedirs(os.path.dirname(self._path), exist_ok=True)
                 with open(self._path, "ab") as file:
-                    file.write(data)
+                    self._frame_bytes += file.write(data)
             except OSError as error:
                 self.failure = error
 
@@ -68,26 +113,34 @@ def mend_log(home: Home, run: int, name: str) -> int:
     if not os.path.exists(path := os.path.join(logs_folder(home, run), name)):
         return 0
     whole, count = LogWriter(home, run, f"{name}.new"), 0
-    with suppress(FileNotFoundError):
-        os.unlink(f"{path}.new")
+    _remove(f"{path}.new", f"{path}.new{INDEX_SUFFIX}")
     for output, time in LogReader(home, run, name).read():
         whole.write(output, time)
         count += 1
     whole.close()
-    with suppress(FileNotFoundError):
-        if not count:
-            os.unlink(path)
-        elif not whole.failure:
+    if not count:
+        _remove(path + INDEX_SUFFIX, path)
+    elif not whole.failure:
+        _remove(path + INDEX_SUFFIX)  # first, so that it never lies beside a log that it does not fit
+        with suppress(FileNotFoundError):
             os.replace(f"{path}.new", path)
+            os.replace(f"{path}.new{INDEX_SUFFIX}", path + INDEX_SUFFIX)
     return count
 
 
-class LogReader:
-    """Each `read` goes on from where the last one ended."""
+def _remove(*paths: str) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            os.unlink(path)
 
-    def __init__(self, home: Home, run: int, name: str) -> None:
+
+class LogReader:
+    """Each `read` goes on from where the last one ended. `start` is the offset of a frame."""
+
+    def __init__(self, home: Home, run: int, name: str, start: int = 0, end: int = sys.maxsize) -> None:
         self._path = os.path.join(logs_folder(home, run), name)
-        self._offset = 0
+        self._offset = start
+        self._end = end
         self._decompressor = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
         self._pending = bytearray()
 
@@ -95,7 +148,7 @@ class LogReader:
         try:
             with open(self._path, "rb") as file:
                 file.seek(self._offset)
-                while piece := file.read(512):  # which a repetitive log can turn into 16 MiB
+                while piece := file.read(min(512, self._end - self._offset)):  # which can turn into 16 MiB
                     self._offset += len(piece)
                     self._pending += self._decompressor.decompress(piece)
                     yield from self._whole_records()

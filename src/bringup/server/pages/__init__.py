@@ -1,7 +1,11 @@
-"""The pages."""
+"""The pages. Each module has a router and templates of its own; static/live.js keeps what they render up to date."""
 
 from __future__ import annotations
 
 from fastapi import APIRouter
 
-router = APIRouter()
+from bringup.server.pages import assets, badges, devices, job, queue, repos, run, runs
+
+router = APIRouter(include_in_schema=False)
+for module in (assets, runs, run, job, queue, devices, repos, badges):
+    router.include_router(module.router)

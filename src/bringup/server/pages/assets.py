@@ -1,0 +1,26 @@
+"""Style sheets and scripts. Their path changes with their contents, so a browser may keep them for ever."""
+
+from __future__ import annotations
+
+from hashlib import sha256
+from pathlib import Path
+
+from fastapi import APIRouter, Response
+
+from bringup.server.errors import NotFound
+
+router = APIRouter()
+
+_TYPES = {".css": "text/css", ".js": "text/javascript"}
+_PATHS = sorted(path for path in Path(__file__).with_name("static").iterdir() if path.suffix in _TYPES)
+
+FILES = {path.name: path.read_text("utf-8") for path in _PATHS}
+VERSION = sha256("".join(FILES.values()).encode()).hexdigest()[:12]
+
+
+@router.get("/static/{version}/{name}")
+async def static_file(version: str, name: str) -> Response:
+    if name not in FILES:
+        raise NotFound("there is no such file")
+    caching = {"Cache-Control": "private, max-age=31536000, immutable"} if version == VERSION else {}
+    return Response(FILES[name], headers=caching, media_type=_TYPES[Path(name).suffix])

@@ -1,0 +1,1 @@
+"""A job's log in the browser: read in windows, rendered as HTML, and followed live."""
