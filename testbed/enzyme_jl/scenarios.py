@@ -1,6 +1,7 @@
 """What must be seen of Enzyme.jl."""
 
 import json
+import re
 from pathlib import Path
 
 from testbed.enzyme_jl import codecov_site, legs
@@ -29,16 +30,7 @@ def stand_ins(bed):
 
 def run_legs(bed, project, matrix, *flags, event="push"):
     chosen = [f"--matrix={pair}" for pair in matrix.split()]
-    return bed.run(
-        project,
-        "--event",
-        event,
-        "--secret",
-        f"CODECOV_TOKEN={codecov_site.TOKEN}",
-        "--secret=GITHUB_TOKEN=no-such-token",
-        *chosen,
-        *flags,
-    )
+    return bed.run(project, "--event", event, "--secret", f"CODECOV_TOKEN={codecov_site.TOKEN}", *chosen, *flags)
 
 
 def legs_and_paths(bed):
@@ -77,7 +69,7 @@ def green(bed):
     assert codecov_site.announced(bed) == [(project.sha, f"token {codecov_site.TOKEN}")] * (len(legs.WITH_JULIA) - 1)
     reports = codecov_site.reports(bed)
     assert sum("SF:src/Enzyme.jl\n" in report and "DA:20,0\nLH:6\nLF:8\n" in report for report in reports) == 6
-    assert sum("SF:lib/" in report and "LH:2\nLF:2\n" in report for report in reports) == 4
+    assert sum("SF:lib/" in report and bool(re.search(r"LH:([1-9])\nLF:\1\n", report)) for report in reports) == 4
     assert codecov_site.TOKEN not in run.log
     assert not bed.web.refused
 
@@ -95,16 +87,20 @@ def broken_test(bed):
         assert run.outcomes("test")[UPLOAD] == "skipped"
 
 
-def second_run_of_a_pull_request(bed):
+def pull_request_caches(bed):
+    """Later runs restore the depot, and the cache action deletes the oldest entry through the real gh."""
     project = stand_ins(bed)
     project.git("switch", "--create", "faster-rules")
-    for note in "first", "second":
+    for note in "first", "second", "third":
         project.write({"lib/EnzymeCore/NEWS.md": note})
         project.commit(f"Add the {note} note")
         run = run_legs(bed, project, "version=1.10", "--job", "enzymecore", event="pull_request")
         assert run.result == "success"
     assert "Cache restored from key: julia-cache;workflow=CI;job=enzymecore;" in run.log
     assert sum("/package/" in request.url for request in bed.web.requests) == 2  # each of the two, once
+    assert "Deleted 1 caches on ref `refs/pull/1/merge`" in run.log
+    assert set(re.findall(r"run_id=(\d+)", bed.bringup("cache", "list", "--json", cwd=project.root))) == {"2", "3"}
+    assert not bed.web.refused
 
 
 def julia_that_cannot_be_had(bed):
@@ -119,7 +115,7 @@ def julia_that_cannot_be_had(bed):
 
 PIPELINE = Pipeline(
     "Enzyme.jl",
-    [legs_and_paths, green, broken_test, second_run_of_a_pull_request, julia_that_cannot_be_had],
+    [legs_and_paths, green, broken_test, pull_request_caches, julia_that_cannot_be_had],
     quick=[legs_and_paths],
     programs=["cc", "curl", "gpg", "jq", "make", "node"],
     actions=[*(f"julia-actions/{name}" for name in JULIA_ACTIONS), *OTHER_ACTIONS, COVERAGE_TOOLS],

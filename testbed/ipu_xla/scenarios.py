@@ -11,13 +11,14 @@ from testbed.ipu_xla.python_site import ARCHIVE, serve_python
 BRANCH = "jaxlibv0.3.15/sdk-release-3.1-lean-jax"
 LINT, TESTS = "lint_and_typecheck", "pjrt_ipu_client_unit_tests_ipu_model"
 CLIENT = "tensorflow/compiler/plugin/poplar/xla_client"
+PRE_COMMIT = "Run pre-commit/action@v3.0.0"
 HOOKS = ".pre-commit-config.yaml"
+ENDLESS_HOOK = "repos: [{repo: local, hooks: [{id: wait, name: wait, language: system, entry: sh -c 'sleep 500'}]}]\n"
 
 
 @contextmanager
 def stand_ins(bed):
     bed.configure('[machine]\nlabels = ["20.04", "Ubuntu", "intel", "amd", "amdvcpu.small"]')
-    bed.configure('[actions]\n"styfle/cancel-workflow-action" = "skip"')
     serve_bazel(bed)
     serve_python(bed)
     files = Path(__file__).with_name("repository")
@@ -36,6 +37,8 @@ def green(bed):
     assert "Executed 1 out of 1 test: 1 test passes" in run.log
     assert "Successfully set up CPython (3.8.20)" in run.log
     assert [request.url for request in bed.web.requests].count(ARCHIVE) == 1  # then the tool cache has it
+    # The token that bringup makes would get a 401 from GitHub, to which setup-python goes directly.
+    assert not any(name.lower() == "authorization" for request in bed.web.requests for name in request.headers)
     assert not bed.web.refused
 
 
@@ -46,14 +49,37 @@ def planted_faults(bed):
         project.commit("Break a script and the client")
         run = bed.run(project, "--event", "pull_request")
     assert run.result == "failure"
-    assert sorted(run.failed_steps) == [(LINT, "Run pre-commit/action@v3.0.0"), (TESTS, "Tests IPU XLA/PJRT client")]
+    assert sorted(run.failed_steps) == [(LINT, PRE_COMMIT), (TESTS, "Tests IPU XLA/PJRT client")]
     assert "undefined name 'os'" in run.log
     assert "Executed 1 out of 1 test: 1 fails locally" in run.log
 
 
+def cancel_from_the_host(bed):
+    cancel_earlier_commit(bed, LINT)
+
+
+def cancel_from_the_container(bed):
+    cancel_earlier_commit(bed, TESTS)
+
+
+def cancel_earlier_commit(bed, job):
+    """The action hides its errors, so only the earlier run's own end shows that it worked."""
+    with stand_ins(bed) as project:
+        project.write({HOOKS: ENDLESS_HOOK})
+        project.commit("Add a hook that hangs")
+        earlier = bed.start(project, "--event", "push", "--job", LINT)
+        earlier.await_line("Run pre-commit run")
+        project.git("revert", "--no-edit", "HEAD")
+        later = bed.run(project, "--event", "push", "--job", job)
+        earlier = earlier.finish()
+    assert (earlier.result, later.result) == ("cancelled", "success")
+    assert earlier.outcomes(LINT)[PRE_COMMIT] == "cancelled"
+    assert f"Cancel run {earlier.json['id']} responded with status 202" in later.log
+
+
 PIPELINE = Pipeline(
     "IPU XLA",
-    [green, planted_faults],
+    [green, planted_faults, cancel_from_the_host, cancel_from_the_container],
     programs=["debootstrap", "dpkg-deb", "gpg", "node", "podman"],
     actions=["actions/setup-python", "pre-commit/action", "styfle/cancel-workflow-action"],
 )
