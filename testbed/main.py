@@ -69,6 +69,10 @@ def parse_arguments():
             parser.error(f"{arguments.pipelines} has no {name}.yml")
         if scenario and scenario not in (known := [name_of(one) for one in load(name).scenarios]):
             parser.error(f"{name} has no scenario '{scenario}'; choose from {', '.join(known)}")
+    if not any(chosen(arguments)):
+        parser.error("--quick has none of these scenarios")
+    if arguments.work and arguments.work.is_file():
+        parser.error(f"{arguments.work} is not a folder")
     if os.geteuid():
         parser.error("run it as root: the pipelines install packages, in their sandboxes")
     arguments.work_is_temporary = not arguments.work

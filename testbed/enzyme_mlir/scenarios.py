@@ -1,4 +1,4 @@
-"""Enzyme's MLIR build: two legs that build LLVM, or restore it from the cache, and then test Enzyme with lit."""
+"""What must be seen of Enzyme MLIR."""
 
 from pathlib import Path
 

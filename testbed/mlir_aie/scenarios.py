@@ -1,4 +1,4 @@
-"""AMD's toolchain for Ryzen AI: two jobs, each of which builds with the vendor's tools and tests on its own NPU."""
+"""What must be seen of mlir-aie."""
 
 from testbed.harness.pipeline import Pipeline
 from testbed.mlir_aie import stand_ins

@@ -1,4 +1,4 @@
-"""Tenstorrent's profiler tests: a called workflow builds, and a job that has a whole T3000 profiles the artifact."""
+"""What must be seen of tt-metal T3000."""
 
 import csv
 import json
