@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import time
 from collections import Counter as Tally
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any
 
 from fastapi import Response
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
@@ -13,12 +15,18 @@ from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bringup.engine.queue.hosts import Ticket
+from bringup.server import triggers
 from bringup.server.core import Server
 from bringup.store.events import JobCarried
 from bringup.store.records import RunRecord
 
 _WAITS = (0.1, 1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
 _LATENCIES = (0.005, 0.025, 0.1, 0.5, 2.5, 10)
+_TRIGGER_GAUGES: list[tuple[str, str, Callable[[dict[str, Any]], float]]] = [
+    ("bringup_deliveries_waiting", "Events that have not been acted on.", itemgetter("deliveries_waiting")),
+    ("bringup_statuses_waiting", "Commit statuses that have not been sent.", itemgetter("statuses_waiting")),
+    ("bringup_trigger_errors", "How many kinds of work with the forge fail.", lambda health: len(health["errors"])),
+]
 
 
 class Metrics(Collector):
@@ -41,6 +49,18 @@ class Metrics(Collector):
         return Response(generate_latest(self.registry), media_type="text/plain; version=0.0.4")
 
     def collect(self) -> Iterator[Metric]:
+        yield from self._of_the_queue()
+        yield from self._of_the_triggers()
+
+    def _of_the_triggers(self) -> Iterator[Metric]:
+        healths = {repo.full_name: triggers.health(self._server, repo) for repo in self._server.repos.all()}
+        for name, about, figure in _TRIGGER_GAUGES:
+            gauge = GaugeMetricFamily(name, about, labels=["repository"])
+            for repository, health in healths.items():
+                gauge.add_metric([repository], figure(health))
+            yield gauge
+
+    def _of_the_queue(self) -> Iterator[Metric]:
         queue = self._server.dispatcher
         with queue.lock:
             waiting, running, hosts = queue.waiting(), queue.running(), list(queue.hosts.values())

@@ -33,6 +33,7 @@ LEAST_ROLES = {
     "HEAD *": "viewer",
     "POST /api/repos": "admin",
     "* /api/repos/{repo}": "admin",
+    "* /api/repos/{repo}/webhook": "admin",
     "* /api/repos/{repo}/secrets/*": "admin",
     "* /api/repos/{repo}/variables/*": "admin",
     "* /api/repos/{repo}/environments/*": "admin",

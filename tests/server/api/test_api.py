@@ -208,6 +208,25 @@ def test_the_queue_says_why_a_job_waits_for_a_device_or_a_drain(lab, start):
     assert lab.client("admin").put("/api/devices/card9/quarantine").json()["remedy"] == "did you mean 'card0'?"
 
 
+def test_a_repository_is_added_changed_and_removed_with_its_runs(lab, start):
+    admin, path = lab.client("admin"), f"repos/{start.repo}"
+    nowhere = {"name": start.repo, "url": str(lab.project.folder / "nowhere")}
+    assert admin.post("/api/repos", json=nowhere).status_code == 400
+    run = start(f"{{run: 'say waiting; {HOLD}'}}")
+    assert admin.post("/api/repos", json=nowhere | {"url": str(lab.project.root)}).status_code == 409
+
+    changed = lab.api("PATCH", path, {"poll_seconds": 600, "credentials": {"token": "open-sesame"}})
+    assert (changed["poll_seconds"], changed["forge"], changed["default_branch"]) == (600, "git", "main")
+    assert lab.api("PATCH", path, {})["poll_seconds"] == 600
+    assert "sesame" not in str([lab.api("GET", "repos"), lab.api("GET", "audit")])
+    assert f'bringup_statuses_waiting{{repository="local/{start.repo}"}} 0' in admin.get("/metrics").text
+
+    eventually(lambda: "said: waiting" in text_of(lab, run))
+    lab.api("DELETE", path)
+    assert lab.api("GET", f"runs/{run}")["result"] == "cancelled"
+    assert admin.get(f"/api/{path}").status_code == 404
+
+
 def test_the_document_has_every_operation_once_with_its_refusals(lab):
     document = lab.api("GET", "openapi.json")
     operations = [operation for methods in document["paths"].values() for operation in methods.values()]
