@@ -26,3 +26,12 @@ def project(tmp_path):
     project = Project(tmp_path)
     yield project
     project.close()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--stress", action="store_true", help="run the tests of kills and cut links at their full size")
+
+
+@pytest.fixture
+def stress(request):
+    return request.config.getoption("--stress")
