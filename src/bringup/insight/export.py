@@ -11,7 +11,7 @@ from typing import Any
 # What a spreadsheet takes for a formula, a number (as it does the commit 1234e56), a date, a time or a truth value.
 _NOT_TAKEN_AS_TEXT = re.compile(
     r"(?i)\s*[=+\-@'#＝＋－＠]|[\t\r]|[\s.$€£(]*\d[\d\s.,:/%$€£)e+-]*(?:[ap]m)?$|\s*(?:true|false)\s*$"  # noqa: RUF001
-    r"|[\d /-]*(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[\d ,/-]*$"
+    r"|(?=.*\d)[\d /-]*(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[\d ,/-]*$"
 )
 
 

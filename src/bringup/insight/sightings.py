@@ -7,11 +7,15 @@ from typing import NamedTuple
 from bringup.insight.trials import TRIALS, Trial
 from bringup.store.database import Database
 
-FLAKE_DAYS = 30
+_FLAKE_DAYS = 30
+_TALLIED = 1000
 _COMMITS = 200
 
 _RESULTS = "SELECT trial, outcome, seconds, inferred FROM results WHERE test = ?1 AND trial IN"
-_OF_ITS_LEGS = "FROM trials WHERE leg IN (SELECT leg FROM tests_of_legs WHERE test = ?1) AND counts"
+_LATEST = (
+    "(SELECT id FROM trials WHERE leg IN (SELECT leg FROM tests_of_legs WHERE test = ?1) AND counts"
+    " AND EXISTS (SELECT 1 FROM results WHERE trial = id AND test = ?1) ORDER BY id DESC LIMIT ?2)"
+)
 
 
 class Sighting(NamedTuple):
@@ -30,13 +34,12 @@ class Sightings:
 
     def latest(self, test: int, limit: int) -> list[Sighting]:
         """The oldest first."""
-        has_it = "EXISTS (SELECT 1 FROM results WHERE trial = id AND test = ?1)"
-        return self._select(f"(SELECT id {_OF_ITS_LEGS} AND {has_it} ORDER BY id DESC LIMIT ?2)", test, limit)
+        return self._select(_LATEST, test, limit)
 
     def around_failures(self, test: int) -> list[Sighting]:
         """On the commits where it failed, in the month up to its latest failure."""
         failures = "FROM failures JOIN trials ON id = trial WHERE test = ?1 AND counts"
-        recent = f"time >= (SELECT time {failures} ORDER BY trial DESC LIMIT 1) - {FLAKE_DAYS * 86_400}"
+        recent = f"time >= (SELECT time {failures} ORDER BY trial DESC LIMIT 1) - {_FLAKE_DAYS * 86_400}"
         commits = f"SELECT sha {failures} AND {recent} ORDER BY trial DESC LIMIT {_COMMITS}"
         return self._select(f"(SELECT id FROM trials WHERE sha IN ({commits}) AND counts)", test)
 
@@ -48,12 +51,9 @@ class Sightings:
         return [found[trial.id] for trial in trials if trial.id in found]
 
     def tally(self, test: int) -> tuple[int, int]:
-        """How often it ran, and how often it failed."""
-        sql = (
-            "SELECT count(*), total(outcome >> 1) FROM results"
-            f" WHERE test = ?1 AND outcome AND trial IN (SELECT id {_OF_ITS_LEGS})"
-        )
-        runs, failures = self._database.query(sql, test)[0]
+        """How often it ran, and how often it failed, among its latest results."""
+        sql = f"SELECT count(*), total(outcome >> 1) FROM results WHERE test = ?1 AND outcome AND trial IN {_LATEST}"
+        runs, failures = self._database.query(sql, test, _TALLIED)[0]
         return runs, int(failures)
 
     def _select(self, trials: str, *parameters: object) -> list[Sighting]:

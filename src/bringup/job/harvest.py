@@ -1,7 +1,7 @@
 """What a job has found, until it ends and sends it on.
 
 Each `Findings` has the job's `basis` and one kind of finding. A new kind needs a source (a branch in `_read`, with its
-suffix in `report_files`, or a command that calls `collector.harvest()`), a part in `send`, and a keeper in
+suffix in `report_files`, or a command that calls `collector.harvest()`), a line in `_parts`, and a keeper in
 `insight.examiner`.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -20,17 +20,17 @@ from bringup.job.spec import JobSpec
 from bringup.job.state import Execution, JobState
 from bringup.reports.junit import is_junit, read_junit
 from bringup.reports.lcov import Lines, is_lcov, read_lcov
-from bringup.reports.ledger import Entry, Ledger
+from bringup.reports.ledger import Ledger
 from bringup.reports.logs import LogReaders
 from bringup.reports.outcomes import FAILED, SKIPPED
-from bringup.reports.results import MAX_TESTS, Session
+from bringup.reports.results import MAX_TESTS, Result, Session
 from bringup.store.events import Findings
 
 MAX_FILE_MIB = 64
 _MAX_TOTAL_MIB = 512
 _MAX_NAME = 500
-_BATCH_ROWS = 5000
-_BATCH_CHARACTERS = 2**19
+_BATCH = 5000
+_BATCH_WITH_OUTPUTS = 50
 
 
 class Harvest:
@@ -55,21 +55,32 @@ class Harvest:
 
     def send(self, spec: JobSpec) -> None:
         entries, passed = self._ledger.merged()
-        if not (entries or passed or self._coverage or self._ledger.quiet_suites):
-            return
         if self._ledger.is_overfull:
             self._state.log.warning(f"only the first {MAX_TESTS:,} tests of this job are recorded")
-        basis, named = basis_of(spec, self._state), dict(zip(self._safe(list(entries)), entries.values(), strict=True))
-        parts: dict[str, Iterable[Sequence[Any]]] = {
-            "results": ((name, entry.outcome, entry.seconds) for name, entry in named.items()),
-            "failures": (_failure(name, entry) for name, entry in named.items() if entry.outcome & FAILED),
-            "quiet suites": ((suite,) for suite in self._ledger.quiet_suites),
-            "coverage": self._coverage_rows(),
-            "totals": [_totals(named.values(), passed)],
-        }
-        for kind, rows in parts.items():
-            for batch in _batches(rows):
-                self._state.emit(Findings(0, {"basis": basis, "kind": kind, "rows": batch}))
+        parts = list(self._parts(entries, passed))
+        if not passed and not any(rows for kind, rows, _ in parts if kind != "totals"):
+            return
+        basis = basis_of(spec, self._state)
+        for kind, rows, at_once in parts:
+            for start in range(0, len(rows), at_once):
+                self._state.emit(Findings(0, {"basis": basis, "kind": kind, "rows": rows[start : start + at_once]}))
+
+    def _parts(self, entries: Mapping[str, Result], passed: int) -> Iterator[tuple[str, Sequence[Any], int]]:
+        """Each kind with its rows, and how many of those make a batch."""
+        names = sorted(entries)  # as the database has them
+        shown, results = self._safe(names), [entries[name] for name in names]
+        outcomes = [result.outcome for result in results]
+        yield "results", list(zip(shown, outcomes, [result.seconds for result in results], strict=True)), _BATCH
+        failures = [
+            (name, result.step, result.suite, result.output)
+            for name, result in zip(shown, results, strict=True)
+            if result.outcome & FAILED
+        ]
+        yield "failures", [row for row in failures if row[-1]], _BATCH_WITH_OUTPUTS
+        yield "failures", [row for row in failures if not row[-1]], _BATCH
+        yield "quiet suites", [(suite,) for suite in self._ledger.quiet_suites], _BATCH
+        yield "coverage", list(self._coverage_rows()), _BATCH
+        yield "totals", [(passed, outcomes.count(FAILED), outcomes.count(SKIPPED))], 1
 
     def _add_session(self, execution: Execution, session: Session) -> None:
         with self._lock:
@@ -107,25 +118,3 @@ class Harvest:
         masker = self._state.masker
         hidden = map(masker.hide_text, names) if masker.holds_secret("\n".join(names)) else names
         return [name[:_MAX_NAME] for name in hidden]
-
-
-def _failure(name: str, entry: Entry) -> tuple[str, int, str, str]:
-    return name, entry.step, entry.suite, entry.output
-
-
-def _totals(entries: Iterable[Entry], passed: int) -> tuple[int, int, int]:
-    outcomes = [entry.outcome for entry in entries]
-    return passed, outcomes.count(FAILED), outcomes.count(SKIPPED)
-
-
-def _batches(rows: Iterable[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
-    """A row's texts are its first and its last value."""
-    batch, size = [], 0
-    for row in rows:
-        batch.append(row)
-        size += len(str(row[0])) + (len(row[-1]) if isinstance(row[-1], str) else 0)
-        if len(batch) == _BATCH_ROWS or size > _BATCH_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

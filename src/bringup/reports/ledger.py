@@ -5,23 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 from bringup.reports.junit import Case
 from bringup.reports.logs import without_colour
 from bringup.reports.outcomes import FAILED, PASSED, SKIPPED
-from bringup.reports.results import MAX_OUTPUTS, MAX_TESTS, Excerpt, Session
+from bringup.reports.results import MAX_OUTPUTS, MAX_TESTS, Excerpt, Result, Session
 
 _MAX_QUIET_SUITES = 1000
-
-
-@dataclass(slots=True)
-class Entry:
-    outcome: int
-    seconds: float | None
-    step: int = 0  # none, for a file
-    suite: str = ""
-    output: str = ""
 
 
 class Ledger:
@@ -29,8 +19,8 @@ class Ledger:
         self.quiet_suites: list[str] = []  # which came to their end, and did not name all that passed
         self.is_overfull = False
         self._hide = hide
-        self._printed: dict[str, Entry] = {}
-        self._written: dict[str, Entry] = {}
+        self._printed: dict[str, Result] = {}
+        self._written: dict[str, Result] = {}
         self._sessions: Counter[str] = Counter()
         self._unnamed_passes = 0
         self._outputs = 0
@@ -43,16 +33,18 @@ class Ledger:
         if session.is_whole and (unnamed or session.hides_passes) and len(self.quiet_suites) < _MAX_QUIET_SUITES:
             self.quiet_suites.append(suite)
         for name, result in session.results.items():
-            output = self._safe(str(session.outputs.get(name, ""))) if result.outcome & FAILED else ""
-            self._enter(self._printed, name, Entry(result.outcome, result.seconds, step, suite, output))
+            result.step, result.suite = step, suite
+            if result.outcome & FAILED:
+                result.output = self._safe(str(session.outputs.get(name, "")))
+            self._enter(self._printed, name, result)
 
     def add_cases(self, cases: Iterable[Case]) -> None:
         for name, outcome, seconds, output in cases:
             self._enter(
-                self._written, name, Entry(outcome, seconds, output=output and str(Excerpt(self._safe(output))))
+                self._written, name, Result(outcome, seconds, output=output and str(Excerpt(self._safe(output))))
             )
 
-    def merged(self) -> tuple[dict[str, Entry], int]:
+    def merged(self) -> tuple[dict[str, Result], int]:
         """The entries by name, and how many tests passed, with those that have no name."""
         entries = dict(self._printed)
         for printed_name, written_name in self._aliases():
@@ -68,7 +60,7 @@ class Ledger:
         passed = sum(entry.outcome & PASSED for entry in entries.values())
         return entries, passed + max(0, self._unnamed_passes - only_written)
 
-    def _enter(self, entries: dict[str, Entry], name: str, entry: Entry) -> None:
+    def _enter(self, entries: dict[str, Result], name: str, entry: Result) -> None:
         """Both results in one step are a retry. Another step or file may test another build, so its failure stands."""
         if not (known := entries.get(name)):
             self.is_overfull |= len(entries) >= MAX_TESTS

@@ -24,10 +24,12 @@ _COUNT = re.compile(r"  ([A-Z][A-Za-z ]+): +(\d{1,9})(?: \(|$)")
 
 class Lit(LogReader):
     tool = "lit"
+    _is_summing_up: bool
 
     def read(self, line: str) -> bool:
         if (found := _RESULT.match(line)) and " :: " in found[2] and not self._output:
-            self._finish_if_summed_up()
+            if self._is_summing_up:
+                self.finish()
             self.is_busy, self._latest = True, found[2]
             self._session.add(found[2], _OUTCOMES[found[1]])
         elif self._output:

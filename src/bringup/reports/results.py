@@ -38,6 +38,9 @@ class Excerpt:
 class Result:
     outcome: int
     seconds: float | None = None
+    step: int = 0  # none, for a file; the ledger fills in these three
+    suite: str = ""
+    output: str = ""
 
 
 @dataclass

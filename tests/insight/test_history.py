@@ -1,0 +1,184 @@
+"""History, made by giving findings straight to the examiner."""
+
+import csv
+import io
+import itertools
+import time
+
+import pytest
+
+from bringup.engine.config import load_config
+from bringup.errors import BringupError
+from bringup.insight.diagnosis import findings_of_job
+from bringup.insight.examiner import examiner
+from bringup.insight.export import as_csv
+from bringup.insight.history import device_grid, history_of, list_tests
+from bringup.reports.outcomes import FAILED, PASSED
+from bringup.store.events import Findings, JobFinished, JobQueued, JobRetried, JobStarted
+from bringup.store.owners import Owner
+from bringup.store.records import Heading
+from bringup.store.runs import Entry, RunStore
+
+BASIS = {"work": "", "settings": "usual", "base": "main", "trusted": True}
+
+
+class Lab:
+    def __init__(self, database):
+        self.database, self.store, self.owner = database, RunStore(database), Owner(database.home)
+        self.examine = examiner(database, load_config(database.home))
+        self.sequence = itertools.count()
+
+    def start(self, sha="a", branch="main", event="push", machine="lab1", device=None, matrix=None, runs_on="npu"):
+        heading = Heading("lab/compiler", "ci.yml", "CI", event, f"refs/heads/{branch}", sha * 40)
+        self.run = self.store.create(heading, {}, self.owner, lambda _: "CI")
+        self.happen(JobQueued("test", "test", matrix, [], [runs_on], False))
+        self.happen(JobStarted(machine, "none", [{"id": device, "kind": device[:-1]}] if device else []))
+        return self
+
+    def happen(self, event):
+        self.run.apply("test", event, time.time())
+        self.store.save([Entry(self.run.id, self.run.attempt, next(self.sequence), "test", time.time(), event)], [])
+
+    def find(self, outcome, name="dma", **basis):
+        """None stands for a quiet suite that names nothing. Returns the marks of a failure."""
+        job = self.run.jobs["test"]
+        parts = {
+            "results": [[name, outcome, 0.5]] * bool(outcome),
+            "failures": [[name, 1, "lit", "no"]] * (outcome == FAILED),
+            "quiet suites": [["lit"]] * (not outcome),
+            "totals": [[outcome != FAILED, outcome == FAILED, 0]],
+        }
+        for kind, rows in parts.items():
+            assert not self.examine(self.run, job, Findings(0, {"basis": BASIS | basis, "kind": kind, "rows": rows}))
+        failures = findings_of_job(self.database, self.run, job)["tests"]["failures"]
+        return failures[0]["marks"] if failures else None
+
+    def tally(self):
+        return [(test["runs"], test["failures"], test["flaky"]) for test in list_tests(self.database)]
+
+
+@pytest.fixture
+def lab(database):
+    lab = Lab(database)
+    yield lab
+    lab.owner.close()
+
+
+def test_findings_that_come_twice_count_once(lab):
+    lab.start().find(FAILED)
+    lab.find(FAILED)
+    assert lab.tally() == [(1, 1, False)]
+
+
+@pytest.mark.parametrize(
+    ("place", "basis", "is_flaky"),
+    [
+        ({}, {}, True),
+        ({"branch": "topic"}, {}, True),
+        ({"sha": "b"}, {}, False),
+        ({"matrix": {"build": "debug"}}, {}, False),
+        ({"machine": "lab2"}, {}, False),
+        ({}, {"work": "edits"}, False),
+        ({}, {"work": None}, False),
+        ({}, {"settings": "other inputs"}, False),
+    ],
+)
+def test_flaky_is_both_results_on_one_commit_and_configuration(lab, place, basis, is_flaky):
+    lab.start().find(PASSED)
+    assert ("flaky" in lab.start(**place).find(FAILED, **basis)) == is_flaky
+    assert lab.tally() == [(2, 1, is_flaky)]
+
+
+def test_a_resumed_run_is_like_no_other(lab):
+    lab.start().find(FAILED)
+    earlier = lab.run.jobs["test"]
+    lab.run = lab.store.attempt_again(lab.run, lab.run.heading.sha, lab.owner, lambda _: "CI", resumed=True)
+    lab.happen(earlier.leg)
+    lab.happen(earlier.start)
+    lab.find(PASSED)
+    assert lab.tally() == [(2, 1, False)]
+
+
+@pytest.mark.parametrize("blame", [JobRetried(), JobFinished("failure", {}, fault="device")])
+def test_a_machines_fault_is_not_history(lab, blame):
+    lab.start().find(PASSED)
+    lab.start().find(FAILED)
+    lab.happen(blame)
+    assert lab.tally() == [(1, 0, False)]
+
+
+def test_one_device_until_it_passes_there_too(lab):
+    lab.start(device="npu0").find(PASSED)
+    assert lab.start(device="npu1").find(FAILED) == ["new", "one device"]
+    (row,) = device_grid(lab.database)["tests"]
+    assert {place: cell["latest"] for place, cell in row["cells"].items()} == {
+        "npu0 of lab1": "passed",
+        "npu1 of lab1": "failed",
+    }
+    lab.start(device="npu1").find(PASSED)
+    assert lab.tally() == [(3, 1, True)]
+
+
+def test_one_machine_is_seen_through_a_quiet_suite_of_another_leg(lab):
+    lab.start(machine="lab2", matrix={"on": "gpu"}, runs_on="gpu").find(None)
+    assert lab.start(matrix={"on": "npu"}).find(FAILED) == ["new", "one machine"]
+
+
+def test_failures_that_wander_among_machines_are_flaky(lab):
+    for sha, failing, passing in ("a", "lab1", "lab2"), ("b", "lab3", "lab1"):
+        lab.start(sha, machine=passing).find(PASSED)
+        lab.start(sha, machine=failing).find(FAILED)
+    assert lab.tally() == [(4, 2, True)]
+
+
+def test_the_base_is_its_latest_result_even_if_that_is_silence(lab):
+    lab.start("a").find(FAILED)
+    assert lab.start("b", "topic").find(FAILED) == ["already failing"]
+    assert lab.start("c").find(FAILED) == ["already failing"]
+    lab.start("d").find(None)
+    assert lab.start("e", "topic").find(FAILED) == ["new"]
+
+
+@pytest.mark.parametrize("origin", ["fork", "upload"])
+def test_a_servers_forks_and_uploads_stay_out_of_history(lab, origin):
+    lab.start("a").find(PASSED)
+    lab.start("a")
+    columns = "run, repo, cause, origin, actor, title, branch, head_sha"
+    lab.database.query(f"INSERT INTO served_runs ({columns}) VALUES (?, 1, 1, ?, '', '', '', '')", lab.run.id, origin)
+    assert lab.find(FAILED) == ["new"]
+    assert lab.tally() == [(1, 0, False)]
+    assert lab.start("b", "topic").find(FAILED) == ["new"]
+
+
+def test_a_pull_request_is_not_its_base(lab):
+    lab.start("a", event="pull_request_target").find(FAILED)
+    assert lab.start("b", "topic").find(FAILED) == ["new"]
+
+
+def test_history_outlives_its_run_until_its_own_time_is_up(lab):
+    lab.start("a").find(FAILED, "removed")
+    lab.start("b").find(FAILED)
+    lab.store.delete(lab.run.id)
+    assert history_of(lab.database, "dma")["output"] == "no"
+    lab.database.query("UPDATE trials SET time = time - 366 * 86400")
+    lab.start("c").find(PASSED)
+    assert lab.tally() == [(1, 0, False)]
+    with pytest.raises(BringupError, match="no test"):
+        history_of(lab.database, "removed")
+
+
+def test_names_are_text(lab):
+    for name in "a_c", "abc", "100%":
+        lab.start().find(PASSED, name)
+    assert [test["name"] for test in list_tests(lab.database, "A_")] == ["a_c"]
+    assert history_of(lab.database, "%")["name"] == "100%"
+    with pytest.raises(BringupError, match="several"):
+        history_of(lab.database, "c")
+
+
+def test_text_stays_text_in_a_spreadsheet():
+    risky = ["=1+1", " @cell", "-x", "+x", "\tx", "007", "1234e56", "1/2", "MARCH1", "True", "'quoted"]
+    plain = ["MLIR :: a.mlir", "//:add", 'a,"b"\nc', "decode", "marshal_1"]
+    text = as_csv(["name", "change"], [{"name": name, "change": -1.5} for name in risky + plain])
+    _, *rows = csv.reader(io.StringIO(text))
+    assert rows == [[name, "-1.5"] for name in [f"'{name}" for name in risky] + plain]

@@ -1,0 +1,174 @@
+"""The samples are what the real tools printed for small programs of our own, with the folders' names shortened."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bringup.errors import BringupError
+from bringup.job.findings import Lookout
+from bringup.reports.junit import read_junit
+from bringup.reports.lcov import read_lcov
+from bringup.reports.ledger import Ledger
+from bringup.reports.logs import LogReaders
+from bringup.reports.outcomes import FAILED, FLAKY, PASSED, SKIPPED
+from bringup.reports.results import Excerpt
+from bringup.reports.triggers import may_hold_results
+
+SAMPLES = {path.name: path.read_bytes() for path in sorted((Path(__file__).parent / "samples").iterdir())}
+LIT = {"My Suite :: norun.mlir", "My Suite :: sub/bad.mlir", "My Suite :: xp.mlir"}
+GOOGLETEST = {"Kernels.Bad", "Small/P.Even/1"}
+PYTEST = {f"t/test_k.py::{name}" for name in ("test_bad", "test_p[c - d]", "TestM::test_m", "test_e")}
+JULIA = {"Kernels / matrix ops / mul | 2", "Kernels / throws"}
+
+# What failed, how many passed, whether passes went unnamed in a whole session, and a piece of a failure's output.
+LOGS = {
+    "lit.log": (LIT, 4, False, ""),
+    "lit-a.log": (LIT, 4, False, "expected 4, got 5"),
+    "lit-q.log": (LIT, 0, True, ""),
+    "lit-q-passing.log": (set(), 0, True, ""),
+    "lit-sv-passing.log": (set(), 1, True, ""),
+    "lit-sv-time-tests.log": (LIT, 4, True, "expected 4, got 5"),
+    "lit-terminal.log": (LIT, 4, True, "expected 4, got 5"),
+    "bazel.log": ({"//:bad"}, 2, False, "expected 4"),
+    "bazel-colour.log": ({"//:bad"}, 2, False, ""),
+    "bazel-terse.log": ({"//:bad"}, 2, False, ""),
+    "ctest-output-on-failure.log": ({"bad one", "segv", "slow", "missing", "Kernels.Bad"}, 1, False, "Which is: 4"),
+    "ctest-verbose.log": ({"Kernels.Bad"}, 1, False, "\n    Which is: 4"),
+    "googletest.log": (GOOGLETEST, 4, False, "Which is: 4"),
+    "googletest-brief.log": (GOOGLETEST, 4, True, "Which is: 4"),
+    "googletest-crash.log": ({"Kernels.Bad", "Last.Crash"}, 2, False, "ended during this test"),
+    "pytest.log": (PYTEST, 2, True, "OSError: device"),
+    "pytest-q.log": (PYTEST, 2, True, "assert (2 + 2) == 5"),
+    "pytest-v-colour.log": (PYTEST, 2, False, "assert 2 + 2 == 5"),
+    "pytest-vs.log": (PYTEST, 2, False, ""),
+    "pytest-xdist.log": (PYTEST, 2, False, "AssertionError: no"),
+    "julia-1.10.log": (JULIA, 3, True, "Expression: n == 1"),
+    "julia-1.12-colour.log": (JULIA, 3, True, "Got exception outside"),
+    "julia-passing.log": (set(), 1, True, ""),
+}
+
+
+def ledger_of(*blocks):
+    """As a job reads them: behind the triggers."""
+    ledger = Ledger(lambda text: text)
+    harvest = SimpleNamespace(log_readers=lambda _: LogReaders(lambda session: ledger.add_session(session, 1, "Test")))
+    lookout = Lookout(SimpleNamespace(job=SimpleNamespace(collector=SimpleNamespace(harvest=lambda: harvest))))
+    for block in blocks:
+        lookout.see(block)
+    lookout.close()
+    return ledger
+
+
+def outcomes(text):
+    return {name: entry.outcome for name, entry in ledger_of(text.encode()).merged()[0].items()}
+
+
+@pytest.mark.parametrize("line_by_line", [False, True])
+@pytest.mark.parametrize("sample", LOGS)
+def test_logs(sample, line_by_line):
+    failed, passed, is_quiet, printed = LOGS[sample]
+    ledger = ledger_of(*(SAMPLES[sample].splitlines(keepends=True) if line_by_line else [SAMPLES[sample]]))
+    entries, count = ledger.merged()
+    assert {name for name, entry in entries.items() if entry.outcome == FAILED} == failed
+    assert (count, bool(ledger.quiet_suites)) == (passed, is_quiet)
+    assert printed in "".join(entry.output for entry in entries.values())
+
+
+def test_tools_may_follow_each_other_in_one_stream():
+    samples = ["lit.log", "ctest-verbose.log", "pytest-q.log", "julia-1.10.log", "googletest.log", "bazel.log"]
+    entries, _ = ledger_of(b"".join(SAMPLES[sample] for sample in samples)).merged()
+    assert entries.keys() == {name for sample in samples for name in ledger_of(SAMPLES[sample]).merged()[0]}
+
+
+@pytest.mark.parametrize(
+    ("sample", "name", "outcome", "seconds"),
+    [
+        ("lit.log", "My Suite :: retry.mlir", FLAKY, None),
+        ("lit-sv-time-tests.log", "My Suite :: sub/mul (1).mlir", PASSED, 0.1),
+        ("bazel.log", "//:retry", FLAKY, 0.2),
+        ("bazel.log", "//:unbuilt", SKIPPED, None),
+        ("bazel-colour.log", "//:add", PASSED, None),
+        ("ctest-output-on-failure.log", "off", SKIPPED, None),
+        ("julia-1.10.log", "Kernels / throws", FAILED, 2.1),
+    ],
+)
+def test_single_results(sample, name, outcome, seconds):
+    entry = ledger_of(SAMPLES[sample]).merged()[0][name]
+    assert (entry.outcome, entry.seconds) == (outcome, seconds)
+
+
+def test_what_a_test_prints_is_not_a_result():
+    assert "Kernels.Bad" not in outcomes(SAMPLES["ctest-verbose.log"].decode().replace("#8: Kernels.Bad", "#8: all"))
+    inner = SAMPLES["pytest.log"].decode().replace("\nhello\n", "\nFAIL: s :: inner (1 of 1)\n[ RUN      ] In.Ner\n")
+    assert outcomes(inner).keys() == PYTEST
+
+
+def test_pytest_tells_a_retry_from_a_broken_teardown():
+    lines = "t.py::a RERUN [ 50%]\nt.py::a PASSED [ 50%]\nt.py::b PASSED [100%]\nt.py::b ERROR [100%]\n"
+    assert outcomes(lines) == {"t.py::a": FLAKY, "t.py::b": FAILED}
+
+
+def test_a_session_that_stops_early_says_nothing_of_the_rest():
+    stopped = SAMPLES["pytest-q.log"].replace(b"3 failed,", b"!!!!!! stopping after 3 failures !!!!!!\n3 failed,")
+    assert not ledger_of(stopped).quiet_suites
+    assert not ledger_of(SAMPLES["lit-sv-time-tests.log"].partition(b"Testing Time")[0]).quiet_suites
+
+
+def test_a_build_triggers_nothing():
+    assert not may_hold_results(b"[12/90] Building CXX object Test/Pass.cpp.o\nerror: no llvm::Value\nFAILED: a.o\n")
+
+
+@pytest.mark.parametrize(
+    ("log", "file", "tests"),
+    [
+        ("lit-sv-time-tests.log", "lit.xml", 8),
+        ("pytest-q.log", "pytest.xml", 8),
+        ("pytest-v-colour.log", "pytest.xml", 8),
+        ("googletest.log", "googletest.xml", 7),
+        ("ctest-output-on-failure.log", "ctest.xml", 8),
+    ],
+)
+def test_a_log_and_its_file_name_the_same_tests(log, file, tests):
+    ledger = ledger_of(SAMPLES[log])
+    ledger.add_cases(read_junit(SAMPLES[file]))
+    entries, passed = ledger.merged()
+    assert (len(entries), passed) == (tests, LOGS[log][1])
+    assert {name for name, entry in entries.items() if entry.outcome == FAILED} == LOGS[log][0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_junit_as_other_systems_write_it(encoding):
+    text = "<testsuite>\r\n<testcase name='größe' time='1,5'><flakyFailure/></testcase></testsuite>"
+    assert read_junit(text.encode(encoding))[0][:3] == ("größe", FLAKY, 1.5)
+
+
+def test_entities_are_not_expanded():
+    with pytest.raises(BringupError, match="entity"):
+        read_junit(b"<!DOCTYPE testsuite [<!ENTITY a 'aaaa'>]><testsuite><testcase name='&a;'/></testsuite>")
+
+
+def test_lcov_adds_up_the_records_of_a_file():
+    assert sum(read_lcov(SAMPLES["lcov.info"])["/project/cov/k.c"].values()) == 5
+    twice = SAMPLES["lcov.info"] + b"SF:/project/cov/k.c\r\nDA:4,2,checksum\r\nDA:1,0\r\nend_of_record\r\n"
+    assert list(read_lcov(twice)["/project/cov/k.c"].values()) == [True] * 6
+
+
+def test_a_long_output_keeps_both_ends():
+    lines = str(Excerpt("\n".join(map(str, range(1000))))).splitlines()
+    assert (lines[0], lines[40], lines[-1], len(lines)) == ("0", "… 920 more lines …", "999", 81)
+
+
+@given(st.data())
+def test_damage_is_never_a_crash(data):
+    whole = SAMPLES[data.draw(st.sampled_from(list(SAMPLES)))]
+    start, end = (data.draw(st.integers(0, len(whole))) for _ in range(2))
+    damaged = whole[:start] + data.draw(st.binary(max_size=8)) + whole[end:]
+    ledger_of(damaged).merged()
+    for read in read_junit, read_lcov:
+        try:
+            read(damaged)
+        except BringupError as error:
+            assert error.cause
