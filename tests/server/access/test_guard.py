@@ -171,9 +171,9 @@ def test_refusals_never_push_changes_out_of_the_audit_log(site, monkeypatch):
     monkeypatch.setattr(audit, "MAX_REFUSALS", 2)
     log = Audit(site.server.database)
     for action in ["secret.set", "secrets", *["refused"] * 5]:
-        log.write(None, "", action, "two\nlines")
+        log.write(None, "", action, f"two\nlines {site.secret}")
     log.forget(days=1)
     assert [action for _, action in site.audited()] == ["secret.set", "secrets", "refused", "refused"]
-    assert [entry.subject for entry in log.read(action="secret")] == ["two?lines"]
+    assert [entry.subject for entry in log.read(action="secret")] == ["two?lines ***"]
     log.forget(days=0)
     assert log.read() == []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from bringup.server.access.tokens import Token
+from bringup.server.access.tokens import Token, without_tokens
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
 
@@ -28,7 +28,7 @@ class Audit:
         self._database = database
 
     def write(self, token: Token | None, address: str, action: str, subject: str) -> None:
-        subject = "".join(one if one.isprintable() else "?" for one in subject[:_MAX_SUBJECT_LENGTH])
+        subject = "".join(one if one.isprintable() else "?" for one in without_tokens(subject)[:_MAX_SUBJECT_LENGTH])
         actor = (token.name, token.id) if token else ("", None)
         sql = "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?)"
         self._database.query(sql, time.time(), *actor, address, action, subject)

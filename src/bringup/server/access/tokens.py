@@ -109,5 +109,10 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
+def without_tokens(text: str) -> str:
+    """For text in which someone may have given a token where its id belongs."""
+    return re.sub(f"{_PREFIX}[0-9a-f]{{16,}}", "***", text)
+
+
 def _unexpired(token: Token | None) -> Token | None:
     return token if token and (token.expires is None or time.time() < token.expires) else None
