@@ -66,9 +66,10 @@ class MockGitHub(ThreadingHTTPServer):
         if obstacle := self.obstacle(method, path):
             raise Refusal(*obstacle)
         _demand(headers["User-Agent"], 403, "Please make sure your request has a User-Agent header")
-        _demand(headers["X-GitHub-Api-Version"] == "2022-11-28", 400, "Unsupported version")
-        token, route = (headers["Authorization"] or "").removeprefix("Bearer "), f"{method} {path}"
+        _demand(headers["X-GitHub-Api-Version"] in (None, "2022-11-28"), 400, "Unsupported version")
+        token, route = (headers["Authorization"] or "").partition(" ")[2], f"{method} {path}"
         if route in ("GET /repos/lab/compiler/installation", "POST /app/installations/5/access_tokens"):
+            _demand(headers["Authorization"].startswith("Bearer "), 401, "A JSON web token could not be decoded")
             return self._as_app(token, body)
         _demand(token == TOKEN or token in self.tokens, 401, "Bad credentials")
         if route == "DELETE /installation/token":

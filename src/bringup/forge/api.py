@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
 import httpx
@@ -90,14 +92,22 @@ class Api:
         except (httpx.LocalProtocolError, UnicodeError):  # whose message would quote the token
             raise ForgeError("the token or the call holds a character that HTTP cannot carry") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise ForgeError(f"cannot reach {self.url} ({error or 'it did not answer in time'})") from None
+            raise ForgeError(f"cannot reach {self.url} ({str(error) or 'it did not answer in time'})") from None
+
+
+@contextmanager
+def usual_answers() -> Iterator[None]:
+    """Around code that takes answers apart."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise ForgeError("the API does not answer as this kind of forge does", "check its address") from None
 
 
 @cache
 def _client() -> httpx.Client:
-    client = httpx.Client(headers=_HEADERS, timeout=_SECONDS, verify=ssl.create_default_context())
-    client.cookies.jar.set_cookie = lambda _: None  # type: ignore[method-assign, assignment]  # no shared sessions
-    return client
+    cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))  # a session would outlast the token that began it
+    return httpx.Client(headers=_HEADERS, cookies=cookies, timeout=_SECONDS, verify=ssl.create_default_context())
 
 
 def _json(response: httpx.Response) -> Any:

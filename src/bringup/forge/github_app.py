@@ -11,7 +11,7 @@ from datetime import datetime
 import jwt
 
 from bringup.errors import BringupError
-from bringup.forge.api import Api, ForgeError
+from bringup.forge.api import Api, ForgeError, usual_answers
 from bringup.tuples import NamedTuple
 
 _RENEW_SECONDS = 300  # before a token expires
@@ -32,12 +32,14 @@ class App:
         self._installation: Installation | None = None
         self._jwt()
 
+    @usual_answers()
     def installation(self) -> Installation:
         if not self._installation:
             found = self.api.call("GET", f"/repos/{self.repository}/installation", self._jwt())
             self._installation = Installation(found["id"], f"{found['app_slug']}[bot]", found["permissions"])
         return self._installation
 
+    @usual_answers()
     def mint(self, wanted: Mapping[str, str] | None) -> tuple[str, float]:
         """A token for the repository alone, and when it expires. `wanted` is as `permissions` in a workflow."""
         installation = self.installation()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bringup.forge import gitea
-from bringup.forge.api import Api, ForgeError
+from bringup.forge.api import Api, ForgeError, usual_answers
 from bringup.forge.github_app import App, Grant
 
 MAX_OPEN_PULLS = 2000
@@ -26,6 +26,7 @@ class Hosting:
     def token(self) -> str:
         return self._grant.token() if self._grant else self._token
 
+    @usual_answers()
     def describe(self) -> dict[str, Any]:
         return dict(self._api.get_again(self._path, self.token()))
 
@@ -36,6 +37,7 @@ class Hosting:
             {"context": context, "state": state, "description": description, "target_url": url},
         )
 
+    @usual_answers()
     def open_pulls(self) -> list[dict[str, Any]]:
         pulls: list[dict[str, Any]] = []
         for page in range(1, MAX_OPEN_PULLS):
@@ -49,6 +51,7 @@ class Hosting:
                 break
         return pulls
 
+    @usual_answers()
     def pull(self, number: int) -> dict[str, Any]:
         return self._shaped(self._call("GET", f"/pulls/{number}"))
 
@@ -59,6 +62,7 @@ class Hosting:
         own = {"type": "gitea", "events": gitea.EVENTS} if self._is_gitea else {"name": "web", "events": events}
         self._call("POST", "/hooks", {**own, "config": config, "active": True})
 
+    @usual_answers()
     def remove_webhook(self, url: str) -> None:
         for hook in self._call("GET", f"/hooks?per_page={_PAGE}"):
             if hook["config"].get("url") == url:
@@ -73,4 +77,6 @@ class Hosting:
             raise
 
     def _shaped(self, pull: dict[str, Any]) -> dict[str, Any]:
+        if not pull.keys() >= {"number", "state", "user", "head", "base"}:
+            raise ValueError
         return gitea.pull_request(pull) if self._is_gitea else pull

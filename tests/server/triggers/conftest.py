@@ -77,7 +77,10 @@ class Rig(Lab):
         self.push(f"refs/pull/{number}/head", head)
         repo = fork and {**REPOSITORY, "full_name": fork, "id": 7 if fork == "lab/compiler" else 8}
         self.github.pulls[number] = {
-            "number": number, "title": "Improve it", "state": "open", "user": {"login": "sam"},
+            "number": number,
+            "title": "Improve it",
+            "state": "open",
+            "user": {"login": "sam"},
             "head": {"ref": "topic", "sha": head, "repo": repo},
             "base": {"ref": "main", "sha": self.git("rev-parse", "main", root=self.remote), "repo": REPOSITORY},
             **fields,

@@ -15,8 +15,8 @@ from bringup.server.core import Server
 from bringup.server.errors import Conflict
 from bringup.server.forges import CREDENTIALS, checked_credentials, hosting_of
 from bringup.server.repos import DEFAULT_POLL_SECONDS, Repo
+from bringup.server.triggers.changes import branches_and_tags, default_branch, heads_of, open_pulls
 from bringup.server.triggers.events import WEBHOOK_EVENTS
-from bringup.server.triggers.polling import branches_and_tags, default_branch, heads_of, open_pulls
 from bringup.server.triggers.tips import PULLS, REFS, Tips
 from bringup.server.triggers.watches import muster, watch_of
 from bringup.server.triggers.webhooks import SECRET

@@ -13,7 +13,7 @@ from bringup.server.triggers.listeners import listeners
 from bringup.server.triggers.pulls import PULL_EVENTS, pull_causes, pull_refspecs
 from bringup.server.triggers.pushes import push_causes
 from bringup.server.triggers.scene import Scene
-from bringup.server.triggers.tips import Move, is_plain
+from bringup.server.triggers.tips import Move, cause_key, is_plain
 
 # These run the default branch's code. The forge's own `workflow_run` and `check_…` are about runs that are not ours.
 _ON_DEFAULT_BRANCH = (
@@ -32,7 +32,7 @@ def fetch_for(scene: Scene, delivery: Delivery) -> None:
 
 def causes_in(scene: Scene, delivery: Delivery, move: Move | None) -> Iterable[Cause]:
     _, _, event, payload, _ = delivery
-    key, actor = f"{move or event} {delivery.key}", text_at(payload, "sender", "login")
+    key, actor = cause_key(delivery, move), text_at(payload, "sender", "login")
     if event == "push" and move:
         return push_causes(scene, key, delivery, move)
     if event in PULL_EVENTS:

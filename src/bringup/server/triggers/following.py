@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 
+from bringup.errors import BringupError
+from bringup.server.chores import log
 from bringup.server.core import Server
 from bringup.server.errors import NotFound
 from bringup.server.served import FORK, Served
@@ -57,6 +59,8 @@ class Follower:
                     self._follow(rank, self._server.controls.load(run, attempt))
                 except NotFound:  # it or its repository has been removed
                     self._finish(rank)
+                except (BringupError, OSError) as error:  # the next sweep tries again
+                    log.warning("run %d: %s", run, error)
         self._next_sweep = time.monotonic() + _SWEEP_SECONDS if is_sweep else next_sweep  # after a failure, at once
         return _SWEEP_SECONDS
 

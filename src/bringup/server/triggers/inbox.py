@@ -11,6 +11,7 @@ from bringup.store.database import Database
 from bringup.tuples import NamedTuple
 
 Source = Literal["webhook", "poll", "run"]
+Outcome = Literal["done", "failed"]
 Payload = Mapping[str, Any]
 
 
@@ -46,7 +47,7 @@ class Inbox:
         count, since = self._waiting("count(*), min(received)")[0]
         return count, since
 
-    def finish(self, delivery: Delivery, state: Literal["done", "failed"]) -> None:
+    def finish(self, delivery: Delivery, state: Outcome) -> None:
         sql = "UPDATE deliveries SET state = ?, payload = '{}' WHERE repo = ? AND key = ?"
         self._database.query(sql, state, self._repo, delivery.key)
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 
 from bringup.engine.occasion import text_at
 from bringup.errors import BringupError
 from bringup.forge.api import ForgeError
 from bringup.forge.origin import HEADS
+from bringup.host.stop import Stopped
+from bringup.server.causes import Cause
 from bringup.server.copies import Unreachable
 from bringup.server.triggers.events import causes_in, fetch_for, is_echo
-from bringup.server.triggers.inbox import Delivery
+from bringup.server.triggers.inbox import Delivery, Outcome
 from bringup.server.triggers.scene import Scene
 from bringup.server.triggers.tips import CLOSED, Move, is_plain, move_in
 from bringup.server.triggers.trouble import Trouble
@@ -18,6 +21,7 @@ from bringup.server.triggers.trouble import Trouble
 PATIENCE_SECONDS = 3 * 86_400  # with a remote that is out of reach
 _TRIES = 3  # with any other failure: a forge may tell of a commit before all its servers have it
 _FIRST_PAUSE_SECONDS = 0.5
+_FIRM_PAUSE_SECONDS = 5  # a longer one ends with the next webhook, which shows that the forge is back
 _IDLE_SECONDS = 60
 
 
@@ -25,36 +29,42 @@ class Lane:
     def __init__(self, name: str) -> None:
         self.trouble = Trouble(name)
         self._tries = 0
+        self._not_before = 0.0
 
     def work(self, scene: Scene) -> float:
+        if (pause := self._not_before - time.monotonic()) > 0:
+            return pause
         if not (delivery := scene.inbox.first()):
             return _IDLE_SECONDS
         move = move_in(delivery)
         try:
-            moves_tip = _act(scene, delivery, move)
-        except (Unreachable, ForgeError, OSError) as error:
-            pause = self.trouble.note(error, _FIRST_PAUSE_SECONDS)
-            return pause if time.time() < delivery.received + PATIENCE_SECONDS else self._give_up(scene, delivery, move)
-        except BringupError as error:
-            self.trouble.note(BringupError(f"a {delivery.event} event starts nothing: {error.cause}", error.remedy))
-            self._tries += 1
-            return _FIRST_PAUSE_SECONDS * self._tries if self._tries < _TRIES else self._give_up(scene, delivery, move)
-        except (LookupError, TypeError, AttributeError, ValueError) as error:  # it must not block all that follow
-            self.trouble.note(BringupError(f"a {delivery.event} event is not as GitHub sends it ({error!r:.200})"))
-            return self._give_up(scene, delivery, move)
-        with scene.server.database.transaction():
-            if move and moves_tip:
-                scene.tips.move(move)
-            scene.inbox.finish(delivery, "done")
+            is_latest = _act(scene, delivery, move)
+        except Stopped:
+            raise
+        except Exception as error:  # whatever it is, it must not block all that follow for ever
+            if pause := self._pause_after(error, delivery):
+                self._not_before = time.monotonic() + min(pause, _FIRM_PAUSE_SECONDS)
+                return pause
+            is_dealt_with = move and (delivery.source == "poll" or delivery.key in scene.tips.deliveries_of(move))
+            return self._finish(scene, delivery, move if is_dealt_with else None, "failed")  # else a poll tries too
         self.trouble.clear()
-        self._tries = 0
-        return 0
+        return self._finish(scene, delivery, move if is_latest else None, "done")
 
-    def _give_up(self, scene: Scene, delivery: Delivery, move: Move | None) -> float:
+    def _pause_after(self, error: Exception, delivery: Delivery) -> float:
+        """It is 0 when it is time to give up."""
+        if isinstance(error, Unreachable | ForgeError | OSError):
+            pause = self.trouble.note(error, _FIRST_PAUSE_SECONDS)
+            return pause if time.time() < delivery.received + PATIENCE_SECONDS else 0
+        reason = str(error) if isinstance(error, BringupError) else f"it is not as GitHub sends it ({error!r:.200})"
+        self.trouble.note(BringupError(f"cannot act on a {delivery.event} event: {reason}"))
+        self._tries += 1
+        return _FIRST_PAUSE_SECONDS * self._tries if self._tries < _TRIES else 0
+
+    def _finish(self, scene: Scene, delivery: Delivery, move: Move | None, state: Outcome) -> float:
         with scene.server.database.transaction():
-            if move and (delivery.source == "poll" or scene.tips.keys_of(move)):  # or a poll would find it again
+            if move:
                 scene.tips.move(move)
-            scene.inbox.finish(delivery, "failed")
+            scene.inbox.finish(delivery, state)
         self._tries = self.trouble.failures = 0
         return 0
 
@@ -62,18 +72,27 @@ class Lane:
 def _act(scene: Scene, delivery: Delivery, move: Move | None) -> bool:
     """Returns whether the move is the latest that is known. After a kill it does the same again, by the same keys."""
     tip = scene.tips.of(move.ref) if move else ""
-    if move and (move.after == tip or (delivery.source == "poll" and move.before not in (None, tip))):
-        return False
-    if delivery.event == "ping":
+    is_known = move and (move.after == tip or (delivery.source == "poll" and move.before not in (None, tip)))
+    if is_known or delivery.event == "ping":
         return False
     branch = text_at(delivery.payload, "repository", "default_branch")
     if delivery.source == "webhook" and branch and is_plain(HEADS + branch):
         scene.change_default_branch(branch)
     fetch_for(scene, delivery)
     is_latest = not move or move.before == tip or move.after in ("", CLOSED) or scene.copy.tip(move.ref) == move.after
-    if move and not is_latest and any(delivery.key not in key for key in scene.tips.keys_of(move)):
-        return False
-    if not is_echo(scene, delivery):
-        for cause in causes_in(scene, delivery, move):
-            scene.server.launcher.start(scene.repo, cause)
+    is_overtaken = move and not is_latest and scene.tips.deliveries_of(move) - {delivery.key}
+    if not (is_overtaken or is_echo(scene, delivery)):
+        _start_all(scene, causes_in(scene, delivery, move))
     return is_latest
+
+
+def _start_all(scene: Scene, causes: Iterable[Cause]) -> None:
+    """One that fails does not keep the others from starting."""
+    errors = []
+    for cause in causes:
+        try:
+            scene.server.launcher.start(scene.repo, cause)
+        except BringupError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]

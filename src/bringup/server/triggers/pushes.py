@@ -88,8 +88,7 @@ def _completed(scene: Scene, payload: Payload, move: Move, span: Span) -> Payloa
         return scene.copy.repository(sha, move.ref, "").head_commit
 
     head = payload.get("head_commit") or described(move.after)
-    commits = payload.get("commits")
-    if commits is None:
+    if not (commits := payload.get("commits")):
         commits = [head if sha == move.after else described(sha) for sha in span.commits[:_MAX_DESCRIBED_COMMITS]][::-1]
     name = text_at(head, "author", "name")
     return {

@@ -27,9 +27,9 @@ def move_in(delivery: Delivery) -> Move | None:
     payload = delivery.payload
     before = text_at(payload, "before") or None
     if delivery.event == "push":
-        after = commit_or_none(text_at(payload, "after"))
+        after = _unless_zeros(text_at(payload, "after"))
         commit = after and (text_at(payload, "head_commit", "id") or after)  # `after` may be an annotated tag
-        return Move(text_at(payload, "ref"), before and commit_or_none(before), commit)
+        return Move(text_at(payload, "ref"), before and _unless_zeros(before), commit)
     if delivery.event != "pull_request":
         return None
     ref, head = pull_ref(text_at(payload, "pull_request", "number")), text_at(payload, "pull_request", "head", "sha")
@@ -37,7 +37,12 @@ def move_in(delivery: Delivery) -> Move | None:
     return Move(ref, *moves[action]) if (action := text_at(payload, "action")) in moves else None
 
 
-def commit_or_none(sha: str) -> str:
+def cause_key(delivery: Delivery, move: Move | None) -> str:
+    """A delivery with several causes adds to it, after a space."""
+    return f"{move or delivery.event} {delivery.key}"
+
+
+def _unless_zeros(sha: str) -> str:
     return sha if sha.strip("0") else ""
 
 
@@ -80,7 +85,7 @@ class Tips:
             values = [(self._repo, *entry) for entry in {**tips, kind: "listed"}.items()]
             rows.executemany("INSERT OR IGNORE INTO tips VALUES (?, ?, ?)", values)
 
-    def keys_of(self, move: Move) -> list[str]:
-        """Those of the causes that have brought the ref to that commit. Each starts with the move."""
+    def deliveries_of(self, move: Move) -> set[str]:
+        """The keys of those that have had causes for the same move. See `cause_key`."""
         sql = "SELECT key FROM causes WHERE repo = ? AND key > ? AND key < ?"
-        return [key for (key,) in self._database.query(sql, self._repo, f"{move} ", f"{move}!")]
+        return {key.split(" ")[2] for (key,) in self._database.query(sql, self._repo, f"{move} ", f"{move}!")}

@@ -73,7 +73,7 @@ def _delivery(repo: Repo, headers: Mapping[str, str], body: bytes) -> Delivery |
         raise BringupError(f"the event is of {quoted(about)}, not {repo.full_name}", "if it was renamed, add it again")
     key = headers.get("x-gitea-delivery") or headers.get("x-github-delivery", "")
     key = key if re.fullmatch(r"[\w-]{1,100}", key, re.ASCII) else hashlib.sha256(body).hexdigest()
-    delivery = Delivery(f"hook-{key}.", "webhook", event, payload)
+    delivery = Delivery(f"hook-{key}", "webhook", event, payload)
     if (move := move_in(delivery)) and not is_well_formed(move):
         raise BringupError("the event names no valid ref or commit")
     if event == "push" and not text_at(payload, "ref").startswith((HEADS, TAGS)):

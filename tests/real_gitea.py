@@ -1,0 +1,108 @@
+"""A real Gitea on the loopback, offline, with the users lab and stranger."""
+
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+
+import httpx
+import pytest
+from project import eventually
+
+_SETTINGS = """
+RUN_USER = {user}
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+OFFLINE_MODE = true
+DISABLE_SSH = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
+[oauth2]
+ENABLED = false
+[actions]
+ENABLED = false
+[cron.update_checker]
+ENABLED = false
+[webhook]
+ALLOWED_HOST_LIST = loopback
+[queue]
+TYPE = channel
+[log]
+LEVEL = Warn
+"""
+
+
+class Gitea:
+    def __init__(self, folder):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        self.url = f"http://127.0.0.1:{port}"
+        (folder / "app.ini").write_text(_SETTINGS.format(port=port, user=pwd.getpwuid(os.getuid()).pw_name))
+        self._command = ["gitea", "--work-path", str(folder), "--config", str(folder / "app.ini")]
+        self._env = {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": pwd.getpwuid(os.getuid()).pw_name}
+        self._run("migrate")
+        self.tokens = {name: self._add_user(name) for name in ("lab", "stranger")}
+        self._client = httpx.Client(base_url=f"{self.url}/api/v1", timeout=60, trust_env=False)
+        with (folder / "gitea.log").open("w") as log:
+            self._process = subprocess.Popen([*self._command, "web"], env=self._env, stdout=log, stderr=log)
+
+    def await_start(self):
+        def answers():
+            assert self._process.poll() is None
+            try:
+                return self._client.get("/version").is_success
+            except httpx.TransportError:
+                return False
+
+        eventually(answers)
+
+    def api(self, method, path, body=None, user="lab"):
+        response = self._client.request(
+            method, path, json=body, headers={"Authorization": f"token {self.tokens[user]}"}
+        )
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def push_url(self, user, owner=None):
+        return self.url.replace("://", f"://{user}:{self.tokens[user]}@") + f"/{owner or user}/compiler.git"
+
+    def states(self, sha):
+        combined = self.api("GET", f"/repos/lab/compiler/commits/{sha}/status")
+        return {one["context"]: one["status"] for one in combined["statuses"] or []}
+
+    def close(self):
+        self._client.close()
+        self._process.kill()
+        self._process.wait()
+
+    def _add_user(self, name):
+        account = "--username", name, "--email", f"{name}@example.com", "--random-password"
+        return self._run("admin", "user", "create", *account, "--must-change-password=false", "--access-token").split()[
+            -1
+        ]
+
+    def _run(self, *arguments):
+        done = subprocess.run([*self._command, *arguments], env=self._env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+
+@pytest.fixture
+def gitea(tmp_path):
+    if not shutil.which("gitea"):
+        pytest.skip("gitea is not on the PATH")
+    (folder := tmp_path / "gitea").mkdir()
+    gitea = Gitea(folder)
+    try:
+        gitea.await_start()
+        yield gitea
+    finally:
+        gitea.close()
