@@ -93,7 +93,7 @@ def test_only_the_jobs_own_files_are_read(project):
           with: {{name: reports, path: {outside}/junit.xml}}
         - uses: actions/download-artifact@v4
           with: {{name: reports, path: downloaded}}
-        - run: sed s/tracked/later/ junit.xml > $RUNNER_TEMP/later.xml
+        - run: sed s/tracked/later/ junit.xml > $RUNNER_TEMP/LATER.XML
     """)
     project.commit({"junit.xml": junit(case("tracked"))})
     project.write({"stale.xml": junit(case("untracked"))})

@@ -41,4 +41,4 @@ def table_of(view: str, answer: Any) -> tuple[Sequence[str], Sequence[Mapping[st
         ]
     elif view == "grid":
         answer = [{**test, "place": place, **cell} for test in answer["tests"] for place, cell in test["cells"].items()]
-    return _COLUMNS[view].split(), answer
+    return _COLUMNS[view].split(), [{**one, "run": int(one["run"])} if "run" in one else one for one in answer]

@@ -88,7 +88,7 @@ class Harvest:
 
     def _read(self, name: str, file: BinaryIO) -> None:
         head = file.read(4096)
-        if name.endswith(".xml"):
+        if name.lower().endswith(".xml"):
             if is_junit(name, head):
                 self._ledger.add_cases(read_junit(self._whole(file)))
         elif is_lcov(name, head):

@@ -44,7 +44,7 @@ class ReportFiles:
                 for entry in entries:
                     if entry.is_dir(follow_symlinks=False) and entry.name not in _PASSED_OVER:
                         pending.append((f"{shown}{entry.name}/", entry.path, index))
-                    elif entry.name.endswith(_SUFFIXES) and self._is_own(entry, index):
+                    elif entry.name.lower().endswith(_SUFFIXES) and self._is_own(entry, index):
                         found.append((shown + entry.name, entry.path))
         if pending:
             log.note(f"The search for reports ended after {_MAX_SECONDS} s, at {pending[0][0]}")
