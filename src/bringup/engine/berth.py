@@ -12,7 +12,6 @@ from bringup.engine.keeping import Keeper
 from bringup.engine.occasion import is_trusted
 from bringup.engine.site import Site
 from bringup.errors import BringupError
-from bringup.host import system
 from bringup.host.marks import Scarce
 from bringup.host.stop import Stopped
 from bringup.isolation.kept import Kept, discard_kept, list_kept
@@ -73,7 +72,7 @@ class Berth:
         with self._occupied(avoid or ()) as (state, lease):
             if avoid is not None:
                 self._assignment.emit(JobRetried())
-            self._assignment.emit(JobStarted(system.host_name(), self._site.kind, lease.record))
+            self._assignment.emit(JobStarted(self._site.name, self._site.kind, lease.record))
             resumed = self._checkpoint
             if avoid is not None or self._assignment.first_step > 1 or self._spec.github["run_attempt"] != "1":
                 self._assignment.forget_artifacts(resumed.progress.time if resumed else 0)

@@ -135,7 +135,7 @@ class Course:
         emit, first_step = partial(self._emit, job), max(job.void_steps, default=0) + job.retries + 1
         return Assignment(spec, leg.runs_on, services, control, emit, services.forget_artifacts, kept, first_step)
 
-    def _emit(self, job: JobRecord, event: Event) -> None:
+    def _emit(self, job: JobRecord, event: Event, moment: float | None = None) -> None:
         if isinstance(event, Findings):
             for verdict in self._staff.examine(self.record, job, event):
                 self._emit(job, verdict)
@@ -143,7 +143,7 @@ class Course:
         if isinstance(event, JobFinished) and event.result == "success" and job.judged:
             event = event._replace(result="failure", reason=job.judged)
         try:
-            self._staff.journal.add(self.record, job.key, event)
+            self._staff.journal.add(self.record, job.key, event, moment)
         finally:
             if isinstance(event, JobFinished):
                 self._staff.post(self, Finished(job.key, event.result, event.outputs))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable
 from typing import Protocol
@@ -17,6 +18,11 @@ from bringup.store.records import JobRecord, RunRecord
 from bringup.tuples import NamedTuple
 
 
+class Emit(Protocol):
+    def __call__(self, event: Event, moment: float | None = None, /) -> None:
+        """From any thread. `moment` is when it happened, if that is not now."""
+
+
 class Order(NamedTuple):
     """A leg whose turn has come."""
 
@@ -24,7 +30,7 @@ class Order(NamedTuple):
     job: JobRecord
     leg: Leg
     control: Control
-    emit: Callable[[Event], None]  # from any thread
+    emit: Emit
     prepare: Callable[[], Assignment]  # reads its environment's secrets, so not before it may have them
 
 
@@ -94,10 +100,15 @@ def default_slots() -> int:
 
 
 def run_here(site: Site, order: Order) -> None:
-    finished = JobFinished("failure", {}, "bringup itself failed; please report the traceback above")
+    order.emit(outcome_of(lambda: Berth(site, order.prepare()._replace(emit=order.emit)).run()))
+
+
+def outcome_of(job: Callable[[], JobFinished]) -> JobFinished:
+    """Whatever goes wrong, the job has an end."""
     try:
-        finished = Berth(site, order.prepare()._replace(emit=order.emit)).run()
+        return job()
     except (BringupError, OSError) as error:
-        finished = JobFinished("failure", {}, str(error), fault="machine")
-    finally:
-        order.emit(finished)
+        return JobFinished("failure", {}, str(error), fault="machine")
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+        return JobFinished("failure", {}, "bringup itself failed; please report the traceback above")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Protocol
 
 from bringup.schedule.messages import Fact
@@ -32,6 +33,7 @@ class Journal:
         self._on_stored = on_stored
         self.lock = threading.RLock()  # held while a record changes
         self._flushing = threading.Lock()
+        self._database = database
         self._home = database.home
         self._store = RunStore(database)
         self._watcher = watcher
@@ -39,8 +41,8 @@ class Journal:
         self._concluded: list[RunRecord] = []
         self._logs: dict[tuple[int, str], LogWriter] = {}
 
-    def add(self, run: RunRecord, key: str, event: Recorded | Output) -> None:
-        now = time.time()
+    def add(self, run: RunRecord, key: str, event: Recorded | Output, moment: float | None = None) -> None:
+        now = moment or time.time()
         if isinstance(event, Output):
             self._log(run, key).write(event, now)
         elif isinstance(event, JobFinished | JobRetried):
@@ -66,19 +68,28 @@ class Journal:
             run.result, run.reason, run.finished = result, reason, time.time()
             self._concluded.append(run)
 
-    def flush(self, heard: Sequence[tuple[RunRecord, Fact]] = ()) -> None:
-        """The facts are stored in the same commit, so that none is there without the events that led to it."""
+    def flush(self, heard: Sequence[tuple[RunRecord, Fact]] = (), along: Callable[[], object] | None = None) -> None:
+        """The facts are stored in the same commit, so that none is there without the events that led to it.
+
+        So is all that `along` adds, or writes to the database.
+        """
         with self._flushing:
-            with self.lock:
-                entries, concluded, logs = self._entries.copy(), self._concluded.copy(), list(self._logs.values())
-            for log in logs:
-                log.flush()
-            if entries or concluded or heard:
-                self._store.save(entries, concluded, heard)
+            with self._database.transaction() if along else nullcontext():
+                if along:
+                    along()
+                with self.lock:
+                    entries, concluded, logs = self._entries.copy(), self._concluded.copy(), list(self._logs.values())
+                for log in () if along else logs:
+                    log.flush()
+                if entries or concluded or heard:
+                    self._store.save(entries, concluded, heard)
             with self.lock:  # only now, so that a full disk loses nothing
                 del self._entries[: len(entries)], self._concluded[: len(concluded)]
         if entries or concluded:
             self._on_stored([*{entry.run for entry in entries}], concluded)
+
+    def sync_log(self, run: RunRecord, key: str) -> None:
+        self._log(run, key).sync()
 
     def _record(self, run: RunRecord, key: str, event: Recorded, moment: float) -> None:
         run.apply(key, event, moment)

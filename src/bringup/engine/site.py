@@ -33,6 +33,7 @@ class Site:
         self.home = home
         self.config = config
         self.kind = kind
+        self.name = system.host_name()  # or an agent's
         self.tethers_jobs = False  # where a job is tried again after bringup was killed
         self.lab = Lab(home, config.settings, config.limits)
         self.keeps_jobs = config.retention.kept_days > 0 and config.retention.kept_gib > 0
@@ -69,6 +70,7 @@ class Site:
             work=work.path,
             folders=work.lay_out(repository, tools.path),
             environment=self.environment,
+            machine_name=self.name,
             settle_tools=lambda keep: tools.settle(keep=keep),
         )
 
@@ -78,7 +80,7 @@ class Site:
             return ()
         from bringup.forge.origin import digest
 
-        path = os.path.join(self.home.folder("owners"), f"job-{digest(job)}")
+        path = os.path.join(self.home.folder("owners"), f"job-{digest(f'{self.name} {job}')}")  # agents may share it
         lock = held.enter_context(locked(path, stop=stop))
         held.callback(os.unlink, path)
         return (lock.descriptor,)

@@ -36,6 +36,7 @@ class Blueprint(NamedTuple):
     leases: Sequence[int] = ()  # descriptors that must stay open until the job's last process is gone
     limits: Limits = Limits()
     trusted: bool = True  # whether what it writes may reach other jobs
+    machine_name: str = ""
 
 
 class Process(Protocol):

@@ -67,7 +67,7 @@ def container_group(state: JobState, log: StepLog) -> ContainerGroup:
 
 def _scope(state: JobState, spec: JobSpec, job: Job) -> Scope:
     """With the host's paths, which is what the source of a volume must be."""
-    contexts = job_contexts(spec, BareMachine(state.blueprint), state.api)
+    contexts = job_contexts(spec, BareMachine(state.blueprint), state.blueprint.machine_name, state.api)
     for secret in contexts["secrets"].values():
         state.masker.add(secret)
     layers = (render(node, Scope(contexts), {}) for node in (definition(spec.frames[-1])[0].env, job.env))

@@ -32,7 +32,7 @@ def definition(frame: Frame) -> tuple[Workflow, Job]:
     return workflow, workflow.jobs[frame.job]
 
 
-def job_contexts(spec: JobSpec, machine: Machine, access: ApiAccess | None) -> dict[str, Value]:
+def job_contexts(spec: JobSpec, machine: Machine, name: str, access: ApiAccess | None) -> dict[str, Value]:
     """All but `env`, `steps` and `job`, which change from step to step. With no access there are no secrets."""
     folders, frame = machine.folders, spec.frames[-1]
     secrets, of_environment = (access.services.secrets, access.services.environment_secrets) if access else ({}, {})
@@ -44,16 +44,14 @@ def job_contexts(spec: JobSpec, machine: Machine, access: ApiAccess | None) -> d
     runner = {
         "os": system.OS,
         "arch": system.architecture(),
-        "name": system.host_name(),
+        "name": name,
         "environment": "self-hosted",
         "temp": folders.temp,
         "tool_cache": folders.tool_cache,
         "workspace": os.path.dirname(folders.workspace),
     }
     switches = ("ACTIONS_STEP_DEBUG", "ACTIONS_RUNNER_DEBUG")
-    if any(
-        to_string(look_up(place, name)).lower() == "true" for place in (secrets, spec.variables) for name in switches
-    ):
+    if any(to_string(look_up(place, key)).lower() == "true" for place in (secrets, spec.variables) for key in switches):
         runner["debug"] = "1"
     shared = {"github": github, "vars": spec.variables}
     given = overlaid(_passed_down(spec, secrets, shared, token), of_environment)

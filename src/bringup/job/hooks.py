@@ -46,6 +46,8 @@ def _run_hook(state: JobState, spec: JobSpec, name: str, command: str, minutes: 
         BareMachine(state.blueprint._replace(limits=Limits(state.blueprint.limits.resources)))
     ) as state.machine:
         state.containers = {}
-        contexts = job_contexts(spec._replace(frames=spec.frames[-1:]), state.machine, None)
+        contexts = job_contexts(
+            spec._replace(frames=spec.frames[-1:]), state.machine, state.blueprint.machine_name, None
+        )
         block = Block(state, {**contexts, "steps": {}}, state.conclusions)
         return run_step(step, block, lambda execution: run_script(execution, script)).outcome

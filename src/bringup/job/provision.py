@@ -24,7 +24,7 @@ def provision(state: JobState, spec: JobSpec, job: Job, log: StepLog) -> None:
 
         machine = start_containers(state, spec, job, log)
     state.machine = machine or state.cleanup.enter_context(closing(host_machine(blueprint)))
-    state.contexts = job_contexts(spec, state.machine, state.api)
+    state.contexts = job_contexts(spec, state.machine, blueprint.machine_name, state.api)
 
 
 def _maps_labels(state: JobState) -> bool:

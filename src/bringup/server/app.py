@@ -16,6 +16,7 @@ from bringup.server.access import login
 from bringup.server.access.audit import Audit
 from bringup.server.access.guard import Guard, answer_refusal, refusal_rate
 from bringup.server.access.tokens import Tokens
+from bringup.server.agents import admin, routes
 from bringup.server.api.document import document
 from bringup.server.chores import log
 from bringup.server.core import Server
@@ -49,7 +50,7 @@ def create_app(server: Server) -> FastAPI:
 
     app.add_api_route("/healthz", health, methods=["GET", "HEAD"], include_in_schema=False)
     app.add_api_route("/metrics", metrics.show, include_in_schema=False)
-    for router in (login.router, api.router, triggers.router, pages.router):
+    for router in (login.router, api.router, admin.router, routes.router, triggers.router, pages.router):
         app.include_router(router)
     return app
 

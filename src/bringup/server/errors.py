@@ -15,3 +15,11 @@ class Forbidden(BringupError):
 
 class Conflict(BringupError):
     """It cannot be done in the state that things are in."""
+
+
+class Gone(BringupError):
+    """An agent speaks of a job that is not its own any more."""
+
+
+class NotYet(BringupError):
+    """The caller is to ask again."""

@@ -6,10 +6,12 @@ import ipaddress
 import re
 
 from bringup.engine.queue.dispatcher import Rules
+from bringup.fleet.protocol import Timing
 from bringup.store.settings import Section
 from bringup.tuples import NamedTuple
 
 _KEYS = ("url", "retries", "queue_hours", "proxies", "requests_per_second", "audit_days")
+_TIMING_KEYS = ("silence_seconds", "grace_seconds", "cut_off_seconds")
 
 
 class Settings(NamedTuple):
@@ -18,17 +20,27 @@ class Settings(NamedTuple):
     proxies: tuple[str, ...]  # the addresses whose X-Forwarded headers are believed
     requests_per_second: float  # of one token
     audit_days: float
+    timing: Timing  # of a fleet
 
 
 def read_settings(settings: Section) -> Settings:
-    section = settings.section("server").only(_KEYS)
+    section = settings.section("server").only(_KEYS + _TIMING_KEYS)
     url = section.string("url").rstrip("/")
     if url and not re.fullmatch(r"https?://[^/\s@?#]+", url):
         raise section.error("url", f"'url' cannot be '{url}'", 'write a scheme and a host, as "https://ci.example.com"')
     rules = Rules(int(section.number("retries", 1)), section.number("queue_hours", 24) * 3600)
     if not (rate := section.number("requests_per_second", 500)) >= 1:
         raise section.error("requests_per_second", "'requests_per_second' must be at least 1")
-    return Settings(url, rules, _proxies(section), rate, section.number("audit_days", 365))
+    return Settings(url, rules, _proxies(section), rate, section.number("audit_days", 365), _timing(section))
+
+
+def _timing(section: Section) -> Timing:
+    given = {key: section.number(key) for key in _TIMING_KEYS if key in section}
+    for key in (key for key, seconds in given.items() if seconds < 2):
+        raise section.error(key, f"'{key}' must be at least 2")
+    if (timing := Timing(**given)).cut_off_seconds < timing.silence_seconds:
+        raise section.error("cut_off_seconds", "'cut_off_seconds' must be at least 'silence_seconds'")
+    return timing
 
 
 def _proxies(section: Section) -> tuple[str, ...]:

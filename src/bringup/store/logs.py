@@ -82,6 +82,12 @@ class LogWriter:
                 self._append(self._compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK))
                 self._unflushed = False
 
+    def sync(self) -> None:
+        """What has been written then outlasts even a power cut."""
+        self.flush()
+        with suppress(OSError), open(self._path, "rb") as file:
+            os.fsync(file.fileno())
+
     def close(self) -> None:
         with self._lock:
             self._end_frame(indexed=False)

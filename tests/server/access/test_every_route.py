@@ -30,6 +30,9 @@ LEAST_ROLES = {
     "POST /api/runs/{run}/shell": "developer",
     "POST /api/shells/{shell}": "developer",
     "* /api/repos/{repo}/uploads*": "developer",
+    "POST /api/runs/{run}/shell": "developer",
+    "POST /api/shells/*": "developer",
+    "* /api/repos/{repo}/uploads*": "developer",
     "* /api/tokens*": "admin",
     "* /api/audit": "admin",
     "GET *": "viewer",
@@ -41,6 +44,7 @@ LEAST_ROLES = {
     "* /api/repos/{repo}/variables/*": "admin",
     "* /api/repos/{repo}/environments/*": "admin",
     "* /api/devices/*": "admin",
+    "* /api/machines/*": "admin",
     "* /api/cache": "admin",
     "* /api/drain": "admin",
 }

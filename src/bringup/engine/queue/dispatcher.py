@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 import time
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 
 from bringup.engine.executor import Order
@@ -19,7 +19,7 @@ from bringup.store.logs import mend_log
 from bringup.tuples import NamedTuple
 
 _Labels = tuple[str, ...]
-_Lane = dict[Ticket, None]  # the waiting jobs of one repository with the same labels, oldest first
+_Lane = OrderedDict[Ticket, None]  # the waiting jobs of one repository with the same labels, oldest first
 
 
 class Rules(NamedTuple):
@@ -34,6 +34,7 @@ class Dispatcher:
         self.lock = threading.RLock()
         self.hosts: dict[str, Host] = {}
         self.is_draining = False
+        self.has_begun = False  # to dispatch, by when all that the last server left has been submitted again
         self.wake: Callable[[], None] = lambda: None  # has the engine call `dispatch`
         self.reattach: Callable[[Ticket], Host | None] = lambda _: None  # finds a job that outlived the last server
         self.on_ended: Callable[[Ticket], None] = lambda _: None
@@ -43,6 +44,7 @@ class Dispatcher:
         self._tickets: dict[Control, Ticket] = {}
         self._lanes: dict[tuple[str, _Labels], _Lane] = {}
         self._candidates: dict[_Labels, list[Host]] = {}
+        self._hopeful: dict[_Labels, dict[Host, None]] = {}  # the candidates that are not known to be full
         self._running: Counter[str] = Counter()
         self._last_served: dict[str, int] = {}
         self._is_stale = False
@@ -59,11 +61,11 @@ class Dispatcher:
                     JobFinished("skipped", {}, f"'{foreign}' asks for {system_named(foreign)}, and none is here")
                 )
             else:
-                mend_log(self._home, order.run.id, order.job.log)
                 self._enqueue(ticket)
 
     def dispatch(self) -> None:
         with self.lock:
+            self.has_begun = True
             if not self._is_stale or self.is_draining:
                 return
             self._is_stale = False
@@ -109,6 +111,7 @@ class Dispatcher:
         """After a change to what a machine offers, or to whether it is open."""
         with self.lock:
             self._candidates.clear()
+            self._hopeful.clear()
             for host in self.hosts.values():
                 host.saved_for = None
             self._is_stale = True
@@ -127,7 +130,20 @@ class Dispatcher:
             else:
                 order.emit(JobRetried(reason))
                 order.emit(Annotation(0, "warning", f"{reason}; the job is tried once more"))
-                mend_log(self._home, order.run.id, order.job.log)
+                self._enqueue(ticket)
+        self.wake()
+
+    def requeue(self, ticket: Ticket, reason: str = "") -> None:
+        """Like `lose`, but it does not use up the job's retry. There is no reason if the job never got there."""
+        with self.lock:
+            self._vacate(ticket)
+            order = ticket.order
+            if order.control.stop.due:
+                order.emit(JobFinished("cancelled", {}, order.control.reason))
+            else:
+                if reason:
+                    order.emit(JobRetried())
+                    order.emit(Annotation(0, "warning", f"{reason}; the job goes back into the queue"))
                 self._enqueue(ticket)
         self.wake()
 
@@ -176,8 +192,13 @@ class Dispatcher:
 
     def _best_host(self, ticket: Ticket) -> Host | None:
         hosts = self._hosts_for(ticket)
-        if free := [host for host in hosts if not host.obstacle(ticket)]:
-            return max(free, key=lambda host: (host.warmth(ticket), -len(host.tickets)))
+        if (hopeful := self._hopeful.get(ticket.labels)) is None:
+            hopeful = self._hopeful[ticket.labels] = dict.fromkeys(hosts)
+        for host in sorted(hopeful, key=lambda host: (-host.warmth(ticket), len(host.tickets))):
+            if not host.obstacle(ticket):
+                return host
+            if not host.saved_for:
+                del hopeful[host]
         if not any(host.saved_for and host.saved_for.labels == ticket.labels for host in hosts):
             fitting = [
                 host
@@ -198,8 +219,14 @@ class Dispatcher:
         return None if self._hosts_for(ticket) else next(named, None)
 
     def _enqueue(self, ticket: Ticket) -> None:
-        ticket.since = time.time()
-        self._lanes.setdefault((ticket.repository, ticket.labels), {})[ticket] = None
+        ticket.since, ticket.earlier_output = (
+            time.time(),
+            mend_log(self._home, ticket.order.run.id, ticket.order.job.log),
+        )
+        lane = self._lanes.setdefault((ticket.repository, ticket.labels), OrderedDict())
+        is_returning = bool(lane) and ticket.number < next(reversed(lane)).number
+        lane[ticket] = None
+        lane.move_to_end(ticket, last=not is_returning)
         self._is_stale = True
 
     def _dequeue(self, ticket: Ticket) -> bool:
@@ -216,6 +243,7 @@ class Dispatcher:
 
     def _place(self, host: Host, ticket: Ticket) -> None:
         self._dequeue(ticket)
+        ticket.waited, ticket.since = time.time() - ticket.since, time.time()
         self._occupy(host, ticket)
         self._last_served[ticket.repository] = next(self._numbers)
         host.start(ticket)
@@ -228,6 +256,9 @@ class Dispatcher:
         if ticket.host:
             self.on_ended(ticket)
             ticket.host.tickets.remove(ticket)
+            for labels, hopeful in self._hopeful.items():
+                if ticket.host in self._candidates[labels]:
+                    hopeful[ticket.host] = None
             ticket.host = None
             self._running[ticket.repository] -= 1
             self._is_stale = True

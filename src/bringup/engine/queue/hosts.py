@@ -21,6 +21,7 @@ class Ticket:
         self.labels = tuple(sorted({label.lower() for label in order.leg.runs_on}))
         self.since = time.time()  # when it began to wait, or to run
         self.waited = 0.0
+        self.earlier_output = 0  # how many records its log had before this try
         self.host: Host | None = None
         self.need = Need()
         self.expected_devices: Sequence[str] = ()
@@ -36,6 +37,7 @@ class Host(ABC):
     def __init__(self, name: str, offer: Offer) -> None:
         self.name = name
         self.offer = offer
+        self._needs: tuple[Offer, dict[tuple[str, ...], Need]] = offer, {}
         self.closed: str | None = None  # why it takes no new job, as "is draining"
         self.tickets: set[Ticket] = set()
         self.saved_for: Ticket | None = None  # a large job, which small ones would otherwise keep out for ever
@@ -62,9 +64,11 @@ class Host(ABC):
 
     def lasting_obstacle(self, ticket: Ticket) -> str | None:
         """One that the end of its jobs would not remove."""
+        return self.closed or self.defect(ticket)
+
+    def defect(self, ticket: Ticket) -> str | None:
+        """One that lies in the machine itself."""
         offer, need = self.offer, self.need_of(ticket)
-        if self.closed:
-            return self.closed
         if offer.out_of_service:
             return f"is out of service: {offer.out_of_service}"
         if need.cores > offer.cores or need.memory > offer.memory:
@@ -78,11 +82,15 @@ class Host(ABC):
     def take(self, ticket: Ticket) -> None:
         ticket.need = self.need_of(ticket)
         ticket.expected_devices = self._free_devices(ticket.need)[: ticket.need.devices]
-        ticket.host, ticket.waited, ticket.since = self, time.time() - ticket.since, time.time()
+        ticket.host = self
         self.tickets.add(ticket)
 
     def need_of(self, ticket: Ticket) -> Need:
-        return need_of(ticket.labels, self.offer.needs)
+        if self._needs[0] is not self.offer:
+            self._needs = self.offer, {}
+        if ticket.labels not in (known := self._needs[1]):
+            known[ticket.labels] = need_of(ticket.labels, self.offer.needs)
+        return known[ticket.labels]
 
     def _rivals(self, ticket: Ticket) -> str | None:
         offer, need, held = self.offer, self.need_of(ticket), [other.need for other in self.tickets]

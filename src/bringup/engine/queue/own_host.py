@@ -10,13 +10,12 @@ from bringup.engine.executor import run_here
 from bringup.engine.queue.hosts import Host, Ticket
 from bringup.engine.queue.offer import offer_of
 from bringup.engine.site import Site
-from bringup.host import system
 from bringup.store.events import Event, JobFinished, JobRetried, JobStarted
 
 
 class OwnHost(Host):
     def __init__(self, site: Site, slots: int | None, store_events: Callable[[], None]) -> None:
-        super().__init__(system.host_name(), offer_of(site, slots))
+        super().__init__(site.name, offer_of(site, slots))
         self.site = site
         self._slots = slots
         self._store_events = store_events
@@ -51,11 +50,11 @@ class OwnHost(Host):
         finally:
             del self._threads[ticket]
 
-    def _emit(self, ticket: Ticket, event: Event) -> None:
+    def _emit(self, ticket: Ticket, event: Event, moment: float | None = None) -> None:
         if isinstance(event, JobFinished) and event.result == "cancelled" and ticket in self._interrupted:
             event = JobRetried()
         elif isinstance(event, JobFinished) and event.fault:
             self.look_again()  # before the next job is sent to a sick device
-        ticket.order.emit(event)
+        ticket.order.emit(event, moment)
         if isinstance(event, JobStarted):
             self._store_events()  # or a kill in the next instant would let it run twice, uncounted

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bringup.errors import BringupError
-from bringup.server.errors import Conflict, Forbidden, NotFound
+from bringup.server.errors import Conflict, Forbidden, Gone, NotFound, NotYet
 
 
 class Unauthenticated(BringupError):
@@ -19,6 +19,7 @@ class TooOften(BringupError):
 
 
 _STATUSES = {Unauthenticated: 401, Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, TooOften: 429}
+_STATUSES |= {Gone: 410, NotYet: 503}
 
 
 def unknown_token() -> Unauthenticated:

@@ -1,0 +1,21 @@
+"""Where a Temporal is, and what it takes to be let in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Address:
+    target: str  # HOST:PORT
+    namespace: str = "default"
+    socket: str = ""  # a Unix socket that leads there
+    tls: bool = False
+    authority: bytes | None = None  # in place of the system's certificates
+    certificate: bytes | None = None
+    key: bytes | None = field(default=None, repr=False)
+    api_key: str | None = field(default=None, repr=False)
+
+
+class Unreachable(Exception):
+    """Temporal did not do what it was asked, and may or may not have heard."""

@@ -1,0 +1,1 @@
+from fleets import fleet  # noqa: F401
