@@ -9,16 +9,15 @@ from __future__ import annotations
 
 import argparse
 import os
-import time
 
 from bringup.actions.archive.zips import folder_for, matches_digest, unpack_artifact
-from bringup.cli.stored import add_run_argument, find_run, open_database
-from bringup.cli.text import print_json, print_table, size
+from bringup.cli.backend import Backend, find_run, open_backend
+from bringup.cli.stored import add_run_argument
+from bringup.cli.text import moment, print_json, print_table, size
 from bringup.errors import BringupError, one_of
 from bringup.host.stop import Stop
-from bringup.store.artifacts import Artifact, list_artifacts, open_artifact
+from bringup.store.artifacts import Artifact
 from bringup.store.blobs import Damaged
-from bringup.store.database import Database
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,13 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    database = open_database()
-    run = find_run(database, arguments.run).id
-    by_name = {artifact.name: artifact for artifact in list_artifacts(database, run)}
+    backend = open_backend()
+    run = find_run(backend, arguments.run).id
+    by_name = {artifact.name: artifact for artifact in backend.artifacts(run)}
     if missing := [name for name in arguments.name if name not in by_name]:
         raise BringupError(f"run {run} has no artifact '{missing[0]}'", one_of(missing[0], by_name))
     artifacts = [by_name[name] for name in dict.fromkeys(arguments.name or by_name)]
-    paths = [_unpack(database, artifact, arguments.output) if arguments.output else None for artifact in artifacts]
+    paths = [_unpack(backend, artifact, arguments.output) if arguments.output else None for artifact in artifacts]
     if arguments.json:
         print_json([{**artifact._asdict(), "path": path} for artifact, path in zip(artifacts, paths, strict=True)])
     elif artifacts:
@@ -46,10 +45,10 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _unpack(database: Database, artifact: Artifact, output: str) -> str:
+def _unpack(backend: Backend, artifact: Artifact, output: str) -> str:
     folder = folder_for(artifact, os.path.abspath(output))
     try:
-        with open_artifact(database, artifact) as content:
+        with backend.open_artifact(artifact) as content:
             if not matches_digest(artifact, content, Stop()):
                 raise Damaged("digest validation failed")
             unpack_artifact(artifact, content, folder, Stop())
@@ -59,5 +58,5 @@ def _unpack(database: Database, artifact: Artifact, output: str) -> str:
 
 
 def _row(artifact: Artifact, path: str | None) -> tuple[str, ...]:
-    expires = time.strftime("%Y-%m-%d %H:%M", time.localtime(artifact.expires))
+    expires = moment(artifact.expires)
     return str(artifact.id), artifact.name, size(artifact.size), path or expires

@@ -10,11 +10,10 @@ An entry never changes, so clear it to have the next run save its key anew. It i
 from __future__ import annotations
 
 import argparse
-import time
 
-from bringup.cli.stored import open_database
-from bringup.cli.text import print_json, print_table, size
-from bringup.store.cache import CacheEntry, list_entries, remove_entries
+from bringup.cli.backend import open_backend
+from bringup.cli.text import moment, print_json, print_table, size
+from bringup.store.cache import CacheEntry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,10 +33,7 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    database = open_database()
-    entries = list_entries(database, repository=arguments.repository, prefix=arguments.prefix)
-    if arguments.verb == "clear":
-        remove_entries(database, entries)
+    entries = open_backend().cache(arguments.repository, arguments.prefix, clear=arguments.verb == "clear")
     if arguments.json:
         print_json([entry._asdict() for entry in entries])
     elif entries:
@@ -50,5 +46,5 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _row(entry: CacheEntry) -> tuple[str, ...]:
-    used = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.used))
+    used = moment(entry.used)
     return entry.key, size(entry.size), used, entry.repository, entry.scope.removeprefix("refs/heads/")

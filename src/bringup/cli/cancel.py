@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from bringup.cli.stored import add_run_argument, find_run, open_database
-from bringup.store.runs import RunStore
+from bringup.cli.backend import find_run_to_change
+from bringup.cli.local import Local
+from bringup.cli.stored import add_run_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,11 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    database = open_database()
-    run = find_run(database, arguments.run)
+    run, server = find_run_to_change(arguments.run)
     if run.result:
         print(f"Run {run.id} has already ended, with the result {run.result}.")
     else:
-        RunStore(database).request_cancel(run, force=arguments.force)
+        (server or Local()).cancel(run, force=arguments.force)
         print(f"Run {run.id} is being cancelled.")
     return 0

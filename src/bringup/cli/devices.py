@@ -12,19 +12,14 @@ A job that is running is left to finish.
 from __future__ import annotations
 
 import argparse
-import os
-import pwd
 import time
 from collections.abc import Mapping
 from typing import Any
 
+from bringup.cli.backend import Backend, open_backend
 from bringup.cli.text import counted, duration, print_json, print_table, printable, size
-from bringup.devices.lab import Lab
 from bringup.devices.quarantine import MACHINE
-from bringup.devices.status import Status
-from bringup.engine.config import load_config
 from bringup.errors import BringupError, one_of
-from bringup.store.home import Home
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,9 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    home = Home.from_environment()
-    lab = Lab(home, load_config(home).settings)
-    known = [device.id for device in lab.devices]
+    backend = open_backend()
+    known = [device["id"] for device in backend.devices()] if arguments.ids else []
     if unknown := [name for name in arguments.ids if name not in known]:
         raise BringupError(f"there is no device '{unknown[0]}'", one_of(unknown[0], known))
     names = [*arguments.ids, *[MACHINE] * arguments.machine]
@@ -47,19 +41,19 @@ def main(arguments: argparse.Namespace) -> int:
         raise BringupError(f"say what to {arguments.verb}", "give the id of a device, or --machine")
     for name in names:
         if arguments.verb == "quarantine":
-            lab.quarantine.add(name, arguments.reason or f"{_user(os.getuid())} said so")
+            backend.quarantine(name, arguments.reason)
         elif arguments.verb == "restore":
-            lab.quarantine.remove(name)
-    status = Status(lab)
-    devices = [device for device in status.devices() if not names or device["id"] in names]
+            backend.restore(name)
+    devices = [device for device in backend.devices() if not names or device["id"] in names]
     if arguments.json:
-        print_json(status.machine() if arguments.machine else devices)
+        print_json(backend.machine() if arguments.machine else devices)
         return 0
     if devices:
         print_table([("ID", "KIND", "STATE", "LABELS", "DETAIL"), *map(_device_row, devices)])
     elif not names:
         print("No devices were found. [[devices]] in config.toml adds one.")
-    _print_machine(status.machine())
+    if machine := backend.machine():
+        _print_machine(machine, backend)
     return 0
 
 
@@ -70,16 +64,17 @@ def _device_row(device: Mapping[str, Any]) -> tuple[str, ...]:
     return device["id"], device["kind"], device["state"], ",".join(labels), "; ".join(filter(None, details))
 
 
-def _print_machine(machine: Mapping[str, Any]) -> None:
+def _print_machine(machine: Mapping[str, Any], backend: Backend) -> None:
     for heading, key in (("HOLDER", "holders"), ("WAITER", "waiters")):
         if machine[key]:
             print()
-            print_table([(heading, "USER", "PID", "TIME", "CLAIM"), *map(_ticket_row, machine[key])])
+            rows = [_ticket_row(ticket, backend.user_name(ticket["uid"])) for ticket in machine[key]]
+            print_table([(heading, "USER", "PID", "TIME", "CLAIM"), *rows])
     service = "in service." if machine["in_service"] else f"out of service: {printable(machine['reason'])}"
     print(f"\nThis machine is {service}")
 
 
-def _ticket_row(ticket: Mapping[str, Any]) -> tuple[str, ...]:
+def _ticket_row(ticket: Mapping[str, Any], user: str) -> tuple[str, ...]:
     parts = {
         "whole_machine": "the whole machine",
         "devices": counted(ticket["devices"], "device"),
@@ -88,11 +83,4 @@ def _ticket_row(ticket: Mapping[str, Any]) -> tuple[str, ...]:
         "disk_bytes": f"{size(ticket['disk_bytes'])} of disk",
     }
     claim = ", ".join(text for key, text in parts.items() if ticket[key]) or "-"
-    return ticket["name"], _user(ticket["uid"]), str(ticket["pid"]), duration(time.time() - ticket["since"]), claim
-
-
-def _user(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)
+    return ticket["name"], user, str(ticket["pid"]), duration(time.time() - ticket["since"]), claim

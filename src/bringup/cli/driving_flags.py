@@ -12,6 +12,10 @@ def add_driving_flags(group: argparse._ActionsContainer) -> None:
     text = "stop before this step, by its id or name, and keep the job for a shell"
     group.add_argument("--break", dest="breaks", metavar="STEP", action="append", default=[], help=text)
     group.add_argument("--offline", action="store_true", help="use only the actions and repositories fetched before")
+    add_view_flags(group)
+
+
+def add_view_flags(group: argparse._ActionsContainer) -> None:
     group.add_argument("--plain", action="store_true", help="print every line, on a terminal too")
     group.add_argument("--json", action="store_true", help="print the result as JSON, and all else on stderr")
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import sys
 import time
 
+from bringup.cli.backend import Backend, Log, find_run, open_backend
 from bringup.cli.log_lines import LinePrinter, styled
-from bringup.cli.stored import POLL_SECONDS, add_attempt_flag, add_run_argument, find_run, open_database
+from bringup.cli.stored import add_attempt_flag, add_run_argument
 from bringup.cli.text import Painter, printable
 from bringup.errors import BringupError, one_of
-from bringup.store.home import Home
-from bringup.store.logs import LogReader
 from bringup.store.records import JobRecord, RunRecord
-from bringup.store.runs import RunStore
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,20 +27,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     if arguments.follow and arguments.failed:
         raise BringupError("--follow cannot be combined with --failed", "a step's result is known only at its end")
-    database = open_database()
-    run = find_run(database, arguments.run, arguments.attempt)
+    gc.enable()
+    backend = open_backend()
+    run = find_run(backend, arguments.run, arguments.attempt)
     if arguments.job and not _chosen(run, arguments.job) and (run.result or not arguments.follow):
         names = dict.fromkeys(name for job in run.jobs.values() for name in (job.leg.job, job.leg.name))
         raise BringupError(f"run {run.id} has no job '{arguments.job}'", one_of(arguments.job, names))
-    printer = _Printer(database.home, arguments)
+    printer = _Printer(backend, arguments)
     while True:
         jobs = _chosen(run, arguments.job)
         for job in jobs:
             printer.print_news(run, job, prefixed=len(jobs) > 1 or not arguments.job)
         if run.result or not arguments.follow:
             return 0
-        time.sleep(POLL_SECONDS)
-        run = RunStore(database).load(run.id, run.attempt)
+        run = backend.later(run)
 
 
 def _chosen(run: RunRecord, wanted: str | None) -> list[JobRecord]:
@@ -49,17 +48,17 @@ def _chosen(run: RunRecord, wanted: str | None) -> list[JobRecord]:
 
 
 class _Printer:
-    def __init__(self, home: Home, arguments: argparse.Namespace) -> None:
-        self._home = home
+    def __init__(self, backend: Backend, arguments: argparse.Namespace) -> None:
+        self._backend = backend
         self._arguments = arguments
         self._paint = Painter(sys.stdout)
         self._lines = LinePrinter(sys.stdout.buffer)
-        self._readers: dict[str, LogReader] = {}
+        self._readers: dict[str, Log] = {}
         self._latest_steps: dict[str, int] = {}
 
     def print_news(self, run: RunRecord, job: JobRecord, *, prefixed: bool) -> None:
         if job.key not in self._readers:
-            self._readers[job.key] = LogReader(self._home, run.id, job.log)
+            self._readers[job.key] = self._backend.log(run, job)
         name = self._paint(f"[{printable(job.leg.name)}] ", "dim") if prefixed else ""
         for output, moment in self._readers[job.key].read():
             step = job.steps.get(output.step) or job.void_steps.get(output.step)

@@ -21,46 +21,59 @@ INVALID = 2
 INTERRUPTED = 130
 _HELP_WIDTH = 110  # left to itself, argparse imports shutil on every start to ask the terminal
 
-COMMANDS = {
-    "init": "write the configuration that a repository's workflows need",
-    "run": "run workflows here",
-    "plan": "show what a run would do, and do nothing",
-    "check": "find errors and likely mistakes in workflows",
-    "runs": "list past runs",
-    "show": "show the jobs and steps of a run",
-    "logs": "print the logs of a run",
-    "wait": "wait until a run ends",
-    "cancel": "cancel a run",
-    "rerun": "run a run again, or its failed jobs",
-    "shell": "open a shell where a job failed",
-    "resume": "go on from the step where a job failed",
-    "tests": "show the history of tests: failures, flakes and durations",
-    "perf": "show metrics over commits, and where they changed",
-    "bisect": "find the commit that broke a job or a test, or moved a metric",
-    "devices": "show, quarantine or restore this machine's devices",
-    "with": "run any command under the lease of a device",
-    "artifacts": "list the artifacts of a run, or get them out",
-    "cache": "list or clear the cache",
-    "fetch": "fetch all that the workflows use, to run them offline",
-    "gc": "remove old runs, artifacts, cache entries and mirrors",
-    "serve": "run the server of a lab",
-    "repo": "add, list or remove the server's repositories",
-    "dispatch": "start a workflow on the server",
-    "submit": "run your own commit on the server, before it is pushed",
-    "approve": "approve or reject a run that waits for a review",
-    "queue": "show the server's waiting jobs, and why each waits",
-    "secret": "set, list or remove a repository's secrets on the server",
-    "variable": "set, list or remove a repository's variables on the server",
-    "environment": "set, list or remove a repository's environments on the server",
-    "token": "create, list or revoke the server's tokens",
-    "audit": "show who did what on the server",
-    "drain": "let the server or an agent finish its jobs and start no more",
-    "backup": "write a backup of the server's state, or restore one",
-    "agent": "run the server's jobs on this machine",
-    "machines": "list the machines of the fleet",
-    "doctor": "tell what this machine can do, and how to get the rest",
-    "completion": "print a shell's completion script",
+_GROUPS = {
+    "workflows": {
+        "init": "write the configuration that a repository's workflows need",
+        "run": "run workflows here",
+        "plan": "show what a run would do, and do nothing",
+        "check": "find errors and likely mistakes in workflows",
+        "fetch": "fetch all that the workflows use, to run them offline",
+    },
+    "runs, here or on the server of $BRINGUP_URL": {
+        "runs": "list past runs",
+        "show": "show the jobs and steps of a run",
+        "logs": "print the logs of a run",
+        "wait": "wait until a run ends",
+        "cancel": "cancel a run",
+        "rerun": "run a run again, or its failed jobs",
+        "shell": "open a shell where a job failed",
+        "resume": "go on from the step where a job failed",
+        "artifacts": "list the artifacts of a run, or get them out",
+        "cache": "list or clear the cache",
+    },
+    "tests and performance": {
+        "tests": "show the history of tests: failures, flakes and durations",
+        "perf": "show metrics over commits, and where they changed",
+        "bisect": "find the commit that broke a job or a test, or moved a metric",
+    },
+    "using a server": {
+        "submit": "run your own commit on the server, before it is pushed",
+        "dispatch": "start a workflow on the server",
+        "approve": "approve or reject a run that waits for a review",
+        "queue": "show the server's jobs, and why each waits",
+    },
+    "running a server": {
+        "serve": "run the server of a lab",
+        "repo": "add, list, change or remove the server's repositories",
+        "secret": "set, list or remove a repository's secrets on the server",
+        "variable": "set, list or remove a repository's variables on the server",
+        "environment": "set, list or remove a repository's environments on the server",
+        "token": "create, list or revoke the server's tokens",
+        "audit": "show who did what on the server",
+        "drain": "let the server or an agent finish its jobs and start no more",
+        "backup": "write a backup of the server's state, or restore one",
+        "agent": "run the server's jobs on this machine",
+        "machines": "list the machines of the fleet",
+    },
+    "this machine": {
+        "devices": "show, quarantine or restore this machine's devices",
+        "with": "run any command under the lease of a device",
+        "doctor": "tell what this machine can do, and how to get the rest",
+        "gc": "remove old runs, artifacts, cache entries and mirrors",
+        "completion": "print a shell's completion script",
+    },
 }
+COMMANDS = [name for group in _GROUPS.values() for name in group]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -81,12 +94,12 @@ def main(words: Sequence[str]) -> int:
             stream.reconfigure(errors="replace")
     try:
         if "_ARGCOMPLETE" in os.environ:
-            import_module("argcomplete").autocomplete(_parser(list(COMMANDS)))
+            import_module("argcomplete").autocomplete(_parser(with_arguments=True))
         name = words[0] if words else "--help"
         if name not in COMMANDS and not name.startswith("-"):
             raise BringupError(f"there is no command '{name}'", one_of(name, COMMANDS))
         # Only the command that is asked for is imported, since imports decide how fast bringup starts.
-        parser = _command_parser(name) if name in COMMANDS else _parser([])
+        parser = _command_parser(name) if name in COMMANDS else _parser(with_arguments=False)
         arguments = _parse(parser, list(words[1:] if name in COMMANDS else words or [name]))
         code: int = arguments.main(arguments)
         sys.stdout.flush()
@@ -116,18 +129,24 @@ def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namesp
     return parser.parse_args(words[:end], argparse.Namespace(command=words[end + 1 :]))
 
 
-def _parser(with_arguments: Sequence[str]) -> argparse.ArgumentParser:
+def _parser(*, with_arguments: bool) -> argparse.ArgumentParser:
+    groups = [
+        "\n".join([f"{heading}:", *(f"  {name:13}{summary}" for name, summary in group.items())])
+        for heading, group in _GROUPS.items()
+    ]
     parser = _Parser(
         prog="bringup",
-        description="Run GitHub Actions workflows unmodified, with no daemon and no Docker.",
+        usage="bringup COMMAND [--help] ...",
+        description="\n\n".join(["Run GitHub Actions workflows unmodified, with no daemon and no Docker.", *groups]),
         epilog="Start with 'bringup run' in a git checkout. State is kept in $BRINGUP_HOME.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"bringup {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary)
-        if name in with_arguments:
-            import_module(f"bringup.cli.{name}").add_arguments(command)
+    hidden = None if with_arguments else argparse.SUPPRESS
+    commands = parser.add_subparsers(metavar="COMMAND", required=True, help=hidden)
+    for group in _GROUPS.values() if with_arguments else ():
+        for name, summary in group.items():
+            import_module(f"bringup.cli.{name}").add_arguments(commands.add_parser(name, help=summary))
     return parser
 
 

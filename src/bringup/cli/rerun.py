@@ -1,6 +1,6 @@
 """Run a run again, as a new attempt under the same id, with the same event, flags and commit.
 
-While HEAD is still that commit, the uncommitted work of now comes along.
+While HEAD is still that commit, the uncommitted work of now comes along; a server runs the same commit as before.
 """
 
 from __future__ import annotations
@@ -9,8 +9,9 @@ import argparse
 
 from bringup.cli.again import attempt_again
 from bringup.cli.assignments import add_secret_flags
+from bringup.cli.backend import find_run_to_change
 from bringup.cli.driving_flags import add_driving_flags
-from bringup.cli.stored import add_run_argument, find_run, open_database
+from bringup.cli.stored import add_run_argument, open_database
 from bringup.engine.precedent import Precedent
 
 
@@ -24,8 +25,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    run, server = find_run_to_change(arguments.run)
+    if server:
+        from bringup.cli.following import start_attempt
+
+        return start_attempt(server, run, "rerun", {"failed": arguments.failed}, arguments)
     database = open_database()
-    run = find_run(database, arguments.run)
     return attempt_again(
         database, Precedent(database.home, run, only_failed=arguments.failed, resumes=False), arguments
     )

@@ -2,6 +2,7 @@
 
 The job has its files as it left them, with the edits that you have made to the sources and the workflow since.
 Jobs that succeeded are not run again, and those that waited run after it. The run is marked as resumed.
+On a server it has what you changed in 'bringup shell', and nothing from your checkout.
 """
 
 from __future__ import annotations
@@ -10,8 +11,9 @@ import argparse
 
 from bringup.cli.again import attempt_again
 from bringup.cli.assignments import add_secret_flags
+from bringup.cli.backend import find_run_to_change
 from bringup.cli.driving_flags import add_driving_flags
-from bringup.cli.stored import add_run_argument, find_run, nothing_kept, open_database
+from bringup.cli.stored import add_run_argument, nothing_kept, open_database
 from bringup.engine.config import load_config
 from bringup.engine.housekeeping import tidy_up
 from bringup.engine.precedent import Precedent
@@ -26,9 +28,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    run, server = find_run_to_change(arguments.run)
+    if server:
+        from bringup.cli.following import start_attempt
+
+        return start_attempt(server, run, "resume", {"step": arguments.first}, arguments)
     database = open_database()
     tidy_up(database.home, load_config(database.home))
-    precedent = Precedent(database.home, find_run(database, arguments.run), only_failed=True, resumes=True)
+    precedent = Precedent(database.home, run, only_failed=True, resumes=True)
     if precedent.run.result and not precedent.kept:
         raise nothing_kept(precedent.run)
     return attempt_again(database, precedent, arguments, arguments.first)

@@ -60,7 +60,7 @@ def main(arguments: argparse.Namespace) -> int:
 
             check_matrix_filter(requests, project)
         if not requests or arguments.workflows:
-            _explain(declined, stream_for(arguments), nothing_runs=not requests)
+            explain_declined(declined, stream_for(arguments), nothing_runs=not requests)
         if not requests:
             return conclude([], as_json=arguments.json)
         tidy_up(project.home, project.config)
@@ -74,7 +74,7 @@ def main(arguments: argparse.Namespace) -> int:
         return drive(orders, project, kind, secrets, arguments)
 
 
-def _explain(declined: Sequence[Declined], stream: TextIO, *, nothing_runs: bool) -> None:
+def explain_declined(declined: Sequence[Declined], stream: TextIO, *, nothing_runs: bool) -> None:
     for workflow, reason in declined:
         print(printable(f"{workflow.source.path} does not run: {reason}"), file=stream)
     if nothing_runs:

@@ -1,4 +1,4 @@
-"""The flags that choose workflows, jobs and legs, which `run` and `plan` share."""
+"""The flags that choose workflows, jobs and legs, which `run`, `plan` and `submit` share."""
 
 from __future__ import annotations
 
@@ -67,20 +67,27 @@ def add_workflows(parser: argparse.ArgumentParser, verb: str) -> None:
     completes(parser.add_argument("workflows", nargs="*", metavar="WORKFLOW", help=text), _workflow_completions)
 
 
-def add_selecting_flags(parser: argparse.ArgumentParser) -> None:
+def add_selecting_flags(parser: argparse.ArgumentParser, *, for_server: bool = False) -> None:
+    """A server decides on the ref, the payload and the secrets itself."""
     add_workflows(parser, "all there that the event starts")
     event = parser.add_argument_group("the event")
     text = "the event, whose branch, tag and path filters then apply (default: push, with no filters)"
+    if for_server:
+        text = "the event; no filter applies (default: push)"
+        parser.set_defaults(ref=None, payload=None)
     completes(event.add_argument("--event", metavar="NAME", help=text), lambda: EVENTS)
-    event.add_argument("--ref", help="the ref to name in the event; the checkout is what runs (default: its branch)")
-    event.add_argument("--payload", metavar="FILE", help="the event's JSON (default: made up from the checkout)")
+    if not for_server:
+        text = "the ref to name in the event; the checkout is what runs (default: its branch)"
+        event.add_argument("--ref", help=text)
+        event.add_argument("--payload", metavar="FILE", help="the event's JSON (default: made up from the checkout)")
     many: dict[str, Any] = {"action": "append", "default": []}
     event.add_argument("--input", metavar="K=V", type=pair, **many, help="an input of workflow_dispatch")
     narrowing = parser.add_argument_group("narrowing, each repeatable")
     completes(narrowing.add_argument("--job", metavar="ID", **many, help="only this job, and those it needs"), _job_ids)
     narrowing.add_argument("--matrix", metavar="K=V", type=pair, **many, help="only the legs with this value")
     values = parser.add_argument_group("values, each repeatable; K alone is read from the environment")
-    add_secret_flags(values)
+    if not for_server:
+        add_secret_flags(values)
     add_value_flags(values, "var", "an entry of the vars context")
     add_value_flags(values, "env", "a variable of every job, which wins over the workflow's own")
 

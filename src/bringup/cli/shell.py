@@ -8,30 +8,27 @@ examples:
 from __future__ import annotations
 
 import argparse
-import json
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import closing
 
 from bringup.cli.again import recall
 from bringup.cli.assignments import add_secret_flags
+from bringup.cli.backend import find_run_to_change
 from bringup.cli.log_lines import styled
-from bringup.cli.stored import add_run_argument, find_run, nothing_kept, open_database
+from bringup.cli.stored import add_run_argument, nothing_kept, open_database
 from bringup.cli.text import Painter
-from bringup.engine.berth import Assignment, Berth
 from bringup.engine.config import load_config
 from bringup.engine.housekeeping import tidy_up
 from bringup.engine.occasion import occasion_for
 from bringup.engine.recipe import Recipe
-from bringup.engine.redaction import restored
-from bringup.engine.services import LocalServices, Values
+from bringup.engine.services import Values
+from bringup.engine.shells.opening import enter_kept
 from bringup.engine.site import Site
 from bringup.errors import BringupError, one_of
-from bringup.expressions.values import overlaid
 from bringup.isolation.choice import choose_kind
-from bringup.isolation.kept import Kept, list_kept
-from bringup.job.spec import Control, JobSpec
+from bringup.isolation.kept import list_kept
 from bringup.store.events import Event, Output
 from bringup.store.records import RunRecord
 
@@ -47,40 +44,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    run, server = find_run_to_change(arguments.run)
+    if not server:
+        return _enter_here(run, arguments)
+    from bringup.cli.following import refuse_local_flags
+    from bringup.client.shell import run_shell
+
+    refuse_local_flags(arguments)
+    return run_shell(server.api, run.id, _chosen(run, server.kept(run), arguments.job), arguments.command)
+
+
+def _enter_here(run: RunRecord, arguments: argparse.Namespace) -> int:
     database = open_database()
-    run = find_run(database, arguments.run)
     tidy_up(database.home, load_config(database.home))
-    kept = _chosen(run, list_kept(database.home, run.id), arguments.job)
+    by_key = {job.key: job for job in list_kept(database.home, run.id)}
+    kept = by_key[_chosen(run, by_key, arguments.job)]
     stored, project, secrets = recall(database, run, arguments)
     with closing(project.sources):
         wanted = project.values.wanted_again_by(kept) if project.values else ()
         resources = project.resources(database, wanted, Values(secrets=secrets))
         environment = resources.environments(run.jobs[kept.key].leg.environment)
-        spec = JobSpec.decode(
-            json.dumps(restored(kept.contents["spec"], overlaid(resources.secrets, environment.secrets)))
-        )
         payload = Recipe.from_stored(stored, resources.secrets).wishes.payload
         occasion = occasion_for(project.repository, run.heading.event, run.heading.ref, payload)
-        services = LocalServices(resources, spec, occasion, environment)
         kind, _ = choose_kind(kept.contents["isolation"], project.home)
         site = Site(project.home, project.config, kind, project.hidden(secrets))
         for number in signal.SIGTERM, signal.SIGHUP:
             signal.signal(number, signal.default_int_handler)  # so that the job is put away in order
-        return Berth(site, Assignment(spec, kept.contents["labels"], services, Control(), _tell, kept=kept)).enter(
-            arguments.command
-        )
+        return enter_kept(site, kept, resources, environment, occasion, arguments.command, _tell)
 
 
-def _chosen(run: RunRecord, kept: Sequence[Kept], wanted: str | None) -> Kept:
-    by_key = {job.key: job for job in kept}
-    jobs = [job for job in run.jobs.values() if job.key in by_key]
+def _chosen(run: RunRecord, kept: Collection[str], wanted: str | None) -> str:
+    jobs = [job for job in run.jobs.values() if job.key in kept]
     if not jobs:
         raise nothing_kept(run)
     if not (fitting := [job for job in jobs if job.goes_by(wanted)]):
         raise BringupError(f"run {run.id} kept no job '{wanted}'", one_of(wanted or "", [job.leg.name for job in jobs]))
     if len(fitting) > 1:
         print(f"This is '{fitting[0].leg.name}'; --job picks one of the {len(fitting) - 1} others.", file=sys.stderr)
-    return by_key[fitting[0].key]
+    return fitting[0].key
 
 
 def _tell(event: Event) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import sys
 
-from bringup.cli.findings import findings_of, json_with
-from bringup.cli.report import print_report
-from bringup.cli.stored import add_attempt_flag, add_run_argument, find_run, open_database
+from bringup.cli.backend import find_run, open_backend
+from bringup.cli.findings import json_with
+from bringup.cli.stored import add_attempt_flag, add_run_argument
 from bringup.cli.text import Painter, print_json, printable
+from bringup.cli.watching import report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,13 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    database = open_database()
-    run = find_run(database, arguments.run, arguments.attempt)
-    findings = findings_of(database, run)
+    backend = open_backend()
+    run = find_run(backend, arguments.run, arguments.attempt)
     if arguments.json:
-        print_json(json_with(run, findings))
+        print_json(json_with(run, backend.findings(run)))
         return 0
-    print_report(run, database.home, sys.stdout, findings, with_last_lines=True, all_steps=True)
+    report(backend, run, sys.stdout, last_lines=True, all_steps=True)
     paint = Painter(sys.stdout)
     for job in run.jobs.values():
         if summary := "".join(step.end.summary for _, step in sorted(job.steps.items()) if step.end).strip():

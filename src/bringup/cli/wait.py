@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import time
 
-from bringup.cli.driving import conclude
+from bringup.cli.backend import find_run, open_backend
 from bringup.cli.driving_flags import stream_for
-from bringup.cli.findings import findings_of
-from bringup.cli.report import print_report
-from bringup.cli.stored import POLL_SECONDS, add_run_argument, find_run, open_database
-from bringup.store.runs import RunStore
+from bringup.cli.stored import add_run_argument
+from bringup.cli.watching import await_end
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,11 +16,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    database = open_database()
-    run = find_run(database, arguments.run)
-    while not run.result:
-        time.sleep(POLL_SECONDS)
-        run = RunStore(database).load(run.id)
-    findings = findings_of(database, run)
-    print_report(run, database.home, stream_for(arguments), findings, with_last_lines=True)
-    return conclude([run], {run.id: findings}, as_json=arguments.json)
+    backend = open_backend()
+    return await_end(backend, find_run(backend, arguments.run), stream_for(arguments), as_json=arguments.json)

@@ -4,8 +4,26 @@ from __future__ import annotations
 
 from fastapi import APIRouter
 
-from bringup.server.api import devices, environments, logs, operation, people, repos, runs, storage, values, workflows
+from bringup.server.api import (
+    devices,
+    environments,
+    logs,
+    operation,
+    own_machine,
+    people,
+    reports,
+    repos,
+    runs,
+    shells,
+    storage,
+    uploads,
+    values,
+    workflows,
+)
 
 router = APIRouter(prefix="/api")
-for _module in (repos, workflows, runs, logs, storage, values, environments, devices, people, operation):
+for _module in (
+    *(repos, workflows, uploads, runs, logs, reports, shells, storage),
+    *(values, environments, devices, own_machine, people, operation),
+):
     router.include_router(_module.router)

@@ -1,4 +1,4 @@
-"""The server's own machine, as `bringup devices` shows it."""
+"""The server's own machine."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from bringup.server.api.devices import Claim
 from bringup.server.api.models import Answer, verbatim
 from bringup.server.web import TheServer
 
-router = APIRouter(tags=["devices"])
+router = APIRouter()
 
 
 class Machine(Answer):
@@ -19,7 +19,13 @@ class Machine(Answer):
     waiters: list[Claim]
 
 
-@router.get("/devices/machine", response_model=Machine | None)
+@router.get("/devices/machine", response_model=Machine | None, tags=["devices"])
 def get_own_machine(server: TheServer) -> Response:
     """Null if the server runs no jobs itself."""
     return verbatim(server.own_host and Status(server.own_host.site.lab).machine())
+
+
+@router.get("/drain/own", tags=["server"])
+def count_own_jobs(server: TheServer) -> int:
+    """How many jobs run on the server's own machine, and so would start afresh after a restart."""
+    return sum(ticket.host is server.own_host for ticket in server.dispatcher.running())

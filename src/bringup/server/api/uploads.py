@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import tempfile
+import os
 from contextlib import suppress
 from typing import Annotated
 
@@ -12,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from bringup.errors import BringupError, one_of, quoted
+from bringup.forge.shelf import Shelf
 from bringup.server import uploads
 from bringup.server.api.models import Answer, Line, TheRepo, Wish, verbatim
 from bringup.server.api.run_models import Run
@@ -69,14 +70,18 @@ def begin_upload(_: Developer, repo: TheRepo, offer: Offer, server: TheServer, r
 @router.put("/{commit}", status_code=204, dependencies=[body_limit(uploads.MAX_BUNDLE_MIB * MIB)])
 async def upload_commit(_: Developer, repo: TheRepo, commit: Commit, server: TheServer, request: Request) -> None:
     """The body is a git bundle that holds the commit. It makes no branch and no tag."""
-    with tempfile.NamedTemporaryFile(dir=server.home.folder("trash"), prefix="upload-", buffering=0) as file:
-        try:
+    shelf = Shelf(server.home)
+    try:
+        bundle = os.path.join(await run_in_threadpool(shelf.scratch, server.stop), "bundle")
+        with open(bundle, "wb") as file:
             async for piece in request.stream():
                 await run_in_threadpool(file.write, piece)
-        except ClientDisconnect:
-            raise BringupError("the upload was cut short") from None
-        await run_in_threadpool(uploads.take_bundle, server, server.supplies.copy(repo), file.name, commit)
-        await run_in_threadpool(audit, request, "upload.commit", f"{repo.name}: {commit}, {file.tell()} bytes")
+        await run_in_threadpool(uploads.take_bundle, server, server.supplies.copy(repo), bundle, commit)
+        await run_in_threadpool(audit, request, "upload.commit", f"{repo.name}: {commit}")
+    except ClientDisconnect:
+        raise BringupError("the upload was cut short") from None
+    finally:
+        await run_in_threadpool(shelf.close)
 
 
 @router.post("/{commit}/runs", response_model=list[Run], status_code=201)

@@ -1,0 +1,187 @@
+"""Call a server's API, and turn all that can go wrong into messages."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import ssl
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http.client import BadStatusLine, HTTPConnection, HTTPException, HTTPResponse
+from typing import IO, Any, TypeVar
+from urllib.parse import quote, urlencode
+
+from bringup import __version__
+from bringup.client.route import Route
+from bringup.errors import BringupError
+
+T = TypeVar("T")
+
+PATIENCE_MINUTES = 10
+_CONNECT_SECONDS = 15
+_READ_SECONDS = 60
+_IDLE_SECONDS = 2  # a server may close a connection that is idle for longer just as it is used again
+_RETRY_SECONDS = 0.5
+_PAGE = 1000
+_MAX_ERROR_BYTES = 1 << 20
+
+
+class Unavailable(BringupError):
+    """It may work in a while."""
+
+
+class Throttled(Unavailable):
+    pass
+
+
+def path(*parts: object) -> str:
+    return "/".join(quote(os.fsencode(str(part)), safe="") for part in parts)
+
+
+class Api:
+    """It keeps its connection open, so it is for one thread. It follows no redirect."""
+
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url
+        self._token = token
+        self._route = Route(url)
+        self._connection: HTTPConnection | None = None
+        self._socket: socket.socket
+        self._last_use = 0.0
+
+    def another(self) -> Api:
+        return Api(self.url, self._token)
+
+    def get(self, path: str, **query: object) -> Any:
+        return self.call("GET", path, None, **query)
+
+    def call(self, method: str, path: str, body: Any = None, /, **query: object) -> Any:
+        with self.exchange(method, path, body, **query) as response:
+            data = response.read()
+        try:
+            return None if response.status == 204 else json.loads(data)
+        except ValueError:
+            raise self._no_bringup("its answer is not JSON") from None
+
+    def pages(self, path: str, limit: int, **query: object) -> Iterator[Any]:
+        """All, if `limit` is negative."""
+        remaining, before = sys.maxsize if limit < 0 else limit, None
+        while remaining:
+            yield from (page := self.get(path, **query, before=before, limit=min(remaining, _PAGE)))
+            if len(page) < _PAGE:
+                return
+            remaining, before = remaining - len(page), page[-1]["id"]
+
+    def download(self, response: HTTPResponse, file: IO[bytes]) -> None:
+        while chunk := response.read(1 << 18):
+            try:
+                file.write(chunk)
+                file.flush()
+            except OSError as error:  # which must not be taken for the network's
+                raise BringupError(f"cannot store a download: {error.strerror}", "make room in TMPDIR") from None
+        if response.length:
+            raise ConnectionResetError
+
+    def patiently(self, ask: Callable[[], T]) -> T:
+        """For a question that may be asked twice. It rides through a restart of the server."""
+        deadline = None
+        while True:
+            try:
+                return ask()
+            except Unavailable as error:
+                if deadline is None:
+                    deadline = time.monotonic() + PATIENCE_MINUTES * 60
+                    print(f"{error.cause}; trying for {PATIENCE_MINUTES} minutes", file=sys.stderr)
+                elif time.monotonic() > deadline:
+                    raise
+                time.sleep(_RETRY_SECONDS)
+
+    @contextmanager
+    def exchange(self, method: str, path: str, body: Any = None, /, **query: object) -> Iterator[HTTPResponse]:
+        """`body` is bytes, a file or a JSON value. An OSError in the block counts as a loss of the connection."""
+        try:
+            response = self._send(method, path, body, query)
+            if response.status >= 300:
+                raise self._refusal(response)
+            yield response
+            self._last_use = time.monotonic()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, OSError | HTTPException):
+                raise self._explained(error) from None
+            raise
+
+    def bear_silence(self, seconds: float | None) -> None:
+        """For the rest of the answer that is being read."""
+        self._socket.settimeout(seconds)
+
+    def hang_up(self) -> None:
+        """From another thread."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def _send(self, method: str, path: str, body: Any, query: dict[str, object]) -> HTTPResponse:
+        headers = {"Authorization": f"Bearer {self._token}", "User-Agent": f"bringup/{__version__}"}
+        if isinstance(body, dict):
+            body, headers["Content-Type"] = json.dumps(body).encode(), "application/json"
+        elif hasattr(body, "fileno"):
+            headers["Content-Length"] = str(os.fstat(body.fileno()).st_size)
+        if not (self._connection and self._connection.sock) or time.monotonic() > self._last_use + _IDLE_SECONDS:
+            self.close()
+            self._connection = self._route.connection(_CONNECT_SECONDS)
+            self._connection.connect()
+        self._socket = self._connection.sock
+        self.bear_silence(_READ_SECONDS if method == "GET" else None)  # a change may fetch for hours
+        given = urlencode({name: os.fsencode(str(value)) for name, value in query.items() if value not in (None, "")})
+        target = f"{self._route.prefix}/api/{path}{'?' * bool(given)}{given}"
+        with suppress(BrokenPipeError, ConnectionResetError):  # a refusal can come before the body has gone
+            self._connection.request(method, target, body, headers | self._route.headers)
+        return self._connection.getresponse()
+
+    def _refusal(self, response: HTTPResponse) -> BringupError:
+        status, answer = response.status, f"{response.status} {response.reason}".strip()
+        if status < 400:
+            cause = f"{self.url} redirects to {response.headers.get('Location', '').partition('/api/')[0][:200]}"
+            return BringupError(cause, "a token is not sent on, so put the server's own address in BRINGUP_URL")
+        try:
+            told = json.loads(response.read(_MAX_ERROR_BYTES))
+            cause, remedy = str(told["cause"]), str(told["remedy"])
+        except (ValueError, KeyError, TypeError):
+            if status == 429:
+                return Throttled(f"a proxy before {self.url} limits the rate of requests", "try again later")
+            if status >= 500:
+                return Unavailable(f"{self.url} answered {answer}", "see the log of the server, or of its proxy")
+            if status == 413:
+                return BringupError(f"a proxy before {self.url} takes no request of this size", "raise its limit")
+            return self._no_bringup(f"it answered {answer}")
+        if status == 401:
+            return BringupError(f"{self.url} refuses the token: {cause}", remedy)
+        if status == 404 and cause == "not found":
+            return BringupError(f"{self.url} does not know this request", "check BRINGUP_URL, and the server's version")
+        if status == 403:
+            return BringupError(cause, remedy or "ask an admin")
+        return {429: Throttled, 503: Unavailable}.get(status, BringupError)(cause, remedy)
+
+    def _explained(self, error: OSError | HTTPException) -> BringupError:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            cause = f"the certificate of {self.url} is not trusted: {error.verify_message.rstrip('.')}"
+            return BringupError(cause, "if your lab has its own authority, name its certificate in SSL_CERT_FILE")
+        if isinstance(error, ssl.SSLError) and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+            return BringupError(f"{self.url} does not speak TLS", "try http:// in BRINGUP_URL")
+        if isinstance(error, BadStatusLine) and not isinstance(error, OSError):
+            return self._no_bringup("it does not speak HTTP")
+        is_cut = isinstance(error, HTTPException | ConnectionResetError)
+        reason = "the connection was closed" if is_cut else (getattr(error, "strerror", "") or str(error)).lower()
+        cause = f"cannot reach {self.url}{self._route.through}: {reason}"
+        return Unavailable(cause, "check the address, and that the server runs")
+
+    def _no_bringup(self, why: str) -> BringupError:
+        return BringupError(f"{self.url} is not a bringup server: {why}", "check BRINGUP_URL")

@@ -1,0 +1,106 @@
+"""What the commands that also work locally ask of a server."""
+
+from __future__ import annotations
+
+import tempfile
+import threading
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import IO, Any
+
+from bringup.client.api import Api, path
+from bringup.client.records import RemoteLog, RemoteRun, known_fields
+from bringup.store.artifacts import Artifact
+from bringup.store.cache import CacheEntry
+from bringup.store.home import Home
+from bringup.store.records import JobRecord, RunRecord
+
+POLL_SECONDS = 0.5
+
+
+class Remote:
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.lock = threading.Lock()  # held while a record changes
+
+    def latest(self, limit: int) -> list[RunRecord]:
+        return list(map(RemoteRun, self.api.pages("runs", limit)))
+
+    def load(self, run_id: int, attempt: int | None = None) -> RunRecord:
+        return self.complete(self.api.get(path("runs", run_id), attempt=attempt))
+
+    def complete(self, described: dict[str, Any]) -> RunRecord:
+        """The record of a run that an answer describes."""
+        run = RemoteRun(described)
+        self.api.patiently(lambda: run.catch_up(self.api, described, self.lock))
+        return run
+
+    def later(self, run: RunRecord) -> RunRecord:
+        assert isinstance(run, RemoteRun)
+        time.sleep(POLL_SECONDS)
+        self.api.patiently(lambda: run.ask_again(self.api, self.lock))
+        return run
+
+    def log(self, run: RunRecord, job: JobRecord) -> RemoteLog:
+        return RemoteLog(self.api, Home(self._copies.name), run, job)
+
+    def home_for_report(self, run: RunRecord) -> Home:
+        for job in run.jobs.values():
+            if job.result == "failure":
+                self.api.patiently(self.log(run, job).fetch)
+        return Home(self._copies.name)
+
+    def findings(self, run: RunRecord) -> dict[str, Any]:
+        return dict(self.api.patiently(lambda: self.api.get(path("runs", run.id, "findings"), attempt=run.attempt)))
+
+    def remarks(self, run: RunRecord) -> Iterator[str]:
+        described = run.as_json()
+        yield from (f"{job['name']} waits: {job['waiting']}" for job in described["jobs"] if job["waiting"])
+        if described["awaits_approval"] or described["pending_reviews"]:
+            yield f"It waits for a review. Let it go on with: bringup approve {run.id}"
+        if any(job.end and job.end.kept for job in run.jobs.values()) and self.api.patiently(lambda: self.kept(run)):
+            yield f"Step inside with: bringup shell {run.id}    Go on from there with: bringup resume {run.id}"
+        yield f"Its page is {described['url']}"
+
+    def kept(self, run: RunRecord) -> Collection[str]:
+        return list(self.api.get(path("runs", run.id, "kept")))
+
+    def cancel(self, run: RunRecord, *, force: bool) -> None:
+        self.api.call("POST", path("runs", run.id, "cancel"), {"force": force})
+
+    def artifacts(self, run: int) -> list[Artifact]:
+        return [known_fields(Artifact, one) for one in self.api.get(path("runs", run, "artifacts"))]
+
+    @contextmanager
+    def open_artifact(self, artifact: Artifact) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile() as file:
+            with self.api.exchange("GET", path("runs", artifact.run, "artifacts", artifact.name)) as response:
+                self.api.download(response, file)
+            file.seek(0)
+            yield file
+
+    def cache(self, repository: str | None, prefix: str, *, clear: bool) -> list[CacheEntry]:
+        entries = self.api.call("DELETE" if clear else "GET", "cache", repo=repository, prefix=prefix)
+        return [known_fields(CacheEntry, entry) for entry in entries]
+
+    def devices(self) -> list[dict[str, Any]]:
+        return list(self.api.get("devices"))
+
+    def machine(self) -> dict[str, Any] | None:
+        machine: dict[str, Any] | None = self.api.get("devices/machine")
+        return machine
+
+    def quarantine(self, device: str, reason: str) -> None:
+        self.api.call("PUT", path("devices", device, "quarantine"), {"reason": reason})
+
+    def restore(self, device: str) -> None:
+        self.api.call("DELETE", path("devices", device, "quarantine"))
+
+    def user_name(self, uid: int) -> str:
+        return str(uid)
+
+    @cached_property
+    def _copies(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="bringup-logs-")

@@ -1,0 +1,114 @@
+"""This end of a shell on a server: the terminal or the pipes of this process, as frames."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import termios
+import threading
+import time
+import tty
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from http.client import HTTPResponse
+
+from bringup.client.api import Api, Throttled, Unavailable, path
+from bringup.engine.shells.frames import MAX_DATA_BYTES, PULSE_SECONDS, SILENCE_SECONDS, WINDOW, Frames, Kind, frame
+from bringup.errors import BringupError
+
+_STREAMS: dict[int, int] = {Kind.STDOUT: 1, Kind.STDERR: 2}
+_PACE_SECONDS = 0.01  # between requests, to stay below the server's limit on their rate
+
+
+def run_shell(api: Api, run: int, job: str, command: Sequence[str]) -> int:
+    """Returns its exit code."""
+    wish: dict[str, object] = {"job": job, "command": command}
+    if os.isatty(0) and os.isatty(1):
+        wish |= {"term": os.environ.get("TERM") or "dumb", "window": termios.tcgetwinsize(0)}
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, signal.default_int_handler)  # so that the terminal is put back
+    try:
+        code = _converse(api, path("runs", run, "shell"), wish)
+    except Unavailable:
+        api.get("me")  # which tells of a token that was revoked, or a server that is gone
+        raise
+    if code is None:
+        raise BrokenPipeError
+    return code
+
+
+def _converse(api: Api, outlet: str, wish: dict[str, object]) -> int | None:
+    with api.exchange("POST", outlet, wish) as response, ExitStack() as cleanup:
+        api.bear_silence(SILENCE_SECONDS)
+        resized, signalled = os.pipe()
+        if "term" in wish:
+            signal.signal(signal.SIGWINCH, lambda *_: os.write(signalled, b"."))
+            cleanup.enter_context(_raw())
+        inlet = path("shells", response.headers["X-Shell-Id"])
+        threading.Thread(target=_send_input, args=[api, inlet, resized], daemon=True).start()
+        return _show_output(response)
+
+
+def _show_output(response: HTTPResponse) -> int | None:
+    """None if nothing reads it any more."""
+    frames = Frames()
+    while piece := response.read1(MAX_DATA_BYTES):
+        for kind, data in frames.feed(piece):
+            if kind == Kind.EXIT and data[1:]:
+                raise BringupError(f"the shell was ended: {data[1:].decode(errors='replace')}")
+            if kind == Kind.EXIT:
+                return data[0]
+            try:
+                while kind in _STREAMS and data:
+                    select.select([], [_STREAMS[kind]], [])
+                    data = data[os.write(_STREAMS[kind], data) :]
+            except BrokenPipeError:
+                return None
+    raise ConnectionResetError
+
+
+def _send_input(main: Api, inlet: str, resized: int) -> None:
+    api, sources = main.another(), [0, resized]
+    try:
+        while True:
+            ready, _, _ = select.select(sources, [], [], PULSE_SECONDS)
+            frames = b""
+            if resized in ready:
+                os.read(resized, 1 << 12)
+                frames += frame(Kind.RESIZE, WINDOW.pack(*termios.tcgetwinsize(0)))
+            if 0 in ready:
+                frames += frame(Kind.INPUT, typed := _read_input())
+                sources = sources if typed else [resized]
+            _post(api, inlet, frames or frame(Kind.PULSE))
+            time.sleep(_PACE_SECONDS)
+    except Unavailable:  # what was typed may be lost, so the shell must not go on
+        main.hang_up()
+    except (BringupError, termios.error):
+        pass  # the shell has ended, and its output says why
+
+
+def _post(api: Api, inlet: str, frames: bytes) -> None:
+    while True:
+        with suppress(Throttled):  # it was not acted on, so it can be sent again
+            api.call("POST", inlet, frames)
+            return
+        time.sleep(1)
+
+
+def _read_input() -> bytes:
+    try:
+        return os.read(0, MAX_DATA_BYTES)
+    except OSError:
+        return b""
+
+
+@contextmanager
+def _raw() -> Iterator[None]:
+    usual = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSADRAIN)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):  # it was hung up
+            termios.tcsetattr(0, termios.TCSADRAIN, usual)

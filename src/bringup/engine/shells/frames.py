@@ -1,0 +1,48 @@
+"""What the two ends of a shell say to each other, over any stream of bytes. Whatever relays it need not read it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from enum import IntEnum
+
+from bringup.errors import BringupError
+
+MAX_DATA_BYTES = 1 << 18
+PULSE_SECONDS = 10  # each end says something this often
+SILENCE_SECONDS = 120  # and takes the other for gone after this long
+
+WINDOW = struct.Struct("!HH")  # rows, columns
+_HEADER = struct.Struct("!BI")  # kind, length
+
+
+class Kind(IntEnum):
+    """An end ignores a kind that it does not know."""
+
+    PULSE = 0
+    INPUT = 1  # with no data, the end of the input
+    RESIZE = 2  # a WINDOW
+    STDOUT = 3
+    STDERR = 4
+    EXIT = 5  # the exit code in one byte, and then perhaps why the shell was ended; nothing follows
+
+
+def frame(kind: Kind, data: bytes = b"") -> bytes:
+    return _HEADER.pack(kind, len(data)) + data
+
+
+class Frames:
+    def __init__(self) -> None:
+        self._pending = bytearray()
+
+    def feed(self, piece: bytes) -> Iterator[tuple[int, bytes]]:
+        self._pending += piece
+        while len(self._pending) >= _HEADER.size:
+            kind, length = _HEADER.unpack_from(self._pending)
+            if length > MAX_DATA_BYTES:
+                raise BringupError("the other end of the shell does not keep to its protocol")
+            if len(self._pending) < (end := _HEADER.size + length):
+                return
+            data = bytes(self._pending[_HEADER.size : end])
+            del self._pending[:end]
+            yield kind, data
