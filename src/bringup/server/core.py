@@ -15,6 +15,7 @@ from bringup.engine.queue.dispatcher import Dispatcher
 from bringup.engine.queue.own_host import OwnHost
 from bringup.engine.site import Site
 from bringup.host.stop import Stop
+from bringup.insight.examiner import examiner
 from bringup.isolation.protocol import Kind
 from bringup.server.chores import Chore, log
 from bringup.server.controls import Controls
@@ -59,7 +60,7 @@ class Server:
         self.journal = Journal(self.database, self.news, self.news.publish)
         self.dispatcher = Dispatcher(home, self.settings.rules)
         self.gate = Gate(self.dispatcher, self.environments, self.served)
-        self.engine = Engine(self.database, self.gate, self.journal, owner=self._owner)
+        self.engine = Engine(self.database, self.gate, self.journal, examiner(self.database, self.config), self._owner)
         self.launcher = Launcher(self.database, self.engine, self.journal, self.supplies, self.news)
         self.controls = Controls(self.database, self.engine, self.launcher, self.gate, self.supplies)
         self.own_host = self._own_host(isolation, slots) if isolation else None
