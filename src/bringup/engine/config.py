@@ -14,7 +14,17 @@ from bringup.tuples import NamedTuple
 from bringup.workflow.source import Position, Source
 
 _OF_THE_MACHINE = ("machine", "devices", "labels", "sandbox", "containers")
-_SECTIONS = (*_OF_THE_MACHINE, "actions", "repositories", "projects", "cache", "retention", "insight", "server")
+_SECTIONS = (
+    *_OF_THE_MACHINE,
+    "actions",
+    "repositories",
+    "projects",
+    "cache",
+    "retention",
+    "blobs",
+    "insight",
+    "server",
+)
 
 
 class Retention(NamedTuple):
