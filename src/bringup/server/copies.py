@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 import re
 import shutil
@@ -82,6 +83,13 @@ class Copy:
             return self.has(sha)
         return is_object_id(sha)
 
+    def fetch_lfs(self, sha: str, stop: Stop) -> None:
+        """Into the copy, where a checkout looks first. In a job's folder, the job's hooks would get the token."""
+        own = f"lfs.url={self.repo.server_url}/{self.repo.full_name}.git/info/lfs"  # whatever .lfsconfig names
+        with self._remote(_FETCH_SECONDS) as (remote, limit):
+            git = self.git._replace(stop=Stop(math.inf, stop, limit)).using(own, f"remote.origin.url={self.repo.url}")
+            remote.run(git, "lfs", "fetch", "--", "origin", sha)
+
     def remove(self) -> None:
         with _fetching[self.folder]:
             shutil.rmtree(self.folder, ignore_errors=True)
@@ -146,11 +154,13 @@ class Copy:
 
     @contextmanager
     def _remote(self, seconds: float) -> Iterator[tuple[Remote, Stop]]:
+        limit = Stop(seconds, self._stop)
         try:
             credentials = Credentials(self.repo.server_url, self._token())
-            yield _Remote(*Remote(self.repo.url, credentials, is_own_choice=True)), Stop(seconds, self._stop)
+            yield _Remote(*Remote(self.repo.url, credentials, is_own_choice=True)), limit
         except Stopped:
-            self._stop.check()
+            if not limit.timed_out:
+                raise
             raise Unreachable(f"{self.repo.url} did not answer in {seconds} seconds") from None
         except BringupError as error:
             if re.search(r"returned error: 30\d", error.cause):

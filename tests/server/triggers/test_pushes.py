@@ -1,6 +1,11 @@
+import os
+from pathlib import Path
+
 import pytest
 from project import eventually
 
+from bringup.server import copies, triggers
+from bringup.server.repos import describe
 from bringup.server.triggers import polling
 from bringup.server.triggers.skipping import asks_to_skip
 
@@ -117,6 +122,24 @@ def test_deliveries_outlast_an_outage_and_a_restart_in_order(rig):
     away.rename(rig.remote)
     rig.start().settle()
     assert [run["sha"] for run in rig.runs()] == [push["after"] for push in pushes]
+
+
+def test_a_slow_repository_holds_up_no_other(rig):
+    rig.workflow("push").enrol()
+    triggers.enrol(rig.server, describe("other", str(rig.project.root), poll_seconds=0.05), {})
+    with copies._fetching[rig.scene().copy.folder]:
+        rig.send("push", rig.push())
+        eventually(rig.runs)
+        assert [run["repo"] for run in rig.runs()] == ["other"]
+    eventually(lambda: len(rig.runs()) == 2)
+
+
+def test_a_lock_that_git_left_is_removed(rig):
+    copy = rig.workflow("push").enrol().scene().copy
+    copy.fetch()
+    (lock := Path(copy.folder, "refs/heads/main.lock")).touch()
+    os.utime(lock, (0, 0))
+    assert len(rig.deliver("push", rig.push())) == 1
 
 
 def test_a_kill_between_the_runs_and_the_receipt_starts_no_more(rig):

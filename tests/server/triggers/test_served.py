@@ -5,11 +5,18 @@
 import hashlib
 import hmac
 import json
+import shutil
+from pathlib import Path
 from urllib.parse import urlencode
 
 from project import eventually
 from real_gitea import gitea  # noqa: F401
 from serving import serving  # noqa: F401
+
+from bringup.host.stop import Stop
+from bringup.server.copies import Copy
+from bringup.server.repos import describe
+from bringup.store.home import Home
 
 WORKFLOW = """
 name: CI
@@ -91,10 +98,24 @@ def test_with_gitea(serving, project, gitea):
     eventually(lambda: gitea.states(head) == {"CI (pull_request)": "pending"})
     push({"unseen": ""}, "stranger", "idea")
     assert [(run["origin"], run["awaits_approval"]) for run in runs(serving, 4)[2:]] == [("fork", True)] * 2
-    serving.api("POST", "runs/3/approve", {})
+    serving.api("POST", "runs/3/review", {"approved": True})
     await_states(head, "success", "pull_request")
     assert project.await_file("3") == "stranger opened  README idea"
 
     project.git("push", "-q", gitea.push_url("stranger", "lab"), "HEAD:refs/for/main/no-fork")
     assert [run["awaits_approval"] for run in runs(serving, 5)[3:]] == [True, True]
     assert serving.api("GET", "repos/compiler")["health"]["errors"] == []
+
+    if shutil.which("git-lfs"):
+        check_that_a_copy_gets_private_lfs_objects(project, gitea, push)
+
+
+def check_that_a_copy_gets_private_lfs_objects(project, gitea, push):
+    project.git("lfs", "install", "--local")
+    project.git("lfs", "track", "*.bin")
+    sha = push({"weights.bin": "weights"}, branch="weights")
+    repo = describe("other", f"{gitea.url}/lab/compiler.git")
+    copy = Copy(Home(str(project.home)), repo, lambda: gitea.tokens["lab"], Stop())
+    copy.fetch()
+    copy.fetch_lfs(sha, Stop())
+    assert [path.read_text() for path in Path(copy.folder).glob("lfs/objects/*/*/*")] == ["weights"]

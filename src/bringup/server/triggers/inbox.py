@@ -52,8 +52,9 @@ class Inbox:
         self._database.query(sql, state, self._repo, delivery.key)
 
     def last_webhook(self) -> float | None:
-        sql = "SELECT received FROM deliveries WHERE +repo = ? AND source = 'webhook' ORDER BY id DESC LIMIT 1"
-        return next((received for (received,) in self._database.query(sql, self._repo)), None)
+        sql = "SELECT max(received) FROM deliveries WHERE repo = ? AND source = 'webhook'"
+        received: float | None = self._database.query(sql, self._repo)[0][0]
+        return received
 
     def forget(self, before: float) -> None:
         sql = "DELETE FROM deliveries WHERE repo = ? AND received < ? AND state != 'waiting'"

@@ -11,6 +11,7 @@ CREATE TABLE deliveries (
     UNIQUE (repo, key)
 );
 CREATE INDEX waiting_deliveries ON deliveries (repo) WHERE state = 'waiting';
+CREATE INDEX webhook_deliveries ON deliveries (repo, received) WHERE source = 'webhook';
 
 -- Where each branch, tag and pull request stood after the last event about it that was acted on.
 CREATE TABLE tips (
