@@ -66,7 +66,6 @@ def test_it_speaks_tls(project, serving):
 
     answer = serving.start("--tls-cert", both, "--tls-key", both).browser("viewer").get("/api/me")
     assert serving.url.startswith("https://") and answer.json()["name"] == "viewer"
-    assert "strict-transport-security" in answer.headers
 
 
 @pytest.mark.parametrize(("proxies", "address"), [("[]", "127.0.0.1"), ('["127.0.0.1"]', "192.0.2.7")])

@@ -30,9 +30,7 @@ LEAST_ROLES = {
     "POST /api/runs/{run}/shell": "developer",
     "POST /api/shells/{shell}": "developer",
     "* /api/repos/{repo}/uploads*": "developer",
-    "POST /api/runs/{run}/shell": "developer",
-    "POST /api/shells/*": "developer",
-    "* /api/repos/{repo}/uploads*": "developer",
+    "GET /repos/{name}/dispatch": "developer",
     "* /api/tokens*": "admin",
     "* /api/audit": "admin",
     "GET *": "viewer",
@@ -97,6 +95,7 @@ class Caller:
         kind = {"type": "websocket", "scheme": "ws"} if method == "WEBSOCKET" else {"method": method}
         scope = {"type": "http", "scheme": "http", "query_string": b"", "client": (path, 1), **kind}
         scope["path"] = re.sub(r"\{.*?\}", "0", path)
+        scope["raw_path"] = scope["path"].encode()
         scope["headers"] = [(name.encode(), value.encode()) for name, value in headers.items()]
         incoming, status = asyncio.Queue(), asyncio.Future()
         incoming.put_nowait({"type": "websocket.connect" if method == "WEBSOCKET" else "http.request"})
@@ -134,8 +133,9 @@ def test_no_route_is_open_without_good_credentials(caller):
 @pytest.mark.parametrize("role", ADMITTED)
 def test_a_role_opens_exactly_what_the_table_says(caller, role):
     statuses = caller.statuses(caller.bearer(role))
-    refused = {route for route, status in statuses.items() if status in (401, 403)}
+    refused = {route for route, status in statuses.items() if status == 403}
     assert refused == {route for route in statuses if role not in ADMITTED[least_role(*route)]}
+    assert all(path.startswith("/badges/") for (_, path), status in statuses.items() if status == 401)  # for its key
     assert max(statuses.values()) < 500
 
 

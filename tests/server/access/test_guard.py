@@ -110,6 +110,11 @@ def test_every_answer_has_the_protective_headers(site):
         assert (answer.headers["x-content-type-options"], answer.headers["cache-control"]) == ("nosniff", "no-store")
 
 
+def test_browsers_are_held_to_tls_only_by_a_server_on_its_usual_port(site):
+    for url, is_held in [("https://lab", True), ("https://lab:8443", False), ("http://lab", False)]:
+        assert ("strict-transport-security" in site.client(base_url=url).get("/healthz").headers) == is_held
+
+
 def test_a_body_has_a_limit_whether_or_not_it_states_its_length(site):
     async def measure(request: Request):
         return len(await request.body())

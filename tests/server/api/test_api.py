@@ -217,6 +217,7 @@ def test_a_repository_is_added_changed_and_removed_with_its_runs(lab, start):
 
     changed = lab.api("PATCH", path, {"poll_seconds": 600, "credentials": {"token": "open-sesame"}})
     assert (changed["poll_seconds"], changed["forge"], changed["default_branch"]) == (600, "git", "main")
+    assert "api_url" in admin.patch(f"/api/{path}", json={"forge": "gitea"}).json()["remedy"]
     assert lab.api("PATCH", path, {})["poll_seconds"] == 600
     assert "sesame" not in str([lab.api("GET", "repos"), lab.api("GET", "audit")])
     assert f'bringup_statuses_waiting{{repository="local/{start.repo}"}} 0' in admin.get("/metrics").text
@@ -225,6 +226,27 @@ def test_a_repository_is_added_changed_and_removed_with_its_runs(lab, start):
     lab.api("DELETE", path)
     assert lab.api("GET", f"runs/{run}")["result"] == "cancelled"
     assert admin.get(f"/api/{path}").status_code == 404
+
+
+def test_odd_input_is_refused_with_a_message(lab, start):
+    run, admin, repo = start("{run: 'true'}"), lab.client("admin"), f"repos/{start.repo}"
+    for method, path, body in [
+        ("GET", f"runs/{10**30}", ""),
+        ("GET", f"runs/{run}?attempt={10**30}", ""),
+        ("GET", f"runs/{run}/log?job=%00", ""),
+        ("GET", f"runs/{run}/artifacts/..%2F..%2Ftoken", ""),
+        ("GET", f"{repo}/workflows?ref=%00", ""),
+        ("PUT", f"{repo}/environments/%00", "{}"),
+        ("PUT", f"{repo}/environments/a", r'{"reviewers": ["\ud800"]}'),
+        ("PUT", f"{repo}/secrets/a", r'{"value": "\ud800"}'),
+        ("POST", f"{repo}/dispatch", r'{"workflow": "main", "inputs": {"\ud800": "\ud800"}}'),
+        ("POST", "repos", r'{"name": "odd", "url": "/a\u0000"}'),
+        ("POST", "tokens", '{"role": "viewer", "days": NaN}'),
+        ("POST", "tokens", "[" * 100_000),
+    ]:
+        answer = admin.request(method, f"/api/{path}", content=body, headers={"Content-Type": "application/json"})
+        assert answer.status_code in (400, 404) and answer.json()["cause"], (path, answer.text)
+    lab.wait(run)
 
 
 def test_the_document_has_every_operation_once_with_its_refusals(lab):

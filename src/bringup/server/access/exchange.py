@@ -58,7 +58,8 @@ class Exchange:
             headers = MutableHeaders(scope=message)
             for name, value in {**_HEADERS, "Content-Security-Policy": _POLICY.format(self._visit.nonce)}.items():
                 headers.setdefault(name, value)
-            if self._request.scope["scheme"] == "https":
+            # Browsers apply this to every port, and a lab's machine often serves plain HTTP on others.
+            if self._request.scope["scheme"] == "https" and ":" not in self._request.headers.get("host", ""):
                 headers["Strict-Transport-Security"] = "max-age=31536000"
         self._check_admission(message)
         await self._send(message)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -9,6 +10,7 @@ from fastapi import APIRouter, Query, Request, Response
 from bringup.errors import BringupError
 from bringup.server.api.models import Answer, Line, TheRepo, Wish, verbatim
 from bringup.server.api.run_models import Run
+from bringup.server.copies import Unreachable
 from bringup.server.listing import describe_run
 from bringup.server.web import Developer, TheServer, audit
 from bringup.server.workflows import Workflows
@@ -48,9 +50,10 @@ class Workflow(Answer):
 def list_workflows(
     repo: TheRepo, server: TheServer, ref: Annotated[Line, Query(description="if not the default branch")] = ""
 ) -> Response:
-    """As the remote has them now."""
+    """As the remote has them now, or as it last did if it does not answer."""
     copy = server.supplies.copy(repo)
-    copy.fetch()
+    with suppress(Unreachable):
+        copy.fetch()
     workflows = Workflows(copy, copy.resolve(ref or repo.default_branch)[1])
     return verbatim([_described(workflows, path) for path in workflows.paths])
 
