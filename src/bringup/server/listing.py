@@ -14,6 +14,7 @@ from bringup.tuples import NamedTuple
 
 RESULTS = ("in_progress", "success", "failure", "cancelled", "skipped")
 MAX_PAGE = 1000
+_NO_ID = 2**62
 
 _SELECT = """
 SELECT id, repository, workflow, number, event, ref, attempts.*,
@@ -39,23 +40,38 @@ def find_runs(server: Server, wanted: Filter, *, before: int | None = None, limi
     """The newest first, without their jobs. `before` is the last id of the page before."""
     if wanted.result not in ("", *RESULTS):
         raise BringupError(f"there is no result {quoted(wanted.result)}", one_of(wanted.result, RESULTS))
-    path = wanted.workflow if "/" in wanted.workflow else f".github/workflows/{wanted.workflow}"
-    conditions: dict[str, object] = {
-        "repository = ?": wanted.repo and server.repos.named(wanted.repo).full_name,
-        "workflow = ?": wanted.workflow and path,
-        "branch = ?": wanted.branch,
-        "event = ?": wanted.event,
-        "served_runs.actor = ?": wanted.actor,
-        "result IS nullif(?, 'in_progress')": wanted.result,
-        "head_sha GLOB ?": wanted.commit and re.sub("[^0-9a-f]", "-", wanted.commit.lower()[:64]) + "*",
-        "id < ?": before and min(abs(before), 2**62),
-    }
-    used = {condition: value for condition, value in conditions.items() if value}
-    newest_first = "attempts.run" if wanted.result and not wanted.commit else "id"  # whichever an index gives
-    sql = " AND ".join([_SELECT, *used]) + f" ORDER BY {newest_first} DESC LIMIT ?"
     RunStore(server.database).close_abandoned()
-    rows = server.database.query(sql, *used.values(), max(1, min(limit, MAX_PAGE)))
-    return [_summary(server, record_of(row), row) for row in rows]
+    sql, values = _search(server, wanted)
+    limit, below = max(1, min(limit, MAX_PAGE)), min(abs(before or _NO_ID), _NO_ID)
+    rows: list[Any] = []
+    while len(rows) < limit and (ids := [run for (run,) in server.database.query(sql, below, limit, *values)]):
+        page = server.database.query(f"{_SELECT} AND id IN ({','.join('?' * len(ids))}) ORDER BY id DESC", *ids)
+        rows += [row for row in page if wanted.result in ("", row["result"] or "in_progress")]  # of its last attempt
+        below = ids[-1]
+    return [_summary(server, record_of(row), row) for row in rows[:limit]]
+
+
+def _search(server: Server, wanted: Filter) -> tuple[str, list[str]]:
+    """A query for at most ?2 ids below ?1, and its other parameters.
+
+    Each filter reads ids in order from an index of its own, and SQLite merges those lists until it has enough.
+    A join would look up every row of one filter in the tables of the others, which is slow where few runs pass all.
+    """
+    path = wanted.workflow if "/" in wanted.workflow else f".github/workflows/{wanted.workflow}"
+    commit = re.sub("[^0-9a-f]", "-", wanted.commit.lower()[:64]) + "*"
+    of_runs, of_served = "SELECT id FROM runs WHERE id < ?1", "SELECT run FROM served_runs WHERE run < ?1"
+    lists = {  # a + keeps SQLite from walking the whole table for the sake of its order
+        "SELECT +run FROM served_runs WHERE +run < ?1 AND head_sha GLOB ?{}": wanted.commit and commit,
+        f"{of_served} AND branch = ?{{}}": wanted.branch,
+        f"{of_served} AND actor = ?{{}}": wanted.actor,
+        f"{of_runs} AND repository = ?{{}}": wanted.repo and server.repos.named(wanted.repo).full_name,
+        f"{of_runs} AND workflow = ?{{}}": wanted.workflow and path,
+        f"{of_runs} AND event = ?{{}}": wanted.event,
+        "SELECT run FROM attempts WHERE run < ?1 AND result IS nullif(?{}, 'in_progress')": wanted.result,
+    }
+    used = {sql: value for sql, value in lists.items() if value}
+    merged = " INTERSECT ".join(sql.format(number) for number, sql in enumerate(used, 3)) or of_runs
+    return f"{merged} ORDER BY 1 DESC LIMIT ?2", list(used.values())
 
 
 def describe_run(server: Server, run: RunRecord) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from fastapi import APIRouter, Response
 from bringup.server.access.refusals import Unauthenticated
 from bringup.server.core import Server
 from bringup.server.listing import Filter, find_runs
-from bringup.server.pages.formats import file_name, link
 from bringup.server.pages.rendering import templates
 from bringup.server.repos import Repo
 from bringup.server.vault import Place
@@ -28,15 +27,16 @@ _HEADERS = {
 }
 
 
-def badge_path(server: Server, repo: Repo, workflow: str) -> str:
+def badge_key(server: Server, repo: Repo) -> str:
+    """It is made when it is first asked for."""
     with server.database.transaction():
         if not (key := _stored_key(server, repo)):
             server.vault.put(Place(repo.id), "credential", _KEY, key := secrets.token_urlsafe(18))
-    return link("badges", repo.name, f"{file_name(workflow)}.svg", key=key)
+    return key
 
 
 @router.get("/badges/{name}/{workflow}.svg")
-def badge(server: TheServer, name: str, workflow: str, key: str = "", branch: str = "") -> Response:
+def badge(server: TheServer, name: str, workflow: str, key: str = "", branch: str = "", label: str = "") -> Response:
     """Of the last run that passed or failed. A fork's branch or an upload cannot pose as the branch."""
     repo = next((repo for repo in server.repos.all() if repo.name.lower() == name.lower()), None)
     expected = _stored_key(server, repo) if repo else ""
@@ -45,10 +45,12 @@ def badge(server: TheServer, name: str, workflow: str, key: str = "", branch: st
     runs = find_runs(server, Filter(repo.name, workflow, branch or repo.default_branch), limit=_SEARCHED_RUNS)
     decided = (run for run in runs if run["result"] in ("success", "failure") and _counts(server, run))
     run = next(decided, None)
-    label = workflow.rpartition(".")[0][:40]  # not the run's name, which may quote a commit
     verdict, colour = _LOOKS[run["result"] if run else None]
     svg = templates.get_template("badge.svg").render(
-        label="".join(filter(str.isprintable, label)), verdict=verdict, colour=colour, width_of=_width
+        label="".join(filter(str.isprintable, (label or workflow)[:40])),
+        verdict=verdict,
+        colour=colour,
+        width_of=_width,
     )
     return Response(svg, headers=_HEADERS, media_type="image/svg+xml")
 

@@ -1,41 +1,45 @@
-"""Make text that a job wrote safe to show as HTML."""
+"""Show the Markdown that a job wrote.
+
+A few kilobytes can be made to expand to gigabytes, and jobs run in this process. So only a short text is rendered
+here, and any other by a child process, whose time and memory are limited.
+"""
 
 from __future__ import annotations
 
-import re
+import sys
+import threading
 from functools import lru_cache
+from subprocess import DEVNULL, PIPE
 
-import nh3
-from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-LINK_RELATION = "nofollow noopener noreferrer"
-MAX_MARKDOWN_LENGTH = 2**17  # rendering holds up the jobs of this process, for about a second at this length
+from bringup.host import processes
+from bringup.server.pages import sanitiser
 
-_MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-_TAGS = (
-    "a b blockquote br code dd del details div dl dt em h1 h2 h3 h4 h5 h6 hr i img ins kbd li ol p pre s samp span"
-    " strong sub summary sup table tbody td tfoot th thead tr ul"
-)
-_CELL = {"align", "colspan", "rowspan"}
-_ATTRIBUTES = {"a": {"href", "title"}, "img": {"alt"}, "details": {"open"}, "ol": {"start"}, "td": _CELL, "th": _CELL}
+MAX_MARKDOWN_LENGTH = 2**18
+_SHORT_BYTES = 4096
+_FEW_CELLS = 2000
 
-
-def safe_url(url: str | None) -> str:
-    """Empty unless it leads to a web page."""
-    return url if url and url.isprintable() and re.fullmatch(r"(?i)https?://[^\s/\\]\S*", url) else ""
+_one_child = threading.Lock()
 
 
 @lru_cache(64)
 def markdown(text: str) -> Markup:
-    """An image is shown as its description, since loading it would tell another host who is looking."""
-    html = _MARKDOWN.render(text[:MAX_MARKDOWN_LENGTH].encode(errors="replace").decode())
-    html = re.sub(r'(<t[dh]) style="text-align:(\w+)"', r'\1 align="\2"', html)
-    clean = nh3.clean(
-        html, set(_TAGS.split()), attributes=_ATTRIBUTES, attribute_filter=_keep_safe_links, link_rel=LINK_RELATION
-    )
-    return Markup(clean)
+    """What is too much to render is shown as it was written."""
+    text = text[:MAX_MARKDOWN_LENGTH]
+    data = text.encode(errors="replace")
+    html = sanitiser.sanitised(data) if _is_slight(data) else _in_a_child(data)
+    return Markup(html.decode()) if html or not text else Markup("<pre>{}</pre>").format(text)
 
 
-def _keep_safe_links(_: str, attribute: str, value: str) -> str | None:
-    return (safe_url(value) or None) if attribute == "href" else value
+def _is_slight(data: bytes) -> bool:
+    """A table's short rows are filled up with cells."""
+    lines = data.splitlines()
+    return len(data) <= _SHORT_BYTES and all(line.count(b"|") * len(lines) <= _FEW_CELLS for line in lines)
+
+
+def _in_a_child(data: bytes) -> bytes:
+    with _one_child:
+        child = processes.start([sys.executable, "-P", sanitiser.__file__], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+        html: bytes = child.communicate(data)[0]
+    return b"" if child.returncode else html

@@ -9,7 +9,7 @@ from bringup.server.core import Server
 from bringup.server.errors import NotFound
 from bringup.server.listing import describe_run
 from bringup.server.pages.formats import job_state, run_state
-from bringup.server.pages.markup import safe_url
+from bringup.server.pages.sanitiser import safe_url
 from bringup.server.repos import Repo
 from bringup.store.records import RunRecord
 

@@ -14,7 +14,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bringup.errors import BringupError
 from bringup.server import web
 from bringup.server.pages import assets, formats
-from bringup.server.pages.markup import LINK_RELATION, markdown, safe_url
+from bringup.server.pages.markup import markdown
+from bringup.server.pages.sanitiser import LINK_RELATION, safe_url
 
 NAVIGATION = {"Runs": "/", "Queue": "/queue", "Devices": "/devices", "Repositories": "/repos"}
 

@@ -10,7 +10,7 @@ from bringup.errors import BringupError, did_you_mean, quoted
 from bringup.server.core import Server
 from bringup.server.errors import NotFound
 from bringup.server.listing import Filter, find_runs
-from bringup.server.pages.badges import badge_path
+from bringup.server.pages.badges import badge_key
 from bringup.server.pages.formats import file_name
 from bringup.server.pages.rendering import page
 from bringup.server.pages.stored import workflows_at
@@ -54,7 +54,7 @@ def repo_page(request: Request, server: TheServer, name: str) -> Response:
         trouble=trouble,
         workflows={path: one for path, one in workflows.items() if isinstance(one, Workflow)},
         invalid={path: one for path, one in workflows.items() if isinstance(one, BringupError)},
-        badges={path: badge_path(server, repo, path) for path in workflows},
+        badge_key=badge_key(server, repo),
         server_url=server.url,
         environments=server.environments.of(repo.id),
     )
@@ -71,6 +71,8 @@ def dispatch_page(
         raise NotFound(f"{repo.name} has no workflow {quoted(workflow)} at {ref}", did_you_mean(workflow, by_name))
     if isinstance(found, BringupError):
         raise found
+    if "workflow_dispatch" not in found.triggers:
+        raise BringupError(f"at {ref}, {workflow} cannot be started by hand", "add 'workflow_dispatch' to its 'on'")
     listed = server.supplies.copy(repo).git.ask(
         "for-each-ref", "--count=200", "--sort=-creatordate", "--format=%(refname:lstrip=2)", "refs/heads", "refs/tags"
     )
@@ -99,9 +101,8 @@ def _workflows(server: Server, repo: Repo, ref: str) -> Mapping[str, Workflow | 
 
 
 def _fields(workflow: Workflow) -> list[Field]:
-    trigger = workflow.triggers.get("workflow_dispatch")
     written = workflow.node.table("on").table("workflow_dispatch").table("inputs")
-    return [_field(one, written.table(name)) for name, one in (trigger.inputs.items() if trigger else ())]
+    return [_field(one, written.table(name)) for name, one in workflow.triggers["workflow_dispatch"].inputs.items()]
 
 
 def _field(declared: Input, written: Table) -> Field:

@@ -29,6 +29,7 @@ router = APIRouter()
 _EXCERPTS = 3
 _EXCERPT_LINES = 14
 _MAX_SUMMARIES = 20
+_SUMMARIES_LENGTH = 2**16
 _LEVELS = ("error", "warning", "notice")
 
 
@@ -100,7 +101,7 @@ def _annotations(run: RunRecord) -> list[tuple[Annotation, list[tuple[JobRecord,
 def _summaries(run: RunRecord) -> list[tuple[JobRecord, str]]:
     """One that the page has no room for comes without its text."""
     summaries: list[tuple[JobRecord, str]] = []
-    room = MAX_MARKDOWN_LENGTH
+    room = _SUMMARIES_LENGTH
     for job in run.jobs.values():
         if text := _summary(job):
             fits = len(text) <= room and len(summaries) < _MAX_SUMMARIES

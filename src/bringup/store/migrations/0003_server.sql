@@ -109,3 +109,6 @@ CREATE TABLE vault (
     updated REAL NOT NULL,
     PRIMARY KEY (repo, environment, kind, name)
 ) WITHOUT ROWID;
+
+-- It has the runs of a workflow in the order of their ids, whatever their repositories.
+CREATE INDEX runs_by_workflow_alone ON runs (workflow);

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from html import escape
 
-from bringup.server.pages.markup import LINK_RELATION, safe_url
+from bringup.server.pages.sanitiser import LINK_RELATION, safe_url
 
 _SEQUENCE = re.compile(
     r"\x1b(?:\[(?P<graphics>[0-9;:]*)m"

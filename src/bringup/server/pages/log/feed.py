@@ -11,6 +11,7 @@ import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from itertools import accumulate
 
 from starlette.concurrency import run_in_threadpool
 
@@ -25,6 +26,7 @@ _TICK_SECONDS = 0.5
 _REST_PER_WORK = 30  # so a job loses a thirtieth of its time at most
 _STREAM_SECONDS = 45  # then the browser connects again, and its credentials are checked again
 _TAIL_LINES = 120
+_TAIL_LENGTH = 2**16  # of their HTML
 _END = b"event: end\ndata:\n\n"
 
 
@@ -92,7 +94,7 @@ class _Feed:
         kept = before.rows if first == before.total + 1 or not fresh else []
         total = first + len(fresh) - 1 if fresh else before.total
         has_ended = bool(job.end or not job.start or server.stop.due)
-        return _View([*kept, *fresh][-_TAIL_LINES:], total, steps, has_ended), time.thread_time() - started
+        return _View(_tail([*kept, *fresh]), total, steps, has_ended), time.thread_time() - started
 
 
 _feeds: dict[tuple[Server, int, int, str], _Feed] = {}
@@ -114,6 +116,11 @@ async def follow(server: Server, run: int, attempt: int, key: str) -> AsyncItera
                 yield message
     finally:
         feed.viewers -= 1
+
+
+def _tail(rows: list[str]) -> list[str]:
+    lengths = accumulate(map(len, reversed(rows[-_TAIL_LINES:])))
+    return rows[-max(1, sum(length <= _TAIL_LENGTH for length in lengths)) :]
 
 
 def _event(name: str, data: object) -> bytes:

@@ -71,6 +71,7 @@ class JobLog:
 
     def _heading(self, author: tuple[int, int], is_void: bool) -> str:
         name = self._names.get(author) or (f"Step {author[1]}" if author[1] else "The job")
+        name = name[:200].encode(errors="replace").decode()
         return f"{name} (try {author[0]}, given up)" if is_void else name
 
 
@@ -84,7 +85,7 @@ def _row(line: Line, heading: str, is_void: bool) -> str:
     number, text = line.number, _text(line)
     attributes = f'class="line{" void" * is_void}" id="L{number}" data-step="{line.step}"'
     if heading:
-        attributes += f' data-heading="{escape(heading[:200])}"'
+        attributes += f' data-heading="{escape(heading)}"'
     if line.group == number:
         text = f'<button class="fold" aria-expanded="true">{text}</button>'
     elif line.group:

@@ -10,7 +10,6 @@ const followButton = document.getElementById("follow");
 const job = () => document.getElementById("job").dataset;
 const { attempt } = job();
 const log = new LogWindow(pane);
-let follows = false;
 let stream = null;
 
 function chosenLines() {
@@ -48,7 +47,7 @@ async function showEnd() {
 }
 
 function setFollowing(on) {
-  follows = on;
+  log.follows = on;
   followButton.hidden = on || !job().isRunning;
 }
 
@@ -56,7 +55,7 @@ function markCurrentStep() {
   const [first] = chosenLines();
   const { top, bottom } = pane.getBoundingClientRect();
   const inView = (row) => row && row.getBoundingClientRect().top >= top && row.getBoundingClientRect().top < bottom;
-  const current = [log.row(first), log.row(pane.dataset.focus), follows && pane.lastElementChild].find(inView) ?? log.topRow();
+  const current = [log.row(first), log.row(pane.dataset.focus), log.follows && pane.lastElementChild].find(inView) ?? log.topRow();
   for (const link of document.querySelectorAll("#steps a")) {
     link.ariaCurrent = link.dataset.step === current?.dataset.step ? "true" : null;
   }
@@ -64,11 +63,13 @@ function markCurrentStep() {
 
 function receive({ html, total }) {
   const rows = parseRows(html);
-  const sticks = follows && !isSelected(pane);
+  const sticks = log.follows && !isSelected(pane);
   log.total = Math.max(log.total, total);
   if (!log.last || (sticks && numberOf(rows[0]) > log.last + 1)) log.replace(html); // skip ahead
   else if (numberOf(rows[0]) <= log.last + 1 && (sticks || log.below < pane.clientHeight)) log.append(rows);
-  if (sticks) pane.scrollTop = pane.scrollHeight;
+  if (!sticks) return;
+  pane.scrollTop = pane.scrollHeight;
+  log.fill();
 }
 
 // A browser has few connections to one server, so only a page that is in view holds one.
@@ -95,10 +96,10 @@ function connect() {
 async function catchUp() {
   if (job().attempt !== attempt) return location.reload();
   connect();
-  setFollowing(follows);
+  setFollowing(log.follows);
   if (!job().isRunning && Number(job().total) > log.total) {
     log.total = Number(job().total);
-    if (follows || !log.last) await showEnd();
+    if (log.follows || !log.last) await showEnd();
   }
   markCurrentStep();
 }
@@ -127,7 +128,7 @@ document.addEventListener("click", async (event) => {
     markCurrentStep();
   }
 });
-pane.addEventListener("scroll", () => setFollowing(log.below < 30 && (follows || log.last >= log.total)), { passive: true });
+pane.addEventListener("scroll", () => setFollowing(log.below < 30 && (log.follows || log.last >= log.total)), { passive: true });
 pane.addEventListener("scrollend", markCurrentStep);
 pane.addEventListener("keydown", async (event) => {
   if (event.key !== "Home" && event.key !== "End") return;

@@ -1,4 +1,4 @@
-// The part of a log that is in the page: a run of lines that grows where the reader scrolls, and shrinks at its far end.
+// The part of a log that is in the page: a run of lines that grows where the reader scrolls, and shrinks elsewhere.
 
 import { isSelected } from "./morph.js";
 
@@ -9,6 +9,7 @@ const NEAR = 1200; // pixels from an end at which more is loaded
 export const numberOf = (row) => (row ? Number(row.id.slice(1)) : 0);
 
 export class LogWindow extends EventTarget {
+  follows = false; // whether it stays at the end while the log grows
   #folds = new Map(); // whether each group is folded, by the number of its heading
   #turn = 0;
   #isLoading = false;
@@ -81,7 +82,7 @@ export class LogWindow extends EventTarget {
         if (skips) skips.dataset.isCut = true;
         this.append(parseRows(answer.html));
       }
-    } else if (this.pane.scrollTop < NEAR && first > 1) {
+    } else if (first > 1 && (this.follows ? this.pane.scrollHeight <= this.pane.clientHeight : this.pane.scrollTop < NEAR)) {
       const count = Math.min(PAGE, first - 1);
       if ((answer = await this.#load({ first: first - count, count }))) this.#prepend(parseRows(answer.html));
     }

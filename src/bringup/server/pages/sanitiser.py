@@ -1,0 +1,46 @@
+"""Turn Markdown into harmless HTML. It also runs as a script, under limits, and so imports nothing of bringup."""
+
+from __future__ import annotations
+
+import re
+import resource
+import sys
+
+import nh3
+from markdown_it import MarkdownIt
+
+LINK_RELATION = "nofollow noopener noreferrer"
+
+_MAX_HTML_BYTES = 2**21
+_LIMITS = {resource.RLIMIT_CPU: 5, resource.RLIMIT_AS: 2**28, resource.RLIMIT_CORE: 0}
+_MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+_TAGS = (
+    "a b blockquote br code dd del details div dl dt em h1 h2 h3 h4 h5 h6 hr i img ins kbd li ol p pre s samp span"
+    " strong sub summary sup table tbody td tfoot th thead tr ul"
+)
+_CELL = {"align", "colspan", "rowspan"}
+_ATTRIBUTES = {"a": {"href", "title"}, "img": {"alt"}, "details": {"open"}, "ol": {"start"}, "td": _CELL, "th": _CELL}
+
+
+def safe_url(url: str | None) -> str:
+    """Empty unless it leads to a web page."""
+    return url if url and url.isprintable() and re.fullmatch(r"(?i)https?://[^\s/\\]\S*", url) else ""
+
+
+def sanitised(markdown: bytes) -> bytes:
+    """Empty if it is too large. An image is shown as its description: loading it would tell its host who looks."""
+    html = re.sub(r'(<t[dh]) style="text-align:(\w+)"', r'\1 align="\2"', _MARKDOWN.render(markdown.decode()))
+    clean = nh3.clean(
+        html, set(_TAGS.split()), attributes=_ATTRIBUTES, attribute_filter=_keep_safe_links, link_rel=LINK_RELATION
+    ).encode()
+    return clean if len(clean) <= _MAX_HTML_BYTES else b""
+
+
+def _keep_safe_links(_: str, attribute: str, value: str) -> str | None:
+    return (safe_url(value) or None) if attribute == "href" else value
+
+
+if __name__ == "__main__":
+    for limit, most in _LIMITS.items():
+        resource.setrlimit(limit, (most, most))
+    sys.stdout.buffer.write(sanitised(sys.stdin.buffer.read()))
