@@ -112,7 +112,7 @@ def test_it_never_falls_back_to_no_isolation(home, monkeypatch):
 
     monkeypatch.setattr(probe, "verdict", lambda *_, **__: Hindered)
     with pytest.raises(BringupError, match=r"user namespaces are off; turn them on.*--isolation none"):
-        serve._isolation("auto", home)
+        serve.strict_isolation("auto", home)
 
 
 def test_without_its_libraries_it_says_how_to_get_them(project):
