@@ -20,6 +20,13 @@ from project import BRINGUP, eventually
 from serving import Serving
 
 QUICK = "silence_seconds = 3\ngrace_seconds = 6\n"
+# A job that puts its process id into $SCRATCH/NAME-OF-ITS-AGENT, and waits for $SCRATCH/go.
+HELD = """
+main:
+  runs-on: any
+  steps:
+    - run: echo $$ > $SCRATCH/$RUNNER_NAME; say on $RUNNER_NAME; until test -e $SCRATCH/go; do sleep 0.05; done
+"""
 
 # Run in a new network namespace: hand a socket that listens there to the test, and become the agent.
 _APART = """

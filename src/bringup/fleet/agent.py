@@ -44,6 +44,7 @@ class Agent:
         self._tasks: dict[str, Task] = {}
         self._errands: dict[str, Stop] = {}
         self._closed: str | None = None
+        self._epoch = self._reported_epoch = ""
         self._reporting = threading.Lock()
         self._reported: dict[str, Any] = {}
         self._ended = Stop()
@@ -108,7 +109,7 @@ class Agent:
         self._timing = directions.timing
         if directions.closed and directions.closed != self._closed:
             log.warning("%s %s, and is given no new jobs", self._site.name, directions.closed)
-        self._closed = directions.closed
+        self._closed, self._epoch = directions.closed, directions.epoch
         with self._lock:
             for placement, task in list(self._tasks.items()):
                 if placement not in directions.jobs:
@@ -157,9 +158,10 @@ class Agent:
         while not self._reporting.acquire(timeout=POLL_SECONDS):
             stop.check()
         try:
-            if (report := self._report()) != self._reported:
+            report, epoch = self._report(), self._epoch
+            if (report, epoch) != (self._reported, self._reported_epoch):
                 self._link.call("PUT", "report", stop, json=report, timeout=2 * _SLACK_SECONDS)
-                self._reported = report
+                self._reported, self._reported_epoch = report, epoch
         finally:
             self._reporting.release()
 

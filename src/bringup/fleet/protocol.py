@@ -31,6 +31,7 @@ class Directions:
     cancels: dict[str, tuple[str, bool]]  # the reason, and whether by force
     errands: dict[str, tuple[str, Any]]  # the kind, and its arguments
     closed: str | None  # why it is given no jobs
+    epoch: str  # changes with the server's process, which may then lack the agent's last report
 
 
 @dataclass(frozen=True)

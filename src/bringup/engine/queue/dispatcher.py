@@ -231,7 +231,7 @@ class Dispatcher:
 
     def _dequeue(self, ticket: Ticket) -> bool:
         """Returns whether it was waiting."""
-        if ticket not in (lane := self._lanes.get(place := (ticket.repository, ticket.labels), {})):
+        if ticket not in (lane := self._lanes.get(place := (ticket.repository, ticket.labels), OrderedDict())):
             return False
         del lane[ticket]
         if not lane:

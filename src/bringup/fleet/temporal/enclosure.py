@@ -14,7 +14,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from subprocess import DEVNULL
+from subprocess import DEVNULL, Popen
 
 from bringup.host.locks import locked
 from bringup.host.processes import start
@@ -40,7 +40,7 @@ def main(command: Sequence[str]) -> None:
         with open("pid", "w") as file:
             print(temporal.pid, file=file)
         threading.Thread(target=_accept, args=[port], daemon=True).start()
-        threading.Thread(target=lambda: (os.read(0, 1), temporal.kill()), daemon=True).start()
+        threading.Thread(target=_end_with_stdin, args=[temporal], daemon=True).start()
         temporal.wait()
 
 
@@ -67,6 +67,11 @@ def _is_confined() -> bool:
 
 def _die_with_parent() -> None:
     kernel.signal_at_parents_death(signal.SIGKILL)
+
+
+def _end_with_stdin(temporal: Popen[bytes]) -> None:
+    os.read(0, 1)
+    temporal.kill()
 
 
 def _accept(port: int) -> None:

@@ -39,6 +39,7 @@ class Fleet:
         self._dispatcher = server.dispatcher
         self._roll = Roll(server.database)
         self._strays = self._roll.strays()
+        self._unsaved: set[AgentHost] = set()
         self.relay = Relay(self, temporal, self._roll.fleet_id)
         self.hosts = {host.name: host for host in self._roll.hosts(self)}
         for host in self.hosts.values():
@@ -76,6 +77,7 @@ class Fleet:
                 self.hosts[name] = host
             host.is_connected = True
             self.report(host, report)
+            self._roll.save([host])
         log.info("%s has joined", name)
 
     def report(self, host: AgentHost, report: Report) -> None:
@@ -91,6 +93,7 @@ class Fleet:
         with self._dispatcher.lock:
             host.is_connected, host.tenant = False, host.tenant._replace(session="")
             self._review(host)
+            self._roll.save([host])
             for placement in host.placements.copy().values():
                 self._move(placement, f"{host.name} was stopped")
 
@@ -98,6 +101,7 @@ class Fleet:
         with self._dispatcher.lock:
             host.is_drained = draining
             self._review(host)
+            self._roll.save([host])
 
     def remove(self, host: AgentHost, reason: str) -> None:
         """Its name is free again."""
@@ -167,9 +171,7 @@ class Fleet:
         return is_quarantined and starts < _MAX_STARTS and not all(one.defect(ticket) for one in others)
 
     def _review(self, host: AgentHost) -> None:
-        if self.hosts.get(host.name) is not host:
-            return
-        self._roll.save(host)
+        self._unsaved.add(host)
         if (closed := host.why_closed()) != host.closed:
             host.closed = closed
             self._dispatcher.reconsider()
@@ -206,7 +208,9 @@ class Fleet:
                 self.remove(host, f"the token of {host.name} was revoked")
             elif host.is_connected and host.seen < now - self.timing.silence_seconds:
                 self.set_connected(host, host.tenant.session, connected=False)
-        if self._strays and self._dispatcher.has_begun:
-            with self._dispatcher.lock:
+        with self._dispatcher.lock:
+            if self._dispatcher.has_begun:
                 self._forget_strays()
+            self._roll.save([host for host in self._unsaved if self.hosts.get(host.name) is host])
+            self._unsaved.clear()
         return _LOOK_SECONDS

@@ -16,6 +16,8 @@ from bringup.server.agents.host import AgentHost
 from bringup.server.agents.models import Reply
 from bringup.server.errors import Conflict
 
+_EPOCH = os.urandom(8).hex()
+
 
 class Line:
     """For the relay's event loop only."""
@@ -71,6 +73,6 @@ class Line:
         controls = {one.id: one.ticket.order.control for one in host.placements.copy().values() if one.is_offered}
         cancels = {job: (one.reason or "", one.stop.forced) for job, one in controls.items() if one.stop.due}
         fields = asdict(
-            Directions(host.fleet.timing, sorted({*strays, *controls}), cancels, self._errands, host.closed)
+            Directions(host.fleet.timing, sorted({*strays, *controls}), cancels, self._errands, host.closed, _EPOCH)
         )
         return fields | {"digest": hashlib.sha256(json.dumps(fields).encode()).hexdigest()[:16]}

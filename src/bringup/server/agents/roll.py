@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bringup.engine.queue.offer import Offer
@@ -40,10 +41,10 @@ class Roll:
             hosts.append(host)
         return hosts
 
-    def save(self, host: AgentHost) -> None:
-        report = {"offer": host.offer.as_json(), "holdings": sorted(host.holdings), "leaving": host.is_leaving}
-        values = host.name, *host.tenant, json.dumps(report), host.is_drained, host.seen
-        self._database.query("INSERT OR REPLACE INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *values)
+    def save(self, hosts: Sequence[AgentHost]) -> None:
+        if hosts:
+            with self._database.transaction() as rows:
+                rows.executemany("INSERT OR REPLACE INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", map(_row, hosts))
 
     def remove(self, host: AgentHost) -> None:
         self._database.query("DELETE FROM agents WHERE name = ?", host.name)
@@ -55,3 +56,8 @@ class Roll:
 
     def forget(self, stray: Stray) -> None:
         self._database.query("DELETE FROM placements WHERE id = ?", stray.id)
+
+
+def _row(host: AgentHost) -> tuple[object, ...]:
+    report = {"offer": host.offer.as_json(), "holdings": sorted(host.holdings), "leaving": host.is_leaving}
+    return host.name, *host.tenant, json.dumps(report), host.is_drained, host.seen

@@ -60,8 +60,8 @@ async def poll(pulse: Pulse, host: TheHost, request: Request) -> Response:
     if not host.is_connected:
         await run_in_threadpool(fleet.set_connected, host, session, connected=True)
     began = host.seen
-    news = asyncio.wrap_future(fleet.relay.submit(fleet.relay.attend(host, pulse)))
-    hung_up = asyncio.ensure_future(request.receive())
+    news: asyncio.Future[Any] = asyncio.wrap_future(fleet.relay.submit(fleet.relay.attend(host, pulse)))
+    hung_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
         done, _ = await asyncio.wait([news, hung_up], return_when=asyncio.FIRST_COMPLETED)
     finally:
