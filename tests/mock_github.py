@@ -116,6 +116,7 @@ class MockGitHub(ThreadingHTTPServer):
             _demand(
                 all(hook["config"]["url"] != body["config"]["url"] for hook in self.hooks), 422, "Hook already exists"
             )
+            _demand(not {"merge_group", "repository_dispatch"} & {*body["events"]}, 422, "These are only for Apps")
             self.hooks.append({"id": 1, **body})
             return 201, body
         if route == "DELETE /hooks/1":

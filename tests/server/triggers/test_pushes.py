@@ -189,3 +189,13 @@ def test_other_events(rig):
     ]
     rig.settle()
     assert rig.github.states(queued["after"])["main / build (pull_request)"] == "success"
+
+
+def test_a_merge_group_is_known_by_its_branch_too(rig):
+    rig.workflow("{merge_group: {branches: main}}").enrol()
+    base = rig.git("rev-parse", "HEAD")
+    push = rig.push(f"refs/heads/gh-readonly-queue/main/pr-4-{base}")
+    (run,) = rig.poll()
+    group = rig.payload(run)["merge_group"]
+    assert (run["event"], run["sha"], group["base_sha"]) == ("merge_group", push["after"], base)
+    assert rig.deliver("merge_group", {"action": "checks_requested", "merge_group": group}) == []

@@ -25,6 +25,7 @@ from bringup.server.web import HOOKS
 from bringup.tuples import NamedTuple
 
 _LOCAL_POLL_SECONDS = 1
+_ONLY_FOR_APPS = ("merge_group", "repository_dispatch")
 
 
 class Enrolment(NamedTuple):
@@ -67,7 +68,7 @@ def connect(server: Server, repo: Repo) -> None:
     if not (repo.api_url and hosting.has_credentials):
         raise BringupError(f"bringup cannot make a webhook for {repo.name}", "name its forge, and give a token")
     secret = server.vault.values(Place(repo.id), "credential")[SECRET]
-    events = [event for event in WEBHOOK_EVENTS if event != "repository_dispatch"]  # which only an App can hear
+    events = [event for event in WEBHOOK_EVENTS if event not in _ONLY_FOR_APPS]
     hosting.add_webhook(_webhook_url(server, repo), secret, events)
 
 

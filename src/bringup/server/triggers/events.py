@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from bringup.engine.occasion import text_at
-from bringup.errors import BringupError
-from bringup.forge.origin import HEADS, TAGS
+from bringup.forge.origin import TAGS
 from bringup.server.causes import Cause
-from bringup.server.triggers.inbox import Delivery, Payload
+from bringup.server.triggers.inbox import Delivery
 from bringup.server.triggers.listeners import listeners
+from bringup.server.triggers.merge_queue import group_causes
 from bringup.server.triggers.pulls import PULL_EVENTS, pull_causes, pull_refspecs
 from bringup.server.triggers.pushes import push_causes
 from bringup.server.triggers.scene import Scene
-from bringup.server.triggers.tips import Move, cause_key, is_plain
+from bringup.server.triggers.tips import Move, cause_key
 
 # These run the default branch's code. The forge's own `workflow_run` and `check_…` are about runs that are not ours.
 _ON_DEFAULT_BRANCH = (
@@ -38,7 +38,7 @@ def causes_in(scene: Scene, delivery: Delivery, move: Move | None) -> Iterable[C
     if event in PULL_EVENTS:
         return pull_causes(scene, key, delivery)
     if event == "merge_group":
-        return _merge_group(scene, key, actor, payload) if payload.get("action") == "checks_requested" else []
+        return group_causes(scene, payload)
     if event == "release":
         if payload["release"].get("draft"):
             return []
@@ -57,10 +57,3 @@ def is_echo(scene: Scene, delivery: Delivery) -> bool:
         return False
     app = scene.server.forges.hosting(scene.repo).app
     return app is not None and app.installation().login == sender
-
-
-def _merge_group(scene: Scene, key: str, actor: str, payload: Payload) -> list[Cause]:
-    ref, sha = (text_at(payload, "merge_group", name) for name in ("head_ref", "head_sha"))
-    if not (ref.startswith(HEADS) and is_plain(ref) and scene.copy.obtain(sha)):
-        raise BringupError(f"{scene.repo.url} has no commit {sha[:64]} for its merge queue")
-    return [Cause(key, "merge_group", ref, sha, actor, payload)]

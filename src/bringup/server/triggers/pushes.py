@@ -1,4 +1,4 @@
-"""The causes in a push: `push` itself, and `create` or `delete`."""
+"""The causes in a push: `push` itself, `create` or `delete`, and a group of the merge queue."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from bringup.forge.git import lines
 from bringup.forge.origin import HEADS, TAGS, is_object_id
 from bringup.server.causes import Cause
 from bringup.server.triggers.inbox import Delivery, Payload
+from bringup.server.triggers.merge_queue import group_causes, group_in
 from bringup.server.triggers.scene import Scene
 from bringup.server.triggers.skipping import asks_to_skip
 from bringup.server.triggers.tips import Move
@@ -44,6 +45,7 @@ def push_causes(scene: Scene, key: str, delivery: Delivery, move: Move) -> Itera
     actor = text_at(payload, "sender", "login")
     if not asks_to_skip(text_at(payload, "head_commit", "message")):
         yield Cause(key, "push", move.ref, move.after, actor, payload, span.base)
+    yield from group_causes(scene, group_in(payload, move.after))
     if not move.before:
         about_ref["master_branch"] = scene.repo.default_branch
         yield Cause(f"{key} create", "create", move.ref, move.after, actor, about_ref)

@@ -1,0 +1,34 @@
+"""GitHub's merge queue. Only an App is sure to hear of a group, but anyone sees the branch that is made for it."""
+
+from __future__ import annotations
+
+import re
+
+from bringup.engine.occasion import text_at
+from bringup.errors import BringupError
+from bringup.forge.origin import HEADS
+from bringup.server.causes import Cause
+from bringup.server.triggers.inbox import Payload
+from bringup.server.triggers.scene import Scene
+from bringup.server.triggers.tips import is_plain
+
+_BRANCH = rf"{HEADS}gh-readonly-queue/(?P<base>.+)/pr-[0-9]+-(?P<sha>[0-9a-f]{{40}})"
+
+
+def group_causes(scene: Scene, payload: Payload) -> list[Cause]:
+    """The key is the same whichever way the news comes."""
+    if payload.get("action") != "checks_requested":
+        return []
+    ref, sha = (text_at(payload, "merge_group", name) for name in ("head_ref", "head_sha"))
+    if not (ref.startswith(HEADS) and is_plain(ref) and scene.copy.obtain(sha)):
+        raise BringupError(f"{scene.repo.url} has no commit {sha[:64]} for its merge queue")
+    return [Cause(f"merge_group {ref} {sha}", "merge_group", ref, sha, text_at(payload, "sender", "login"), payload)]
+
+
+def group_in(push: Payload, sha: str) -> Payload:
+    """The payload of `merge_group`, or an empty one if the push is to no branch of the queue."""
+    if not (found := re.fullmatch(_BRANCH, push["ref"])):
+        return {}
+    group = {"base_ref": HEADS + found["base"], "base_sha": found["sha"], "head_ref": push["ref"], "head_sha": sha}
+    about = {name: push[name] for name in ("repository", "sender") if name in push}
+    return {"action": "checks_requested", "merge_group": {**group, "head_commit": push["head_commit"]}, **about}
