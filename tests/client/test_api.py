@@ -4,6 +4,7 @@ import json
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -113,3 +114,15 @@ def test_a_bad_address_is_refused(url, monkeypatch):
     monkeypatch.setenv("BRINGUP_URL", url)
     with pytest.raises(BringupError, match="BRINGUP_URL is not the address"):
         find_server()
+
+
+def test_a_laptop_needs_no_server_and_a_local_run_no_client():
+    def loaded_by(*modules):
+        code = f"import sys, {', '.join(modules)}; print(*sys.modules)"
+        return set(
+            subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+        )
+
+    remote = loaded_by("bringup.cli.submit", "bringup.cli.repo", "bringup.client.shell")
+    assert not remote & {"bringup.server", "httpx", "fastapi", "cryptography"}
+    assert not loaded_by("bringup.cli.run", "bringup.cli.driving") & {"bringup.client", "bringup.cli.backend"}

@@ -42,7 +42,7 @@ def test_from_adding_a_repository_to_an_approved_run(laptop, server):
 
 
 def test_a_secret_on_the_command_line_is_refused_and_not_repeated(laptop):
-    for command in "secret set KEY hunter2", "secret set KEY=hunter2", "repo add x /y --token hunter2":
+    for command in "secret set KEY --protected hunter2", "secret set KEY=hunter2", "repo add x /y --token hunter2":
         done = laptop.admin(*command.split())
         assert done.code == 2
         assert "hunter2" not in done.text

@@ -17,7 +17,9 @@ good:
 bad:
   runs-on: any
   steps:
-    - run: say first
+    - run: |
+        say first
+        printf '%s\\n' '-- Testing: 1 tests, 1 workers --' 'FAIL: LLVM :: a.ll (1 of 1)' 'Testing Time: 0.1s'
     - run: say broken; echo '::warning::odd'; test $GITHUB_RUN_ATTEMPT != 1
 """
 
@@ -35,6 +37,7 @@ def test_each_command_prints_what_it_prints_on_the_servers_machine(laptop, serve
     there, here = server.project.bringup("wait", run, "--json").json, laptop.bringup("wait", run, "--json").json
     for local, remote in zip([there, *there.pop("jobs")], [here, *here["jobs"]], strict=True):
         assert local.items() <= remote.items()
+    assert here["jobs"][1]["tests"]["failed"] == 1
     assert (here["actor"], here["result"]) == ("developer", "failure")
 
     laptop.bringup("artifacts", run, "--output", "got")
@@ -53,8 +56,9 @@ def test_each_command_prints_what_it_prints_on_the_servers_machine(laptop, serve
 
 def test_a_follower_rides_through_a_restart_and_has_each_line_once(laptop, server):
     steps = "- run: say one; until test -e $SCRATCH/restarted; do sleep 0.05; done; say two"
-    run = laptop.steps(steps).add().dispatch()
-    logs, wait = laptop.begin("logs", run, "--follow"), laptop.begin("wait", run)
+    wait = laptop.steps(steps).add().begin("dispatch", laptop.repo, "main", "--wait")
+    run = str(int(wait.stdout.readline()))
+    logs = laptop.begin("logs", run, "--follow")
     first = b""
     while b"said: one" not in first:
         first += logs.stdout.read1()
@@ -68,7 +72,7 @@ def test_a_follower_rides_through_a_restart_and_has_each_line_once(laptop, serve
 
 
 def test_a_job_that_waits_says_why_and_can_be_cancelled_from_the_servers_own_home(laptop, server):
-    run = laptop.jobs("main: {runs-on: card, steps: [run: say ran]}").add()
+    laptop.jobs("main: {runs-on: card, steps: [run: say ran]}").add()
     assert "quarantined" in laptop.admin("devices", "quarantine", "npu0", "--reason", "fan").stdout
     run = laptop.dispatch()
     eventually(lambda: server.api("GET", "queue")["waiting"])

@@ -59,6 +59,19 @@ def test_the_selecting_flags_reach_the_server(laptop):
     assert ".github/workflows/main.yml:2:" in laptop.bringup("submit").stderr
 
 
+def test_a_shallow_clone_will_do_if_the_server_has_its_history(laptop):
+    laptop.steps("- run: say ran").add()
+    for name, source in ("pushed", laptop.upstream), ("unpushed", laptop.root):
+        laptop.commit({})
+        laptop.git("clone", "-q", "--depth=1", f"file://{source}", f"../{name}")
+        laptop.write({"new": "x"}, laptop.folder / name)
+    assert laptop.bringup("submit", cwd=laptop.folder / "pushed").said == ["ran"]
+    assert (
+        "git fetch --unshallow"
+        in laptop.bringup("submit", "--repo", laptop.repo, cwd=laptop.folder / "unpushed").stderr
+    )
+
+
 def test_it_says_what_a_commit_only_points_to(laptop):
     laptop.steps("- run: exit 3").add()
     laptop.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},llvm")

@@ -94,12 +94,12 @@ def main(words: Sequence[str]) -> int:
             stream.reconfigure(errors="replace")
     try:
         if "_ARGCOMPLETE" in os.environ:
-            import_module("argcomplete").autocomplete(_parser(with_arguments=True))
+            import_module("argcomplete").autocomplete(_parser(typed=os.environ.get("COMP_LINE", "").split()[1:2]))
         name = words[0] if words else "--help"
         if name not in COMMANDS and not name.startswith("-"):
             raise BringupError(f"there is no command '{name}'", one_of(name, COMMANDS))
         # Only the command that is asked for is imported, since imports decide how fast bringup starts.
-        parser = _command_parser(name) if name in COMMANDS else _parser(with_arguments=False)
+        parser = _command_parser(name) if name in COMMANDS else _parser()
         arguments = _parse(parser, list(words[1:] if name in COMMANDS else words or [name]))
         code: int = arguments.main(arguments)
         sys.stdout.flush()
@@ -122,14 +122,21 @@ def main(words: Sequence[str]) -> int:
 
 
 def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
-    """argparse would take the first word after "--" for an optional argument that was left out."""
-    if parser.get_default("command") is None or "--" not in words:
-        return parser.parse_args(words)
-    end = words.index("--")
-    return parser.parse_args(words[:end], argparse.Namespace(command=words[end + 1 :]))
+    arguments = argparse.Namespace()
+    if parser.get_default("command") is not None and "--" in words:
+        # argparse would take the first word after it for an optional argument that was left out.
+        end = words.index("--")
+        words, arguments.command = words[:end], words[end + 1 :]
+    arguments, surplus = parser.parse_known_args(words, arguments)
+    if surplus and "on_surplus" in arguments and not all(word.startswith("-") for word in surplus):
+        raise BringupError("there are too many arguments", arguments.on_surplus)  # which may be a secret
+    if surplus:
+        parser.error(f"unrecognized arguments: {' '.join(surplus)}")
+    return arguments
 
 
-def _parser(*, with_arguments: bool) -> argparse.ArgumentParser:
+def _parser(typed: Sequence[str] | None = None) -> argparse.ArgumentParser:
+    """For the help, or to complete a line that has the command in `typed`."""
     groups = [
         "\n".join([f"{heading}:", *(f"  {name:13}{summary}" for name, summary in group.items())])
         for heading, group in _GROUPS.items()
@@ -142,11 +149,15 @@ def _parser(*, with_arguments: bool) -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"bringup {__version__}")
-    hidden = None if with_arguments else argparse.SUPPRESS
-    commands = parser.add_subparsers(metavar="COMMAND", required=True, help=hidden)
-    for group in _GROUPS.values() if with_arguments else ():
+    if typed is None:
+        parser.set_defaults(main=lambda _: parser.error("the command is missing"))
+        return parser
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for group in _GROUPS.values():
         for name, summary in group.items():
-            import_module(f"bringup.cli.{name}").add_arguments(commands.add_parser(name, help=summary))
+            command = commands.add_parser(name, help=summary)
+            if name in typed:
+                import_module(f"bringup.cli.{name}").add_arguments(command)
     return parser
 
 

@@ -14,7 +14,7 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 from bringup.cli.managing import Columns, Verbs, print_list, read_hidden, run_verb
 from bringup.cli.text import printable
@@ -51,16 +51,13 @@ def _add_settings(verb: argparse.ArgumentParser) -> None:
     verb.add_argument("--forge", choices=("github", "gitea", "git"), help=text)
     verb.add_argument("--api-url", metavar="URL", help="the forge's API, if it is not in the usual place")
     verb.add_argument("--poll", metavar="SECONDS", type=float, help="how often to look for pushes, or 0 for never")
+    verb.set_defaults(on_surplus="--token takes no value, since other users can see a command line")
     credentials = verb.add_argument_group("credentials")
     text = "read the forge's token at a prompt, or from stdin"
-    credentials.add_argument("--token", nargs="?", const=True, metavar="", type=_no_literal, help=text)
+    credentials.add_argument("--token", action="store_true", help=text)
     credentials.add_argument("--token-file", metavar="FILE", help="read it from a file; an empty one means no token")
     credentials.add_argument("--app-id", metavar="ID", help="a GitHub App, in place of a token")
     credentials.add_argument("--app-key-file", metavar="FILE", help="its private key, in PEM")
-
-
-def _no_literal(_: str) -> NoReturn:
-    raise argparse.ArgumentTypeError("it takes no value, since other users can see a command line")
 
 
 def _add(api: Api, arguments: argparse.Namespace) -> None:
@@ -73,9 +70,9 @@ def _add(api: Api, arguments: argparse.Namespace) -> None:
 def _what_comes_next(repo: Mapping[str, Any]) -> Iterator[str]:
     name, seconds = repo["name"], repo["poll_seconds"]
     yield f"Added {name}, from {repo['url']}. The next push starts its workflows; what is there now starts none."
-    yield f"The server looks for pushes every {seconds:g} seconds." if seconds else "The server does not poll it."
+    yield f"The server looks for pushes every {seconds:g}s." if seconds else "The server does not poll it."
     yield from (f"Note: {note}" for note in repo["notes"])
-    yield "\nFor pushes to arrive at once, give the forge this webhook. Its secret is not shown again."
+    yield "\nIf a forge hosts it, this webhook brings pushes at once. Its secret is not shown again."
     yield f"  URL           {repo['webhook_url']}\n  Secret        {repo['webhook_secret']}"
     yield "  Content type  application/json"
     if repo["forge"] != "git":
@@ -106,6 +103,8 @@ def _settings(arguments: argparse.Namespace) -> dict[str, object]:
     credentials = {"app_id": arguments.app_id} if arguments.app_id else {}
     if arguments.token or arguments.token_file:
         credentials["token"] = read_hidden(arguments.token_file, "The forge's token")
+        if not (credentials["token"] or arguments.token_file):
+            raise BringupError("the token is empty", "--token-file /dev/null removes a repository's credentials")
     if arguments.app_key_file:
         credentials["app_key"] = read_hidden(arguments.app_key_file, "The App's key")
     given = {"forge": arguments.forge, "api_url": arguments.api_url, "poll_seconds": arguments.poll}

@@ -30,10 +30,10 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _row(run: RunRecord) -> tuple[str, ...]:
-    heading = run.heading
+    heading, is_held = run.heading, run.as_json(with_jobs=False).get("awaits_approval")
     return (
         str(run.id),
-        (run.result or "running") + ", resumed" * run.resumed,
+        (run.result or ("needs approval" if is_held else "running")) + ", resumed" * run.resumed,
         moment(run.created),
         duration((run.finished or time.time()) - run.created),
         heading.repository,

@@ -23,15 +23,13 @@ main = run_verb
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     verb = _SECRETS.add_to(parser, _set)
-    verb.add_argument("literal", nargs="*", help=argparse.SUPPRESS)  # or argparse would repeat it in its error
+    verb.set_defaults(on_surplus="other users can see a command line, so give the value at the prompt or on stdin")
     verb.add_argument("--file", metavar="FILE", help="read the value from here (default: a prompt, or stdin)")
     text = "withhold it from uploaded and resumed runs (default: as it was, and not for a new one)"
     verb.add_argument("--protected", action=argparse.BooleanOptionalAction, help=text)
 
 
 def _set(api: Api, arguments: argparse.Namespace) -> None:
-    if arguments.literal:
-        raise BringupError("other users can see a command line", "give the value at the prompt, on stdin or by --file")
     repo = chosen_repo(api, arguments.repo)
     if not (value := read_hidden(arguments.file, f"The value of {arguments.name}")):
         raise BringupError("the value is empty", "'bringup secret remove' removes a secret")
