@@ -31,6 +31,10 @@ def explained(error: BringupError | OSError) -> str:
     return cause + "; make room on the disk of BRINGUP_HOME, as 'bringup gc' does" * is_full
 
 
+def missing_extra(what: str, package: str | None, extra: str) -> BringupError:
+    return BringupError(f"{what} needs the package {package}", f"in bringup's source, run: pip install '.[{extra}]'")
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A remedy that names the choice nearest to `word`, or "" if none is near."""
     from difflib import get_close_matches

@@ -129,3 +129,12 @@ def test_the_vault_needs_its_key_and_binds_each_value_to_its_place(stocked):
     (stocked.project.home / KEY_FILE).unlink()
     with pytest.raises(BringupError, match="is missing"):
         Vault(database)
+
+
+def test_removing_an_environment_does_not_let_its_jobs_through(stocked):
+    stocked.server.environments.put(stocked.repo.id, Environment("lab", reviewers=["lead"]))
+    [run] = stocked.push()
+    stocked.why_waiting(run)
+    stocked.server.environments.remove(stocked.repo.id, "LAB")
+    stocked.server.gate.reconsider()
+    assert stocked.wait(run)["jobs"][0]["reason"] == "the environment 'Lab' was removed while it waited"

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 from bringup import __version__
 from bringup.cli.driving_flags import _positive
 from bringup.cli.temporal_flags import add_temporal_flags, cluster_address
-from bringup.errors import BringupError
+from bringup.errors import BringupError, missing_extra
 from bringup.isolation.choice import choose_kind
 from bringup.isolation.protocol import Kind
 from bringup.store.home import Home
@@ -61,8 +61,7 @@ def main(arguments: argparse.Namespace) -> int:
         from bringup.server.endpoint import Endpoint
         from bringup.server.listening import Listener, announced, provide_admin_token
     except ModuleNotFoundError as error:
-        remedy = "install it with: pip install 'bringup[server]'"
-        raise BringupError(f"the server needs the package {error.name}", remedy) from None
+        raise missing_extra("the server", error.name, "server") from None
 
     gc.freeze()  # all that has been imported stays, so no collection need look at it
     gc.enable()

@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 
 from bringup.errors import BringupError, one_of, quoted
+from bringup.expressions.values import fold
 from bringup.forge.origin import HEADS, TAGS
 from bringup.server.errors import NotFound
 from bringup.store.database import Database
@@ -37,7 +38,7 @@ class Environments:
         return [Environment(name, json.loads(branches), json.loads(reviewers)) for name, branches, reviewers in rows]
 
     def find(self, repo: int, name: str) -> Environment | None:
-        return next((one for one in self.of(repo) if one.name.lower() == name.lower()), None)
+        return next((one for one in self.of(repo) if fold(one.name) == fold(name)), None)
 
     def named(self, repo: int, name: str) -> Environment:
         if found := self.find(repo, name):

@@ -32,12 +32,14 @@ class Gate:
 
     def submit(self, order: Order) -> None:
         with self._dispatcher.lock:
-            self._held.pop(order.control, None)
+            was_held = self._held.pop(order.control, None)
             run, name = order.run, order.leg.environment
             served = self._served.of(run) if name and not order.job.start else None
             if not (served and (environment := self._environments.find(served.provenance.repo, name))):
+                if was_held:
+                    return _refuse(order, f"the environment '{name}' was removed while it waited")
                 return self._dispatcher.submit(order)
-            since, review = order.job.queued, self._served.review_of(run, name)
+            since, review = order.job.queued, self._served.review_of(run, environment.name)
             if environment.branches and not served.is_genuine:
                 return _refuse(order, f"the environment '{environment.name}' takes no uploaded or resumed run")
             if not environment.admits(run.heading.ref):

@@ -46,6 +46,8 @@ def describe(name: str, url: str, *, forge: str = "", api_url: str = "", poll_se
     if forge not in FORGES:
         raise BringupError(f"there is no forge {quoted(forge)}", one_of(forge, FORGES))
     usual = {"github": f"{address.server_url}/api/v3", "gitea": f"{address.server_url}/api/v1", "git": ""}[forge]
+    if address.server_url == GITHUB and forge != "git" and not (api_url or (is_on_github and forge == "github")):
+        raise BringupError(f"the address of {forge}'s API does not follow from the repository's", "give its api_url")
     api_url = api_url.rstrip("/") or ("https://api.github.com" if is_on_github and forge == "github" else usual)
     every = DEFAULT_POLL_SECONDS if poll_seconds is None else poll_seconds
     return Repo(0, name, url, address.name, address.server_url, forge, api_url, "main", every, time.time())

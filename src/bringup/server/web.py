@@ -6,7 +6,7 @@
         audit(request, "thing.change", name)
 
 Before any route, mount or websocket, `access.guard` has done this:
-- It demands credentials, except for /healthz, POST /login and POST /hooks/…, which must check a signature.
+- It demands credentials, except for /healthz, POST /login, and POST /hooks/… and GET /badges/…, which check their own.
 - /api/agent/… takes an agent's or an admin's token. All else takes at least a viewer's, and never an agent's.
 - With a cookie, any method but GET and HEAD needs `csrf_token` in the header X-CSRF-Token, or in the field `csrf`
   of a URL-encoded form. A websocket takes no cookie.
@@ -35,6 +35,7 @@ from bringup.server.errors import Forbidden
 API = "/api/"
 AGENTS = "/api/agent/"
 HOOKS = "/hooks/"
+BADGES = "/badges/"
 MIB = 1024 * 1024
 
 ErrorPage = Callable[[Request, int, BringupError], Response]

@@ -92,7 +92,7 @@ def refusal_rate() -> Rate:
 def _is_open(scope: Scope) -> bool:
     if scope.get("method") == "POST":
         return bool(scope["path"] == "/login" or scope["path"].startswith(web.HOOKS))
-    return scope.get("method") in _READING and scope["path"] == "/healthz"
+    return scope.get("method") in _READING and (scope["path"] == "/healthz" or scope["path"].startswith(web.BADGES))
 
 
 async def _check_csrf(request: HTTPConnection, exchange: Exchange) -> None:

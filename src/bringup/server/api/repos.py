@@ -9,8 +9,6 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Request
 from pydantic import AfterValidator, Field
 
-from bringup.errors import BringupError
-from bringup.forge.urls import GITHUB
 from bringup.host.stop import POLL_SECONDS, Stop
 from bringup.server import repos, triggers
 from bringup.server.api.models import Answer, Line, TheRepo, Time, Wish
@@ -148,7 +146,4 @@ def remove_repo(by: Admin, repo: TheRepo, server: TheServer, request: Request) -
 
 def _described(name: str, url: str, wish: RepoChange) -> repos.Repo:
     forge, api_url = wish.forge or "", wish.api_url or ""
-    repo = repos.describe(name, url, forge=forge, api_url=api_url, poll_seconds=wish.poll_seconds)
-    if repo.api_url.startswith(f"{GITHUB}/"):  # which stands in for a host that the URL does not name
-        raise BringupError(f"the address of {forge}'s API does not follow from the repository's", "give its api_url")
-    return repo
+    return repos.describe(name, url, forge=forge, api_url=api_url, poll_seconds=wish.poll_seconds)
