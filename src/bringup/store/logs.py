@@ -22,7 +22,7 @@ from bringup.store.home import Home
 
 _HEADER = struct.Struct("<IBdI")  # step, style, time, length
 _FRAME_WEIGHT = 2**20
-_RECORD_WEIGHT = 128  # reading a record costs about as much as reading that many bytes
+_RECORD_WEIGHT = 400  # so that a frame of many small records is as quick to read as one of a few large ones
 
 INDEX_SUFFIX = ".index"
 NO_GROUP = 0, 0

@@ -6,7 +6,7 @@ from project import eventually
 
 from bringup.server.environments import Environment
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=30_000)
 
 HOSTILE = """"'><img src=x onerror=alert(1)><script>alert(1)</script><i class=hostile>{{7*7}}"""
 

@@ -18,7 +18,7 @@ from bringup.store.records import JobRecord
 
 @pytest.fixture(autouse=True)
 def small_frames(monkeypatch):
-    monkeypatch.setattr(logs, "_FRAME_WEIGHT", 500)
+    monkeypatch.setattr(logs, "_FRAME_WEIGHT", 4 * logs._RECORD_WEIGHT)
 
 
 def write(home, outputs, start=1, close=True):

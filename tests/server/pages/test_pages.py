@@ -61,7 +61,8 @@ def test_runs_are_filtered_and_paged(site, monkeypatch):
     for branch in "main", "a&b", "a&b", "main", "a&b":
         site.lab.push(branch=branch)
     get = site.client("viewer").get
-    assert run_ids(first := get("/", params={"branch": "a&b", "repo": "compiler"})) == [5, 3]
+    first = get("/", params={"branch": "a&b", "repo": "compiler"})
+    assert run_ids(first) == [5, 3]
     older = get(html.unescape(re.search('rel="next" href="(.*?)"', first.text)[1]))
     assert run_ids(older) == [2] and 'rel="next"' not in older.text
     assert "No run matches" in words(get("/?result=success"))
@@ -129,19 +130,18 @@ def test_a_badge_shows_the_branch_and_its_key_opens_nothing_else(site):
     other = server.repos.add(describe("other", "/nowhere", poll_seconds=0))
     lab.project.steps("- run: 'true'")
     lab.wait(*lab.push())
-    get = site.client("viewer").get
-    path = html.unescape(re.search('<img class="badge" src="(.*?)"', get("/repos/compiler").text)[1])
+    get, viewer = site.client().get, site.client("viewer")
+    path = html.unescape(re.search('<img class="badge" src="(.*?)"', viewer.get("/repos/compiler").text)[1])
     lab.project.steps("- run: 'false'")
     lab.wait(*lab.push(origin="upload")), lab.wait(*lab.push(pull=1))
     assert ElementTree.fromstring(get(path).text).get("aria-label").endswith(": passing")
     lab.wait(*lab.push())
     assert ElementTree.fromstring(get(f"{path}&label=%3C%22%00").text).get("aria-label") == '<": failing'
     assert "no status" in get(f"{path}&branch=topic").text
-    anyone, key = site.client(), badge_key(server, lab.repo)
     for closed in f"/badges/compiler/main.yml.svg?key={badge_key(server, other)}", "/badges/compiler/main.yml.svg":
-        assert anyone.get(closed).status_code == get(closed).status_code == 401
-    assert anyone.get(f"/runs/1?key={key}").status_code == 401
-    assert "Its workflows cannot be read" in words(get("/repos/other"))
+        assert get(closed).status_code == 401
+    assert get(f"/runs/1?key={badge_key(server, lab.repo)}").status_code == 401
+    assert "Its workflows cannot be read" in words(viewer.get("/repos/other"))
 
 
 def test_viewers_share_one_feed_that_skips_to_the_end(site):

@@ -15,6 +15,7 @@ from bringup.store.records import JobRecord
 from bringup.tuples import NamedTuple
 
 WINDOW_LINES = 300
+_FIRST_SIGHT_LINES = 160  # more than a screen on either side, and quick to lay out
 _LEADS = {Style.ERROR: "Error: ", Style.WARNING: "Warning: ", Style.NOTICE: "Notice: ", Style.DEBUG: "Debug: "}
 
 
@@ -51,12 +52,13 @@ class JobLog:
             previous = author
         return rows
 
-    def window(self, first: int, count: int = WINDOW_LINES, focus: int = 0) -> Window:
+    def window(self, first: int, count: int, focus: int = 0) -> Window:
         return Window("".join(self.rows(max(1, first), count)), self.file.total, focus)
 
     def around(self, line: int) -> Window:
         line = min(line, self.file.total)
-        return self.window(min(line - WINDOW_LINES // 2, self.file.total - WINDOW_LINES + 1), focus=line)
+        first = min(line - _FIRST_SIGHT_LINES // 2, self.file.total - _FIRST_SIGHT_LINES + 1)
+        return self.window(first, _FIRST_SIGHT_LINES, line)
 
     def place_of(self, step: int) -> int:
         """The end of a step that failed, where the reason is, and the start of another. 0 if it wrote nothing."""
