@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Mapping
 
-from bringup.expressions.values import Value
+from bringup.expressions.values import Value, value_at
 from bringup.forge.repository import Repository, changed_paths
 from bringup.forge.urls import GITHUB
 from bringup.tuples import NamedTuple
@@ -157,10 +157,3 @@ def _described(repository: Repository) -> dict[str, Value]:
 
 def text_at(payload: Value, *keys: str) -> str:
     return str(value) if isinstance(value := value_at(payload, *keys), str | int) else ""
-
-
-def value_at(payload: Value, *keys: str) -> Value:
-    """A payload is the user's own JSON, so anything in it may be missing or of another type."""
-    for key in keys:
-        payload = payload.get(key) if isinstance(payload, Mapping) else None
-    return payload

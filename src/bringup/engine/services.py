@@ -19,7 +19,7 @@ from bringup.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from bringup.actions.storage import Cache
-    from bringup.forge.sources import Sources
+    from bringup.forge.sources import FetchLfs, Sources
     from bringup.store.artifacts import ArtifactStore
 
 
@@ -28,6 +28,7 @@ class SharedSources:
 
     def __init__(self, home: Home, repository: Repository, config: Config, *, uncommitted: bool, offline: bool) -> None:
         self.offline = offline
+        self.fetch_own_lfs: FetchLfs | None = None
         self._arguments = home, repository, config, uncommitted
         self._sources: Sources | None = None
         self._lock = threading.Lock()
@@ -38,7 +39,12 @@ class SharedSources:
         home, repository, config, uncommitted = self._arguments
         with self._lock:
             self._sources = self._sources or Sources(
-                home, repository, uncommitted=uncommitted, replacements=config.repositories, offline=self.offline
+                home,
+                repository,
+                uncommitted=uncommitted,
+                replacements=config.repositories,
+                offline=self.offline,
+                fetch_own_lfs=self.fetch_own_lfs,
             )
             return self._sources
 

@@ -120,3 +120,10 @@ def find_key(mapping: Mapping[str, Any], key: str) -> str | None:
 def look_up(mapping: Mapping[str, Value], key: str) -> Value:
     own = find_key(mapping, key)
     return None if own is None else mapping[own]
+
+
+def value_at(payload: Value, *keys: str) -> Value:
+    """A payload is the user's own JSON, so anything in it may be missing or of another type."""
+    for key in keys:
+        payload = payload.get(key) if isinstance(payload, Mapping) else None
+    return payload

@@ -46,9 +46,9 @@ class _State(NamedTuple):
 class Mirror:
     extent = ""
 
-    def __init__(self, shelf: Shelf, network: Network, remote: Remote, stop: Stop) -> None:
+    def __init__(self, shelf: Shelf, network: Network, remote: Remote, stop: Stop, realm: str = "") -> None:
         self._shelf, self._network, self._remote, self._stop = shelf, network, remote, stop
-        self.key = shelf_name(identity(remote.url))
+        self.key = shelf_name(f"{realm} {identity(remote.url)}".lstrip())
         self._folder = shelf.use(MIRRORS, self.key, stop)
         self._objects = os.path.join(self._folder, "objects")
         self.lfs_folders: tuple[str, ...] = (os.path.join(self._folder, "lfs"),)

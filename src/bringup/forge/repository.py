@@ -34,6 +34,7 @@ class Repository(NamedTuple):
     actor: str
     head_commit: dict[str, Any] | None  # as in the payload of a push, without the lists of files
     parent_sha: str  # the first parent; NO_COMMIT if there is none at hand
+    realm: str = ""  # on a server: the runs that may share what one of them has fetched with credentials
 
 
 class Inquiry:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from bringup.errors import BringupError, did_you_mean
@@ -23,6 +23,8 @@ from bringup.store.home import Home
 from bringup.tuples import NamedTuple
 
 __all__ = ["Sources", "Tree", "Work", "collect_garbage"]
+
+FetchLfs = Callable[[str, Stop], None]  # puts a commit's objects into the clone, with credentials that no job has
 
 
 class Tree(NamedTuple):
@@ -49,7 +51,9 @@ class Sources:
         uncommitted: bool = True,
         replacements: Mapping[str, str] = {},
         offline: bool = False,
+        fetch_own_lfs: FetchLfs | None = None,
     ) -> None:
+        self.fetch_own_lfs = fetch_own_lfs
         self.repository = repository
         self.offline = offline
         self.shelf = Shelf(home)
@@ -106,7 +110,8 @@ class Sources:
         return Work(Clone(self.shelf, repository.root, stop), snapshot, repository.ref, note)
 
     def mirror(self, remote: Remote, stop: Stop) -> Mirror:
-        return Mirror(self.shelf, self._network, remote, stop)
+        is_public = not (remote.credentials.token or remote.credentials.ssh_command)
+        return Mirror(self.shelf, self._network, remote, stop, "" if is_public else self.repository.realm)
 
     def _own_snapshot(self, stop: Stop) -> Snapshot:
         head = "" if self.repository.sha == NO_COMMIT else self.repository.sha

@@ -87,8 +87,8 @@ class Copy:
         """Into the copy, where a checkout looks first. In a job's folder, the job's hooks would get the token."""
         own = f"lfs.url={self.repo.server_url}/{self.repo.full_name}.git/info/lfs"  # whatever .lfsconfig names
         with self._remote(_FETCH_SECONDS) as (remote, limit):
-            git = self.git._replace(stop=Stop(math.inf, stop, limit)).using(own, f"remote.origin.url={self.repo.url}")
-            remote.run(git, "lfs", "fetch", "--", "origin", sha)
+            git = self.git._replace(stop=Stop(math.inf, stop, limit)).using(f"remote.origin.url={self.repo.url}")
+            remote.run(git.using(own) if self.repo.url.startswith("http") else git, "lfs", "fetch", "--", "origin", sha)
 
     def remove(self) -> None:
         with _fetching[self.folder]:

@@ -122,6 +122,7 @@ class Server:
     def _apply_retention(self) -> float:
         collect_garbage(self.database, self.config, dry_run=False)
         self.gate.reconsider()
+        self.launcher.expire_unapproved()
         self.served.forget_causes(self.config.retention.runs_days)
         for repo in self.repos.all():
             self.supplies.copy(repo).tidy()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Sequence
 
 from bringup.engine.engine import Engine
@@ -14,10 +15,12 @@ from bringup.engine.services import Resources
 from bringup.errors import BringupError
 from bringup.server.causes import Cause
 from bringup.server.drafts import Draft, draft_again, drafts_of
+from bringup.server.gate import REVIEW_DAYS
 from bringup.server.news import News
 from bringup.server.repos import Repo, Repos
 from bringup.server.served import FORK, Attempt, Provenance, Served, ServedRuns
 from bringup.server.supplies import Supplies
+from bringup.store.artifacts import DAY_SECONDS
 from bringup.store.database import Database
 from bringup.store.events import JobFinished
 from bringup.store.owners import SERVER
@@ -98,6 +101,14 @@ class Launcher:
     def awaits_approval(self, run: RunRecord, served: Served) -> bool:
         return served.provenance.origin == "fork" and not run.result and not self._served.review_of(run, FORK)
 
+    def expire_unapproved(self) -> None:
+        sql = "SELECT run FROM attempts WHERE owner = ? AND result IS NULL AND created < ?"
+        for (run_id,) in self._database.query(sql, SERVER, time.time() - REVIEW_DAYS * DAY_SECONDS):
+            with self.lock:
+                run = self._store.load(run_id)
+                if (served := self._served.of(run)) and self.awaits_approval(run, served):
+                    self.end(run, "cancelled", f"nobody approved it in {REVIEW_DAYS} days")
+
     def end(self, run: RunRecord, result: Result, reason: str) -> None:
         """For a run that the engine does not have."""
         for job in [job for job in run.jobs.values() if not job.end]:
@@ -121,11 +132,16 @@ class Launcher:
     def _plan(self, repo: Repo, draft: Draft, served: Served) -> _Plan:
         if isinstance(draft.request, BringupError):
             raise draft.request
+        realm = f"{repo.full_name} {'trusted' if served.is_trusted else served.provenance.origin}"
+        repository = draft.occasion.repository._replace(realm=realm)
         request = draft.request._replace(
-            trusted=served.is_trusted, triggering_actor=served.attempt.actor, resume_from=served.attempt.resume_from
+            occasion=draft.request.occasion._replace(repository=repository),
+            trusted=served.is_trusted,
+            triggering_actor=served.attempt.actor,
+            resume_from=served.attempt.resume_from,
         )
         wanted = ProjectValues.wanted_by(request)
-        return _Plan(served, request, self._supplies.resources(repo, draft.occasion.repository, served, wanted))
+        return _Plan(served, request, self._supplies.resources(repo, repository, served, wanted))
 
     def _register(self, cause: int, draft: Draft, served: Served, plan: _Plan | BringupError) -> RunRecord:
         if isinstance(plan, _Plan):

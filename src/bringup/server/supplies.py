@@ -49,10 +49,12 @@ class Supplies:
 
         is_fork = served.provenance.origin == "fork"
         stored = {} if is_fork else self._vault.values(Place(repo.id), "secret", protected_too=served.is_trusted)
+        sources = self.sources(repository)
+        sources.fetch_own_lfs = self.copy(repo).fetch_lfs
         return Resources(
             self._database,
             self._config,
-            self.sources(repository),
+            sources,
             configured.secrets(wanted, stored),
             environment,
             has_private_cache=not served.is_genuine,

@@ -20,6 +20,7 @@ LEAST_ROLES = {
     "HEAD /healthz": None,
     "POST /login": None,
     "POST /hooks/*": None,
+    "GET /badges/*": None,
     "* /api/agent/*": "agent",
     "POST /logout": "viewer",
     "POST /api/repos/{repo}/dispatch": "developer",
@@ -135,7 +136,7 @@ def test_a_role_opens_exactly_what_the_table_says(caller, role):
     statuses = caller.statuses(caller.bearer(role))
     refused = {route for route, status in statuses.items() if status == 403}
     assert refused == {route for route in statuses if role not in ADMITTED[least_role(*route)]}
-    assert all(path.startswith("/badges/") for (_, path), status in statuses.items() if status == 401)  # for its key
+    assert 401 not in statuses.values()
     assert max(statuses.values()) < 500
 
 

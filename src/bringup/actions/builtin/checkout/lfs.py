@@ -9,6 +9,7 @@ from bringup.actions.builtin.checkout.settings import Settings
 from bringup.actions.builtin.checkout.target import Target
 from bringup.actions.builtin.checkout.workspace import Workspace
 from bringup.errors import BringupError
+from bringup.forge.clone import Clone
 from bringup.forge.remote import Remote
 
 
@@ -23,9 +24,16 @@ def bring_lfs_objects(workspace: Workspace, settings: Settings, target: Target, 
     own, downloads = workspace.git_file("lfs"), stores[0]
     ids = {line[:64] for line in git("lfs", "ls-files", "--long", tree).split("\n") if line}
     missing = [id for id in ids if not _copy(id, stores, own)]
+    sources = workspace.step.services.sources
+    is_own = isinstance(target.origin, Clone) and target.origin.root == sources.repository.root
+    if missing and is_own and sources.fetch_own_lfs:
+        try:
+            sources.fetch_own_lfs(snapshot.head, workspace.step.stop)
+        except BringupError as error:  # .lfsconfig may name another server
+            workspace.step.log.debug(str(error))
+        missing = [id for id in missing if not _copy(id, stores, own)]
     if not missing or settings.sparse:  # for a sparse checkout, the filter downloads the few that it needs
         return
-    sources = workspace.step.services.sources
     if sources.offline:
         raise remote.offline_error()
     os.makedirs(downloads, exist_ok=True)

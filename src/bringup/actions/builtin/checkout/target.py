@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from bringup.actions.builtin.checkout.settings import Settings
 from bringup.actions.invocation import Invocation
 from bringup.errors import BringupError
+from bringup.expressions.values import value_at
 from bringup.forge.clone import Clone
-from bringup.forge.origin import HEADS, TAGS, Origin, Ref, is_ref_name
+from bringup.forge.origin import HEADS, TAGS, Origin, Ref, is_object_id, is_ref_name
 from bringup.forge.remote import Remote
 from bringup.forge.snapshot import Snapshot
 from bringup.forge.sources import Work, missing_ref
@@ -30,7 +31,10 @@ def find_target(step: Invocation, settings: Settings, remote: Remote) -> Target:
     if work := sources.replacement(settings.name, step.stop):
         return _from_work(work, _stand_in_ref(work, settings) if own_ref is None else own_ref, settings)
     if own_ref is not None:
-        return _from_work(sources.own_work(step.stop), own_ref, settings)
+        work = sources.own_work(step.stop)
+        if own_ref not in ("", step.github["ref"]) and (head := _unmerged_head(step, work)):
+            work = work._replace(snapshot=Snapshot(head))
+        return _from_work(work, own_ref, settings)
     if settings.is_own:
         clone = Clone(sources.shelf, sources.repository.root, step.stop)
         if settings.commit and clone.has(settings.commit):
@@ -61,13 +65,24 @@ def _own_ref(step: Invocation, settings: Settings) -> str | None:
         return "" if settings.commit == step.github["sha"] else None
     own = step.github["ref"]
     pull_head = own.removesuffix("/merge") + "/head" if own.startswith("refs/pull/") else None
-    for name in filter(None, (own, step.github.get("head_ref"), pull_head)):
+    is_targets_fork = step.github.get("event_name") == "pull_request_target" and (
+        value_at(step.github, "event", "pull_request", "head", "repo", "full_name") != step.github["repository"]
+    )
+    head_branch = None if is_targets_fork else step.github.get("head_ref")  # a fork's code must be asked for by name
+    for name in filter(None, (own, head_branch, pull_head)):
         ref: str = name if name.startswith("refs/") else HEADS + name
         if not settings.ref or ref in _candidates(settings.ref):
             if not is_ref_name(ref):
                 raise BringupError(f"'{ref}' is not a valid ref", "give --ref a name that git accepts")
             return ref
     return None
+
+
+def _unmerged_head(step: Invocation, work: Work) -> str | None:
+    """A server runs a pull request's merge commit, where a laptop runs its head."""
+    head = value_at(step.github, "event", "pull_request", "head", "sha")
+    is_other = isinstance(head, str) and is_object_id(head) and head != step.github["sha"]
+    return head if is_other and work.clone.has(head) else None
 
 
 def _stand_in_ref(work: Work, settings: Settings) -> str:
