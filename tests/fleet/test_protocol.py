@@ -1,0 +1,140 @@
+"""The server as it meets agents that repeat themselves, err, or speak of what is not theirs."""
+
+import asyncio
+import json
+from types import SimpleNamespace
+
+import pytest
+from fleets import HELD
+from project import eventually
+
+from bringup import __version__
+from bringup.engine.queue.offer import Offer
+from bringup.errors import BringupError
+from bringup.fleet.frames import HEADER, pack
+from bringup.fleet.link import Link, Refused
+from bringup.fleet.protocol import Timing
+from bringup.host.stop import Stop
+from bringup.server.agents.line import Line
+from bringup.server.agents.models import Reply, read_batch
+from bringup.store.events import (
+    Annotation,
+    Findings,
+    JobCarried,
+    JobFinished,
+    JobStarted,
+    Output,
+    StepFinished,
+    StepStarted,
+    Style,
+)
+
+
+class Actor:
+    """It speaks for an agent, and runs nothing."""
+
+    def __init__(self, fleet, name):
+        self.link = Link(fleet.url, fleet.tokens["agent"], name)
+
+    def call(self, method, path, **options):
+        return self.link.call(method, path, Stop(60), **options)
+
+    def refusal(self, method, path, **options):
+        with pytest.raises(Refused) as refused:
+            self.call(method, path, **options)
+        return refused.value
+
+    def greeting(self, label, slots=1):
+        report = {"offer": Offer([label], slots).as_json(), "holdings": [], "leaving": False}
+        return {"version": __version__, "seat": "", "report": report}
+
+    def next_job(self):
+        news = {"digest": "", "jobs": []}
+        while not news["jobs"]:
+            news = self.call("POST", "poll", json={"seen": news["digest"], "running": [], "dropped": []}).json()
+        return f"jobs/{news['jobs'][0]}"
+
+
+def batch(*numbered):
+    return {"content": b"".join(pack(event, number, 0) for number, event in numbered), "params": {"now": 0}}
+
+
+def line(number):
+    return number, Output(1, Style.TEXT, b"line %d\n" % number)
+
+
+def test_an_agent_speaks_only_for_its_own_job_and_each_event_counts_once(fleet):
+    fleet.configure(timing="")
+    fleet.start()
+    own, other = Actor(fleet, "own"), Actor(fleet, "other")
+    old = own.refusal("POST", "join", json={"version": "0.0.1", "anything": 1})
+    assert f"runs bringup '0.0.1', and the server runs '{__version__}'" in old.cause
+    assert "offer.slots" in own.refusal("POST", "join", json=own.greeting("any", slots=0)).cause
+    own.call("POST", "join", json=own.greeting("any"))
+    other.call("POST", "join", json=other.greeting("other"))
+    fleet.push_jobs(HELD)
+    run, job = fleet.dispatch(), own.next_job()
+    events, end = f"{job}/events", (5, JobFinished("success", {}))
+
+    assert other.refusal("GET", job).status == other.refusal("POST", events, **batch(end)).status == 410
+    assert Actor(fleet, "own").refusal("GET", job).status == 409
+    assert json.loads(own.call("GET", job).json()["spec"])["key"] == "main"
+
+    first = (1, JobStarted("another", "none", [])), (2, StepStarted(1, "step")), line(1), line(2)
+    second = line(3), (3, Annotation(1, "notice", "once")), (4, Findings(0, {}))
+    for part in first, first, second:
+        own.call("POST", events, **batch(*part))
+    fleet.restart()
+    own.call("POST", events, **batch(*first, *second, line(4), end))
+    assert own.refusal("POST", events, **batch(line(5), end)).status == 410
+
+    shown = fleet.wait(run)["jobs"][0]
+    assert (shown["result"], shown["machine"], len(shown["steps"])) == ("success", "own", 1)
+    assert [note["message"] for note in shown["annotations"]].count("once") == 1
+    assert [fleet.logs(run).count(f"line {number}\n") for number in range(1, 6)] == [1, 1, 1, 1, 0]
+    fleet.dispatch()
+    eventually(lambda: "own is not connected" in str(fleet.api("GET", "queue")))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pack(JobCarried("../other.log"), 1, 0),
+        pack(JobFinished("splendid", {}), 1, 0),
+        pack(JobFinished("success", {"output": 1}), 1, 0),
+        pack(JobFinished("success", {}), 1, 0) + pack(StepStarted(1, "late"), 2, 0),
+        pack(JobStarted("a", "none", [{}]), 1, 0),
+        pack(StepStarted(-1, "step"), 1, 0),
+        pack(StepFinished(1, "step", "success", "success", float("nan")), 1, 0),
+        pack(Annotation(1, "shout", "text"), 1, 0),
+        pack(Output(1, 99, b""), 1, 0),
+        pack(StepStarted(1, "step"), 1, 0)[:-1],
+        HEADER.pack(2, False, 1, 0) + b"{}",
+    ],
+    ids=lambda _: "",
+)
+def test_what_no_agent_would_send_is_refused(content):
+    with pytest.raises(BringupError, match="cannot read"):
+        read_batch(content)
+
+
+def test_what_a_job_prints_need_not_be_unicode():
+    events = [Annotation(1, "error", "\udc80", line=3), JobFinished("failure", {"\udc80": "\udc80"}, "\udc80")]
+    assert [event for _, event in read_batch(b"".join(pack(event, 1, 0) for event in events))] == events
+
+
+def test_an_errand_wakes_the_poll_and_ends_with_its_reply_or_its_time():
+    fleet = SimpleNamespace(timing=Timing(), strays_of=lambda _: [])
+    line = Line(SimpleNamespace(name="a", fleet=fleet, placements={}, closed=None, is_connected=True))
+
+    async def converse():
+        idle = (await line.listen(""))["digest"]
+        poll, asking = map(asyncio.create_task, [line.listen(idle), line.ask("devices", [1], 60)])
+        ((errand, wish),) = (await poll)["errands"].items()
+        await line.answer(errand, Reply(value=2))
+        assert (wish, await asking) == (("devices", [1]), 2)
+        with pytest.raises(BringupError, match="a has not answered"):
+            await line.ask("devices", None, 0)
+        assert (await line.listen(""))["digest"] == idle
+
+    asyncio.run(converse())
