@@ -69,6 +69,16 @@ def test_a_name_is_one_tokens_and_one_processes_until_the_token_is_revoked(fleet
     assert "the token of a was revoked" in str(fleet.wait(run)["jobs"][0]["annotations"])
 
 
+def test_a_job_goes_back_to_the_machine_that_has_its_mirror(fleet):
+    fleet.start()
+    for name in "ab":
+        fleet.agent(name)
+    fleet.push_jobs("main: {runs-on: any, steps: [run: 'true']}")
+    for method in "PUT", "DELETE":
+        fleet.api(method, "machines/a/drain")
+        assert fleet.wait(fleet.dispatch())["jobs"][0]["machine"] == "b"
+
+
 def test_cancel_and_the_two_ways_to_drain(fleet):
     fleet.start()
     agent, scratch = fleet.agent("a"), fleet.project.scratch

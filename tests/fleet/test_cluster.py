@@ -6,7 +6,9 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
+from bringup.fleet.temporal.address import Unreachable
 from bringup.fleet.temporal.binary import Binary
+from bringup.fleet.temporal.cluster import Cluster
 from bringup.store.home import Home
 
 
@@ -60,6 +62,36 @@ def test_a_cluster_with_mutual_tls_and_an_agent_that_comes_by_https(fleet, tmp_p
         fleet.push_jobs("main: {runs-on: any, steps: [run: 'true']}")
         assert fleet.wait(fleet.dispatch())["result"] == "success"
     assert not (fleet.project.home / "temporal").exists()
+
+
+def test_temporal_offers_a_job_to_its_own_agent_and_again_only_after_a_silence(fleet, home):
+    async def taken(cluster, agent):
+        while not (job := await cluster.take(agent, 10)):
+            pass
+        return job
+
+    async def converse(address):
+        while True:
+            with suppress(Unreachable):
+                cluster = await Cluster.connect(address, "lab")
+                break
+            await asyncio.sleep(0.1)
+        worker, stranger = asyncio.create_task(cluster.work()), asyncio.create_task(taken(cluster, "b"))
+        assert [await cluster.open("job", "a", 2, 60) for _ in range(2)] == [True, False]
+        assert await taken(cluster, "a") == "job"
+        again = asyncio.create_task(taken(cluster, "a"))
+        for _ in range(15):
+            await cluster.heartbeat("job")
+            await asyncio.sleep(0.2)
+        assert not again.done()
+        assert await again == "job"
+        await cluster.close("job")
+        await asyncio.wait_for(cluster.await_end("job"), 30)
+        assert not (stranger.done() or worker.done())
+
+    (binary := Binary(home)).start()
+    with closing(binary):
+        asyncio.run(converse(binary.address))
 
 
 @pytest.mark.parametrize(

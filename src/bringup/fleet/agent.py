@@ -102,8 +102,8 @@ class Agent:
 
         while not self._ended.due:
             fields = self._link.patiently(poll, self._ended)
-            seen = fields.pop("digest")
-            self._follow(Directions(**fields | {"timing": Timing(**fields["timing"])}))
+            seen = fields["digest"]
+            self._follow(Directions.from_json(fields))
 
     def _follow(self, directions: Directions) -> None:
         self._timing = directions.timing

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"
@@ -33,6 +33,11 @@ class Directions:
     closed: str | None  # why it is given no jobs
     epoch: str  # changes with the server's process, which may then lack the agent's last report
 
+    @classmethod
+    def from_json(cls, given: dict[str, Any]) -> Directions:
+        """An upgraded server may say more, and jobs must go on."""
+        return cls(**_known(cls, given) | {"timing": Timing(**_known(Timing, given["timing"]))})
+
 
 @dataclass(frozen=True)
 class Brief:
@@ -46,6 +51,10 @@ class Brief:
     secrets: dict[str, str] = field(repr=False)
     environment_secrets: dict[str, str] = field(repr=False)
     shown_token: str | None = field(repr=False)
+
+
+def _known(kind: type, given: dict[str, Any]) -> dict[str, Any]:
+    return {one.name: given[one.name] for one in fields(kind)}
 
 
 def holdings_for(repository: str, workflow: str, job: str) -> list[str]:

@@ -145,6 +145,16 @@ def test_a_lost_job_is_tried_once_more_and_then_blamed_on_the_machine(queue):
     assert queue.orders["a1"].job.end.fault == "machine"
 
 
+def test_a_job_that_goes_back_into_the_queue_keeps_its_turn_and_its_retry(queue):
+    queue.machine(slots=1)
+    queue.add("a1", "x")
+    queue.add("a2", "x")
+    for send_back in queue.dispatcher.requeue, queue.dispatcher.requeue, queue.dispatcher.lose:
+        assert queue.running() == {"a1"}
+        send_back(queue.dispatcher.running()[0], "its card is sick")
+    assert queue.running() == {"a1"}
+
+
 def test_a_leg_for_a_system_that_nobody_runs_is_skipped_and_one_for_no_machine_fails_in_the_end(queue):
     queue.machine()
     queue.add("a1", "windows-latest")

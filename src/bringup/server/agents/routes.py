@@ -20,7 +20,7 @@ from bringup.server.agents.callers import TheAssignment, TheFleet, TheHost, TheP
 from bringup.server.agents.host import Tenant
 from bringup.server.agents.models import Greeting, Pulse, Reply, Report, read_batch
 from bringup.server.api.models import verbatim
-from bringup.server.errors import Conflict
+from bringup.server.errors import Conflict, Gone
 from bringup.server.web import MIB, audit, body_limit, token_of
 
 router = APIRouter(prefix="/api/agent", include_in_schema=False)
@@ -85,7 +85,10 @@ async def take_reply(errand: str, request: Request, host: TheHost) -> None:
 
 
 @router.get("/jobs/{placement}")
-def brief(job: TheAssignment) -> Response:
+def brief(placed: ThePlacement, job: TheAssignment) -> Response:
+    if placed.events or placed.outputs:  # it would run anew, and its events be taken for repeats
+        placed.host.fleet.lose(placed, "the server was restored from a backup that was made while it ran")
+        raise Gone("this job has begun before")
     services = job.services
     return verbatim(
         asdict(

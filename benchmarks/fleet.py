@@ -1,0 +1,129 @@
+"""A fleet on Temporal's single binary, with real agents on this machine and jobs in the sandbox."""
+
+import json
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import httpx
+from fleet_queue import placement
+from harness import BRINGUP, Bench, Figure, Sample, need
+
+from bringup.store.database import Database
+from bringup.store.home import Home
+from bringup.store.runs import RunStore
+
+AGENTS, BURST = 4, 200
+
+
+def fleet_latency(bench: Bench) -> list[Figure]:
+    """A job is ready when the server lists it as queued, which is before anything is stored or sent to Temporal."""
+    (shared := bench.folder / "shared").mkdir()
+    os.mkfifo(pipe := shared / "pipe")
+    note = f"echo $EPOCHREALTIME > {pipe}"
+    _workflow(bench, f"steps:\n      - run: trap '{note}; exit 1' INT; {note}; sleep 60 & wait")
+    starts: list[float] = []
+    cancels: list[float] = []
+    with _fleet(bench, 1, f'[sandbox]\nshare = ["{shared}"]\n') as (api, _):
+
+        def start_and_cancel() -> Sample:
+            run = _dispatch(api)
+            began = float(pipe.read_text())
+            asked = time.time()
+            api.post(f"runs/{run}/cancel", json={})
+            cancels.append(float(pipe.read_text()) - asked)
+            _wait(api, run)
+            starts.append(began - _queued_at(bench, run))
+            return Sample(cancels[-1], 0)
+
+        cancel = bench.race({"cancel": start_and_cancel}, rounds=20)["cancel"]
+    first, *rest = starts
+    details = f"the slowest {max(rest):.3f} s; the first, while Temporal starts, {first:.3f} s"
+    return [
+        Figure("ready to first step on an idle agent", statistics.median(rest) * 1000, 500, "ms", details),
+        Figure("cancel to process, the slowest", max(cancels) * 1000, 2000, "ms", f"median {cancel.seconds:.3f} s"),
+    ]
+
+
+def fleet_throughput(bench: Bench) -> list[Figure]:
+    _workflow(bench, f"strategy: {{matrix: {{n: {list(range(BURST))}}}}}\n    steps: [run: 'true']")
+    with _fleet(bench, AGENTS) as (api, server):
+        temporal = int((bench.home / "temporal/pid").read_text())
+        _wait(api, _dispatch(api))
+        before = [_cpu_seconds(pid) for pid in (server, temporal)]
+        start = time.perf_counter()
+        assert _wait(api, _dispatch(api)) == "success"
+        seconds = time.perf_counter() - start
+        own, temporals = (
+            (_cpu_seconds(pid) - was) / BURST * 1000 for pid, was in zip((server, temporal), before, strict=True)
+        )
+    details = f"{BURST / seconds:.1f} jobs a second; CPU a job: the server {own:.0f} ms, Temporal {temporals:.0f} ms"
+    return [Figure(f"a burst of {BURST} jobs on {AGENTS} agents, a job", seconds / BURST * 1000, 100, "ms", details)]
+
+
+def _workflow(bench: Bench, body: str) -> None:
+    text = f"on: workflow_dispatch\njobs:\n  main:\n    runs-on: any\n    {body}\n"
+    bench.commit(bench.project, {".github/workflows/main.yml": text})
+
+
+@contextmanager
+def _fleet(bench: Bench, agents: int, config: str = "") -> Iterator[tuple[httpx.Client, int]]:
+    """Its API, and the id of the server's process."""
+    need("temporal")
+    with ExitStack() as held:
+
+        def start(*words: str, **env: str) -> int:
+            process = held.enter_context(
+                subprocess.Popen([BRINGUP, *words], env=bench.env | env, stdout=subprocess.PIPE, stderr=log)
+            )
+            held.callback(process.terminate)
+            assert process.stdout.readline(), Path(log.name).read_text()
+            return process.pid
+
+        log = held.enter_context(open(bench.folder / "output", "wb"))
+        server = start("serve", "--fleet", "--listen", "127.0.0.1:0")
+        url, token = json.loads((bench.home / "server.json").read_text())["url"], (bench.home / "token").read_text()
+        for number in range(agents):
+            (home := bench.folder / f"agent{number}").mkdir()
+            (home / "config.toml").write_text(config)
+            start(
+                "agent",
+                "--name",
+                home.name,
+                "--jobs",
+                "4",
+                BRINGUP_HOME=str(home),
+                BRINGUP_URL=url,
+                BRINGUP_TOKEN=token,
+            )
+        headers = {"Authorization": f"Bearer {token.strip()}"}
+        api = held.enter_context(httpx.Client(base_url=f"{url}/api/", headers=headers, timeout=60, trust_env=False))
+        api.post("repos", json={"name": "project", "url": str(bench.project), "poll_seconds": 0}).raise_for_status()
+        yield api, server
+
+
+def _dispatch(api: httpx.Client) -> str:
+    return api.post("repos/project/dispatch", json={"workflow": "main.yml"}).raise_for_status().json()["id"]
+
+
+def _wait(api: httpx.Client, run: str) -> str:
+    while not (result := api.get("runs", params={"before": int(run) + 1, "limit": 1}).json()[0]["result"]):
+        time.sleep(0.1)
+    return result
+
+
+def _queued_at(bench: Bench, run: str) -> float:
+    with closing(Database(Home(str(bench.home)))) as database:
+        return RunStore(database).load(int(run)).jobs["main"].queued
+
+
+def _cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+BENCHMARKS = [fleet_latency, fleet_throughput, placement]
