@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from bringup.errors import BringupError
-from bringup.store.blobs import Blobs, Taken
+from bringup.store.blobs import DIRECT, Blobs, Delivery, Taken
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
 
@@ -60,6 +60,7 @@ class ArtifactStore:
         zipped: bool = True,
         retention_days: int = 0,
         replacing: Artifact | None = None,
+        delivery: Delivery = DIRECT,
     ) -> Artifact:
         from hashlib import sha256
 
@@ -68,17 +69,19 @@ class ArtifactStore:
                 digest.update(chunk)
                 yield chunk
 
+        if delivery.id and (made := _select(self._database, "run = ? AND delivery = ?", self._run, delivery.id)):
+            return made[0]
         digest = sha256()
         days = min(retention_days or self._retention_days, self._retention_days)
         self._check_holder(name, replacing)
-        with self._blobs.writing(hashed()) as (blob, size), self._database.transaction() as rows:
+        with self._blobs.writing(hashed()) as (blob, size), delivery.guard(), self._database.transaction() as rows:
             self._check_holder(name, replacing)
             older = rows.execute("SELECT blob FROM artifacts WHERE run = ? AND name = ?", (self._run, name)).fetchall()
             values = (self._run, name, zipped, digest.hexdigest(), size, now := time.time(), now + days * DAY_SECONDS)
             added = rows.execute(
-                "REPLACE INTO artifacts (run, name, zipped, digest, size, created, expires, blob, job)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*values, blob, self._job),
+                "REPLACE INTO artifacts (run, name, zipped, digest, size, created, expires, blob, job, delivery)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*values, blob, self._job, delivery.id),
             )
         for (blob,) in older:
             self._blobs.discard(blob)

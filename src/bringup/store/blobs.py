@@ -1,17 +1,29 @@
-"""Files that never change, each named by one row of a table. No row ever names a file that is not whole."""
+"""Files that never change, each named by one row of a table. No row ever names a file that is not whole.
+
+In place of a blob that is in a bucket, the home has a stub that says where. The stub is made before the object and
+removed after it, so the bucket is never listed, and nothing is deleted there that this home did not write.
+"""
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import BinaryIO, Literal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, BinaryIO, Literal
 
 from bringup.errors import BringupError
 from bringup.host.locks import locked, try_lock
+from bringup.store.bucket_settings import Place, read_bucket
 from bringup.store.database import Database
+from bringup.store.settings import load_settings
+from bringup.tuples import NamedTuple
 
-_LOCK = ".lock"
+if TYPE_CHECKING:
+    from bringup.store.bucket import StoredObject
+
+_LOCK, _STUB = ".lock", ".s3"
+_CHUNK_BYTES = 1 << 20
 
 
 class Taken(BringupError):
@@ -20,6 +32,17 @@ class Taken(BringupError):
 
 class Damaged(BringupError):
     """What was stored cannot be read back as it was written."""
+
+
+class Delivery(NamedTuple):
+    """Of a blob from another machine. Saving the same one again gives the row that it has made."""
+
+    id: str | None = None
+    digest: str | None = None
+    guard: Callable[[], AbstractContextManager[None]] = nullcontext  # held while the row is added, and may refuse
+
+
+DIRECT = Delivery()
 
 
 class Blobs:
@@ -34,21 +57,16 @@ class Blobs:
         path = self._path(blob)
         with locked(path + _LOCK):  # by which `sweep` tells a live save from a killed one
             try:
-                with open(path, "xb") as file:
-                    size = sum(map(file.write, chunks))
-                yield blob, size
+                yield blob, self._write(blob, chunks)
             except BaseException:
-                _unlink(path)
+                self.discard(blob)
                 raise
             finally:
                 _unlink(path + _LOCK)
 
     def open(self, row: int) -> BinaryIO:
         for blob, size in self._database.query(f"SELECT blob, size FROM {self._table} WHERE id = ?", row):
-            with suppress(FileNotFoundError):
-                if (found := os.stat(self._path(blob)).st_size) != size:
-                    raise Damaged(f"its file has {found} bytes of {size}")
-                return open(self._path(blob), "rb")
+            return open_blob(self._path(blob), size)
         raise Damaged("its file is gone")
 
     def remove(self, rows: Iterable[int]) -> None:
@@ -58,37 +76,97 @@ class Blobs:
             for row in rows:
                 blobs += connection.execute(f"SELECT blob FROM {self._table} WHERE id = ?", (row,)).fetchall()
                 connection.execute(f"DELETE FROM {self._table} WHERE id = ?", (row,))
-        for (blob,) in blobs:
-            self.discard(blob)
+        self.discard(*(blob for (blob,) in blobs))
 
-    def discard(self, blob: str) -> None:
-        """Delete a file whose row is gone."""
-        _unlink(self._path(blob))
+    def discard(self, *blobs: str) -> None:
+        """Delete files whose rows are gone. If a bucket is out of reach, the rest is left for `sweep`."""
+        with suppress(BringupError):
+            for blob in blobs:
+                _delete(self._path(blob))
 
     def sweep(self, *, dry_run: bool) -> list[tuple[str, int]]:
         """Remove the files that no row names and nobody is writing. Returns what they were, and their sizes."""
-        names = set(os.listdir(self._path("")))
+        # NFS keeps a deleted file that is still open under a name that starts with a dot.
+        names = {name.removesuffix(_STUB) for name in os.listdir(self._path("")) if not name.startswith(".")}
         names -= {blob for (blob,) in self._database.query(f"SELECT blob FROM {self._table}")}
         swept = []
-        # NFS keeps a deleted file that is still open under a name that starts with a dot.
-        for blob in sorted({name.removesuffix(_LOCK) for name in names if not name.startswith(".")}):
+        for blob in sorted({name.removesuffix(_LOCK) for name in names}):
             path = self._path(blob)
             if (lock := try_lock(path + _LOCK)) is None:
                 continue
             try:
                 # Its writer may have finished since the rows were read.
                 if not self._database.query(f"SELECT 1 FROM {self._table} WHERE blob = ?", blob):
-                    with suppress(FileNotFoundError):
-                        swept.append((f"stray file {self._table}/{blob}", os.stat(path).st_size))
-                        if not dry_run:
-                            os.unlink(path)
+                    if (size := _size(path, _object_at(path))) is not None:
+                        swept.append((f"stray file {self._table}/{blob}", size))
+                    if not dry_run:
+                        _delete(path)
             finally:
                 _unlink(path + _LOCK)
                 lock.release()
         return swept
 
+    def _write(self, blob: str, chunks: Iterable[bytes]) -> int:
+        if not (bucket := read_bucket(load_settings(self._database.home))):
+            with open(self._path(blob), "xb") as file:
+                return sum(map(file.write, chunks))
+        from bringup.store.bucket import StoredObject
+
+        stored = StoredObject(place := bucket._replace(key=f"{bucket.key}{self._table}/{blob}"))
+        with open(self._path(blob) + _STUB, "x") as stub:
+            json.dump(place, stub)
+            stub.flush()
+            os.fsync(stub.fileno())
+        return stored.write(chunks)
+
     def _path(self, name: str) -> str:
         return os.path.join(self._database.home.folder(self._table), name)
+
+
+def open_blob(path: str, size: int) -> BinaryIO:
+    """The one that is at `path`, or has its stub there. A bucket that is out of reach does not make it Damaged."""
+    if (found := _size(path, stored := _object_at(path))) is not None:
+        if found != size:
+            raise Damaged(f"its file has {found} bytes of {size}")
+        with suppress(FileNotFoundError):
+            return stored.open(size) if stored else open(path, "rb")
+    raise Damaged("its file is gone")
+
+
+def digest_of(file: BinaryIO) -> str:
+    """SHA-256 of all of it. It is left at its start."""
+    from hashlib import sha256
+
+    digest = sha256()
+    file.seek(0)
+    while chunk := file.read(_CHUNK_BYTES):
+        digest.update(chunk)
+    file.seek(0)
+    return digest.hexdigest()
+
+
+def _object_at(path: str) -> StoredObject | None:
+    try:
+        with open(path + _STUB) as stub:
+            place = Place(*json.load(stub))
+    except (FileNotFoundError, ValueError):  # one that is cut short never led to an upload
+        return None
+    from bringup.store.bucket import StoredObject
+
+    return StoredObject(place)
+
+
+def _size(path: str, stored: StoredObject | None) -> int | None:
+    with suppress(FileNotFoundError):
+        return stored.size() if stored else os.stat(path).st_size
+    return None
+
+
+def _delete(path: str) -> None:
+    if stored := _object_at(path):
+        stored.delete()
+    _unlink(path + _STUB)
+    _unlink(path)
 
 
 def _unlink(path: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 from bringup.errors import BringupError
-from bringup.store.blobs import Blobs, Taken
+from bringup.store.blobs import DIRECT, Blobs, Damaged, Delivery, Taken, digest_of
 from bringup.store.cache_builders import Builders
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
@@ -79,15 +79,20 @@ class CacheStore:
         entry = self._best_match(self._scopes[0], key, version)
         return entry is not None and entry.key.lower() == key.lower()
 
-    def save(self, key: str, version: str, chunks: Iterable[bytes]) -> CacheEntry:
+    def save(self, key: str, version: str, chunks: Iterable[bytes], delivery: Delivery = DIRECT) -> CacheEntry:
+        if delivery.id:
+            sql = f"{_SELECT} WHERE repository = ? AND scope = ? AND version = ? AND delivery = ?"
+            for row in self._database.query(sql, self._repository, self._scopes[0], version, delivery.id):
+                return CacheEntry(*row)
         self._check_free(key, version)
-        with self._blobs.writing(self._within_quota(chunks)) as (blob, size), self._database.transaction() as rows:
+        writing = self._blobs.writing(self._within_quota(chunks))
+        with writing as (blob, size), delivery.guard(), self._database.transaction() as rows:
             self._check_free(key, version)
             values = (self._repository, self._scopes[0], key, version, size, now := time.time(), now)
             added = rows.execute(
-                "INSERT INTO caches (repository, scope, key, version, size, created, used, folded_key, blob)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*values, key.lower(), blob),
+                "INSERT INTO caches (repository, scope, key, version, size, created, used, folded_key, blob,"
+                " digest, delivery) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*values, key.lower(), blob, delivery.digest, delivery.id),
             )
         remove_entries(self._database, _evictable(self._database, self._quota_bytes))
         return CacheEntry(added.lastrowid or 0, *values)
@@ -97,6 +102,26 @@ class CacheStore:
 
     def drop(self, entry: CacheEntry) -> None:
         self._blobs.remove([entry.id])
+
+    def with_id(self, number: int) -> CacheEntry | None:
+        """If this run may read it."""
+        rows = self._database.query(f"{_SELECT} WHERE id = ? AND repository = ?", number, self._repository)
+        return next((CacheEntry(*row) for row in rows if row["scope"] in self._scopes), None)
+
+    def digest(self, entry: CacheEntry) -> str:
+        """SHA-256. A job on this machine does not spend the time, so it may be worked out only now. Raises Damaged."""
+        if not (rows := self._database.query("SELECT digest FROM caches WHERE id = ?", entry.id)):
+            raise Damaged("its file is gone")
+        if not (digest := rows[0][0]):
+            with self.open(entry) as content:
+                digest = digest_of(content)
+            self._database.query("UPDATE caches SET digest = ? WHERE id = ?", digest, entry.id)
+        return str(digest)
+
+    def check_size(self, size: int) -> None:
+        if size > self._quota_bytes:
+            cause = f"the entry is larger than the whole cache's quota of {self._quota_bytes:,} bytes"
+            raise BringupError(cause, "cache less, or raise the quota")
 
     def _names(self, key: str, version: str) -> list[str]:
         """Of that entry in each scope."""
@@ -122,9 +147,7 @@ class CacheStore:
     def _within_quota(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         size = 0
         for chunk in chunks:
-            if (size := size + len(chunk)) > self._quota_bytes:
-                cause = f"the entry is larger than the whole cache's quota of {self._quota_bytes:,} bytes"
-                raise BringupError(cause, "cache less, or raise the quota")
+            self.check_size(size := size + len(chunk))
             yield chunk
 
 
