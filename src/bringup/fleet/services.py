@@ -2,57 +2,49 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 
-from bringup.actions.api import Answer, Call, refusal
-from bringup.actions.storage import Artifacts, Cache
 from bringup.engine.site import Site
-from bringup.errors import BringupError
+from bringup.fleet.api import RemoteApi
 from bringup.fleet.link import Link
 from bringup.fleet.protocol import Brief
+from bringup.fleet.sources import RemoteSources
+from bringup.fleet.stock import Stock
+from bringup.fleet.storage import RemoteArtifacts, RemoteCache
+from bringup.fleet.transfers import Transfers
 from bringup.forge.repository import Repository
-from bringup.forge.sources import Sources
 from bringup.host.stop import Stop
+from bringup.store.artifacts import DAY_SECONDS
 
 
 class RemoteServices:
     def __init__(self, site: Site, link: Link, placement: str, brief: Brief, stop: Stop) -> None:
         """`stop` comes when the job is killed or is no longer this agent's, and not when it is merely cancelled."""
+        config, self._server = site.config, Transfers(link, placement, stop)
+        self._stock = Stock(site.home, config.cache_quota_bytes, config.retention.cache_days * DAY_SECONDS, stop)
         self.secrets = brief.secrets
         self.environment_secrets = brief.environment_secrets
-        self.substitutions = {**brief.substitutions, **site.config.actions}
-        self.api = _Api(brief.shown_token)
+        self.substitutions = {**brief.substitutions, **config.actions}
+        self.api = RemoteApi(self._server, brief.shown_token)
+        self.cache = RemoteCache(self._server, self._stock)
+        self.artifacts = RemoteArtifacts(self._server, self._stock)
         self.stop = stop
         self._site = site
-        self._link = link
-        self._path = f"jobs/{placement}"
-        self._brief = brief
+        self._url = link.url
+        self._repository = Repository(**brief.repository)
 
     @cached_property
-    def sources(self) -> Sources:
-        repository, replacements = Repository(**self._brief.repository), self._site.config.repositories
-        return Sources(self._site.home, repository, uncommitted=False, replacements=replacements)
-
-    @property
-    def cache(self) -> Cache:
-        raise BringupError("a job on an agent has no cache")
-
-    @property
-    def artifacts(self) -> Artifacts:
-        raise BringupError("a job on an agent has no artifacts")
+    def sources(self) -> RemoteSources:
+        return RemoteSources(self._site.home, self._repository, self._site.config.repositories, self._server, self._url)
 
     def forget_artifacts(self, since: float) -> None:
         """Those that an earlier try of this leg has uploaded."""
+        self.artifacts.forget_own(since)
 
     def close(self) -> None:
         """The job's processes are gone, and its end is not yet reported."""
         if "sources" in vars(self):
             self.sources.close()
-
-
-class _Api:
-    def __init__(self, shown_token: str | None) -> None:
-        self.shown_token = shown_token
-
-    def answer(self, call: Call) -> Answer:
-        return refusal(501, "A job on an agent has no API.")
+        with suppress(OSError):
+            self._stock.trim()

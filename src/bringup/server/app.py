@@ -16,7 +16,8 @@ from bringup.server.access import login
 from bringup.server.access.audit import Audit
 from bringup.server.access.guard import Guard, answer_refusal, refusal_rate
 from bringup.server.access.tokens import Tokens
-from bringup.server.agents import admin, routes
+from bringup.server.agents import admin, job_api, job_artifacts, job_cache, job_sources, routes
+from bringup.server.agents.depot import Depot
 from bringup.server.api.document import document
 from bringup.server.chores import log
 from bringup.server.core import Server
@@ -35,6 +36,7 @@ def create_app(server: Server) -> FastAPI:
     )
     app.openapi = cache(partial(document, app))  # type: ignore[method-assign]
     app.state.server, app.state.tokens, app.state.refusals = server, Tokens(server.database), refusal_rate()
+    app.state.depot = Depot(server)
     app.state.metrics = metrics = Metrics(server)
     server.add_chore("audit", partial(_forget_old_audit_entries, server))
 
@@ -52,6 +54,8 @@ def create_app(server: Server) -> FastAPI:
     app.add_api_route("/metrics", metrics.show, include_in_schema=False)
     for router in (login.router, api.router, admin.router, routes.router, triggers.router, pages.router):
         app.include_router(router)
+    for part in (job_sources, job_cache, job_artifacts, job_api):
+        app.include_router(part.router)
     return app
 
 
