@@ -6,13 +6,16 @@ import tempfile
 from pathlib import Path
 
 import engine
+import fleet
+import insight
 import isolation
+import pages
+import server
 import storage
 from harness import Bench, Figure, Unavailable
 
-BENCHMARKS = {
-    benchmark.__name__: benchmark for module in (engine, storage, isolation) for benchmark in module.BENCHMARKS
-}
+MODULES = engine, storage, isolation, server, pages, fleet, insight
+BENCHMARKS = {benchmark.__name__: benchmark for module in MODULES for benchmark in module.BENCHMARKS}
 
 
 def main() -> int:

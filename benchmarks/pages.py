@@ -1,19 +1,17 @@
 """The server's pages: with a long history, with a long log, and with many viewers."""
 
-import http.client
 import itertools
 import json
 import random
 import selectors
 import socket
 import statistics
-import subprocess
 import threading
 import time
-from contextlib import closing, contextmanager
 from urllib.parse import urlencode
 
-from harness import BRINGUP, Bench, Figure, Sample, need, ratio
+from harness import Bench, Figure, Sample, need, ratio
+from served import Served, serving
 
 from bringup.store.database import Database
 from bringup.store.events import Output, Style
@@ -24,47 +22,6 @@ RUNS = 100_000
 LINES = 1_000_000
 VIEWERS = 100
 LINE = "[%d/1000000] Building CXX object lib/Dialect/Tile/CMakeFiles/obj.Tile.dir/Fusion.cpp.o"
-
-
-class Served:
-    """`bringup serve`, with the bench's repository."""
-
-    def __init__(self, bench: Bench) -> None:
-        self.url = json.loads((bench.home / "server.json").read_text())["url"]
-        self.headers = {"Authorization": f"Bearer {(bench.home / 'token').read_text().strip()}"}
-        self.address = self.url.removeprefix("http://")
-
-    def ask(self, path: str, body: object = None) -> bytes:
-        with closing(http.client.HTTPConnection(self.address)) as connection:
-            headers = self.headers | {"Content-Type": "application/json"}
-            connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
-            answer = (response := connection.getresponse()).read()
-        if response.status >= 300:
-            raise RuntimeError(f"{path} gave {response.status}: {answer[-500:]!r}")
-        return answer
-
-    def dispatch(self) -> str:
-        return json.loads(self.ask("/api/repos/project/dispatch", {"workflow": "main.yml"}))["id"]
-
-    def wait(self, run: str, until=lambda run: run["result"]) -> dict:
-        while not until(described := json.loads(self.ask(f"/api/runs/{run}"))):
-            time.sleep(0.25)
-        return described
-
-
-@contextmanager
-def serving(bench: Bench):
-    bench.shell("sed -i '1s/push/workflow_dispatch/' .github/workflows/main.yml; git commit -qam Dispatch")
-    command = [BRINGUP, "serve", "--listen", "127.0.0.1:0", "--isolation", "none"]
-    with subprocess.Popen(command, env=bench.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            while not (bench.home / "server.json").exists() and process.poll() is None:
-                time.sleep(0.05)
-            served = Served(bench)
-            served.ask("/api/repos", {"name": "project", "url": str(bench.project), "poll_seconds": 0})
-            yield served
-        finally:
-            process.terminate()
 
 
 def history(bench: Bench) -> list[Figure]:
