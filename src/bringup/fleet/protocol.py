@@ -36,7 +36,7 @@ class Directions:
     @classmethod
     def from_json(cls, given: dict[str, Any]) -> Directions:
         """An upgraded server may say more, and jobs must go on."""
-        return cls(**_known(cls, given) | {"timing": Timing(**_known(Timing, given["timing"]))})
+        return cls(**_known(cls, given | {"timing": Timing(**_known(Timing, given["timing"]))}))
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Brief:
     secrets: dict[str, str] = field(repr=False)
     environment_secrets: dict[str, str] = field(repr=False)
     shown_token: str | None = field(repr=False)
+    resumes: bool = False  # in the files that this agent has kept
 
 
 def _known(kind: type, given: dict[str, Any]) -> dict[str, Any]:
