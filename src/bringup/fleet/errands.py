@@ -13,19 +13,20 @@ from typing import Any
 
 from bringup.engine.site import Site
 from bringup.errors import BringupError, explained
+from bringup.fleet import devices, kept, shells
 from bringup.fleet.link import Link, Refused
 from bringup.host.stop import Stop, Stopped
 
 Handler = Callable[[Site, Link, Any, Stop], Any]  # the Stop comes when the server no longer waits
 
 
-def _devices(site: Site, link: Link, arguments: None, stop: Stop) -> Any:
-    from bringup.devices.status import Status
-
-    return Status(site.lab).devices()
-
-
-HANDLERS: dict[str, Handler] = {"devices": _devices}
+HANDLERS: dict[str, Handler] = {
+    "devices": devices.describe,
+    "quarantine": devices.set_quarantine,
+    "kept": kept.list_keys,
+    "discard": kept.discard_earlier,
+    "shell": shells.open_shell,
+}
 
 
 def run_errand(site: Site, link: Link, errand: str, kind: str, arguments: Any, stop: Stop) -> None:

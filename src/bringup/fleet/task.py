@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 from bringup.engine.berth import Assignment, Berth
 from bringup.engine.executor import outcome_of
 from bringup.engine.site import Site
+from bringup.fleet.kept import find_kept
 from bringup.fleet.link import GONE, Link, Refused
 from bringup.fleet.protocol import Brief
 from bringup.fleet.services import RemoteServices
@@ -78,9 +79,11 @@ class Task:
             return JobFinished("cancelled", {}, self.control.reason)
         self.spec = spec = JobSpec.decode(brief.spec)
         log.info("job %s is %s of %s", self.placement, spec.key, spec.github["repository"])
+        run, sha = int(spec.github["run_id"]), spec.github["sha"]
+        kept = find_kept(self._site, run, sha, spec.key) if brief.resumes else None
         with closing(RemoteServices(self._site, self._link, self.placement, brief, self.killed)) as services:
             given = spec, brief.labels, services, self.control, self._spool.put, services.forget_artifacts
-            return Berth(self._site, Assignment(*given, first_step=brief.first_step)).run()
+            return Berth(self._site, Assignment(*given, kept, brief.first_step)).run()
 
     def _send(self) -> None:
         try:

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from bringup.errors import BringupError, explained
 from bringup.host.stop import Stopped
-from bringup.server import api, pages, triggers, web
+from bringup.server import pages, triggers, web
 from bringup.server.access import login
 from bringup.server.access.audit import Audit
 from bringup.server.access.guard import Guard, answer_refusal, refusal_rate
@@ -19,6 +19,7 @@ from bringup.server.access.tokens import Tokens
 from bringup.server.agents import admin, job_api, job_artifacts, job_cache, job_sources, routes
 from bringup.server.agents.depot import Depot
 from bringup.server.api.document import document
+from bringup.server.api.routes import router as api_router
 from bringup.server.chores import log
 from bringup.server.core import Server
 from bringup.server.metrics import Metrics, Timing
@@ -52,7 +53,7 @@ def create_app(server: Server) -> FastAPI:
 
     app.add_api_route("/healthz", health, methods=["GET", "HEAD"], include_in_schema=False)
     app.add_api_route("/metrics", metrics.show, include_in_schema=False)
-    for router in (login.router, api.router, admin.router, routes.router, triggers.router, pages.router):
+    for router in (login.router, api_router, admin.router, routes.router, triggers.router, pages.router):
         app.include_router(router)
     for part in (job_sources, job_cache, job_artifacts, job_api):
         app.include_router(part.router)

@@ -98,6 +98,10 @@ class Launcher:
         except BringupError as error:
             self.end(run, "failure", f"the server cannot go on with it: {error}")
 
+    def resources_of(self, run: RunRecord, served: Served) -> Resources:
+        """As its jobs would have them now."""
+        return self._plan_again(run, served).resources
+
     def awaits_approval(self, run: RunRecord, served: Served) -> bool:
         return served.provenance.origin == "fork" and not run.result and not self._served.review_of(run, FORK)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from bringup.engine.queue.hosts import Demand
 from bringup.errors import BringupError, one_of, quoted
 from bringup.server.core import Server
 from bringup.server.served import FORK
@@ -102,11 +103,11 @@ def waiting_jobs(server: Server, run_id: int | None = None, limit: int = MAX_PAG
     for run, key, holder in server.engine.waiting_for_groups():
         if run_id in (None, run.id):
             entries.append(_entry(run, key, run.created, f"run {holder} holds its concurrency group"))
-    reasons: dict[tuple[str, ...], str] = {}
+    reasons: dict[Demand, str] = {}
     for ticket in [one for one in server.dispatcher.waiting() if run_id in (None, one.order.run.id)][:limit]:
-        if ticket.labels not in reasons:
-            reasons[ticket.labels] = server.dispatcher.why_waiting(ticket)
-        entries.append(_entry(ticket.order.run, ticket.order.job.key, ticket.since, reasons[ticket.labels]))
+        if ticket.demand not in reasons:
+            reasons[ticket.demand] = server.dispatcher.why_waiting(ticket)
+        entries.append(_entry(ticket.order.run, ticket.order.job.key, ticket.since, reasons[ticket.demand]))
     return entries[:limit]
 
 

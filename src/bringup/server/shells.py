@@ -26,13 +26,16 @@ def entry_for(server: Server, run: RunRecord, key: str, by: Person) -> Entry:
     if not (job := run.jobs.get(key)):
         raise NotFound(f"run {run.id} has no job {quoted(key)}")
     server.controls.check_right_to_secrets(run, job, by)
-    if not (kept := kept_jobs(server, run).get(key)):
-        raise Conflict(f"the files of '{job.leg.name}' were not kept, are in use by a shell, or are past their time")
     served = server.served.of(run)
     assert served
     repo = server.repos.with_id(served.provenance.repo)
-    repository = server.supplies.copy(repo).repository(run.heading.sha, run.heading.ref, by.name)
-    resources = server.supplies.resources(repo, repository, served, ProjectValues.wanted_again_by(kept))
+    if not server.own_host:  # an agent has its files, and is not believed about which secrets they had
+        resources = server.launcher.resources_of(run, served)
+    elif kept := kept_jobs(server, run).get(key):
+        repository = server.supplies.copy(repo).repository(run.heading.sha, run.heading.ref, by.name)
+        resources = server.supplies.resources(repo, repository, served, ProjectValues.wanted_again_by(kept))
+    else:
+        raise Conflict(f"the files of '{job.leg.name}' were not kept, are in use by a shell, or are past their time")
     of_environment = resources.environments(job.leg.environment).secrets if job.leg.environment else {}
     hidden = sorted(server.supplies.configured(repo).hidden)
     return Entry(server.home.path, run.id, key, overlaid(resources.secrets, of_environment), hidden)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from bringup.engine.executor import Order
 from bringup.engine.labels import system_named
-from bringup.engine.queue.hosts import Host, Ticket
+from bringup.engine.queue.hosts import Demand, Host, Ticket
 from bringup.host import system
 from bringup.job.spec import Control
 from bringup.store.events import Annotation, JobFinished, JobRetried
@@ -18,8 +18,7 @@ from bringup.store.home import Home
 from bringup.store.logs import mend_log
 from bringup.tuples import NamedTuple
 
-_Labels = tuple[str, ...]
-_Lane = OrderedDict[Ticket, None]  # the waiting jobs of one repository with the same labels, oldest first
+_Lane = OrderedDict[Ticket, None]  # the waiting jobs of one repository with the same demand, oldest first
 
 
 class Rules(NamedTuple):
@@ -37,21 +36,22 @@ class Dispatcher:
         self.has_begun = False  # to dispatch, by when all that the last server left has been submitted again
         self.wake: Callable[[], None] = lambda: None  # has the engine call `dispatch`
         self.reattach: Callable[[Ticket], Host | None] = lambda _: None  # finds a job that outlived the last server
+        self.pin: Callable[[Order], str | None] = lambda _: None  # names the machine of a resumed job
         self.on_ended: Callable[[Ticket], None] = lambda _: None
         self._home = home
         self._rules = rules
         self._numbers = itertools.count(1)
         self._tickets: dict[Control, Ticket] = {}
-        self._lanes: dict[tuple[str, _Labels], _Lane] = {}
-        self._candidates: dict[_Labels, list[Host]] = {}
-        self._hopeful: dict[_Labels, dict[Host, None]] = {}  # the candidates that are not known to be full
+        self._lanes: dict[tuple[str, Demand], _Lane] = {}
+        self._candidates: dict[Demand, list[Host]] = {}
+        self._hopeful: dict[Demand, dict[Host, None]] = {}  # the candidates that are not known to be full
         self._running: Counter[str] = Counter()
         self._last_served: dict[str, int] = {}
         self._is_stale = False
 
     def submit(self, order: Order) -> None:
         with self.lock:
-            ticket = self._tickets[order.control] = Ticket(order, next(self._numbers))
+            ticket = self._tickets[order.control] = Ticket(order, next(self._numbers), self.pin(order))
             if host := self.reattach(ticket):
                 self._occupy(host, ticket)
             elif order.job.start:
@@ -75,9 +75,9 @@ class Dispatcher:
                 if host := self._best_host(ticket):
                     heads.remove(ticket)
                     self._place(host, ticket)
-                    heads += itertools.islice(self._lanes.get((ticket.repository, ticket.labels), ()), 1)
+                    heads += itertools.islice(self._lanes.get((ticket.repository, ticket.demand), ()), 1)
                 else:
-                    heads = [head for head in heads if head.labels != ticket.labels or self._is_awaited(head, ticket)]
+                    heads = [head for head in heads if head.demand != ticket.demand or self._is_awaited(head, ticket)]
 
     def cancel(self, control: Control, reason: str, *, force: bool) -> None:
         with self.lock:
@@ -150,7 +150,8 @@ class Dispatcher:
     def give_up_on_unservable(self) -> None:
         with self.lock:
             for ticket in self.waiting():
-                if ticket.since < time.time() - self._rules.patience_seconds and not self._hosts_for(ticket):
+                patience = 0 if ticket.pinned else self._rules.patience_seconds
+                if ticket.since < time.time() - patience and not self._hosts_for(ticket):
                     self._dequeue(ticket)
                     ticket.order.emit(JobFinished("failure", {}, self.why_waiting(ticket), fault="machine"))
 
@@ -169,10 +170,15 @@ class Dispatcher:
             if not (hosts := self._hosts_for(ticket)):
                 return self._why_no_host(ticket)
             reasons = [f"{host.name} {host.obstacle(ticket) or 'is about to take it'}" for host in hosts[:3]]
+            if ticket.pinned:
+                return f"its files are on {ticket.pinned}, and {reasons[0]}"
             return "; ".join(reasons) + f"; {len(hosts) - 3} more machines cannot take it either" * (len(hosts) > 3)
 
     def _why_no_host(self, ticket: Ticket) -> str:
         labels = ticket.order.leg.runs_on
+        if ticket.pinned:
+            change = "no longer has its labels" if ticket.pinned in self.hosts else "is no longer in the fleet"
+            return f"its files are on {ticket.pinned}, which {change}; rerun it instead"
         if not self.hosts:
             return "no machine has joined"
         if lacking := [label for label in labels if not any(host.offer.has([label]) for host in self.hosts.values())]:
@@ -186,20 +192,20 @@ class Dispatcher:
         return -priority, self._running[repository], self._last_served.get(repository, 0), ticket.number
 
     def _hosts_for(self, ticket: Ticket) -> list[Host]:
-        if ticket.labels not in self._candidates:
-            self._candidates[ticket.labels] = [host for host in self.hosts.values() if host.offer.has(ticket.labels)]
-        return self._candidates[ticket.labels]
+        if ticket.demand not in self._candidates:
+            self._candidates[ticket.demand] = [host for host in self.hosts.values() if host.is_meant_by(ticket)]
+        return self._candidates[ticket.demand]
 
     def _best_host(self, ticket: Ticket) -> Host | None:
         hosts = self._hosts_for(ticket)
-        if (hopeful := self._hopeful.get(ticket.labels)) is None:
-            hopeful = self._hopeful[ticket.labels] = dict.fromkeys(hosts)
+        if (hopeful := self._hopeful.get(ticket.demand)) is None:
+            hopeful = self._hopeful[ticket.demand] = dict.fromkeys(hosts)
         for host in sorted(hopeful, key=lambda host: (-host.warmth(ticket), len(host.tickets))):
             if not host.obstacle(ticket):
                 return host
             if not host.saved_for:
                 del hopeful[host]
-        if not any(host.saved_for and host.saved_for.labels == ticket.labels for host in hosts):
+        if not any(host.saved_for and host.saved_for.demand == ticket.demand for host in hosts):
             fitting = [
                 host
                 for host in hosts
@@ -223,7 +229,7 @@ class Dispatcher:
             time.time(),
             mend_log(self._home, ticket.order.run.id, ticket.order.job.log),
         )
-        lane = self._lanes.setdefault((ticket.repository, ticket.labels), OrderedDict())
+        lane = self._lanes.setdefault((ticket.repository, ticket.demand), OrderedDict())
         is_returning = bool(lane) and ticket.number < next(reversed(lane)).number
         lane[ticket] = None
         lane.move_to_end(ticket, last=not is_returning)
@@ -231,7 +237,7 @@ class Dispatcher:
 
     def _dequeue(self, ticket: Ticket) -> bool:
         """Returns whether it was waiting."""
-        if ticket not in (lane := self._lanes.get(place := (ticket.repository, ticket.labels), OrderedDict())):
+        if ticket not in (lane := self._lanes.get(place := (ticket.repository, ticket.demand), OrderedDict())):
             return False
         del lane[ticket]
         if not lane:
@@ -256,8 +262,8 @@ class Dispatcher:
         if ticket.host:
             self.on_ended(ticket)
             ticket.host.tickets.remove(ticket)
-            for labels, hopeful in self._hopeful.items():
-                if ticket.host in self._candidates[labels]:
+            for demand, hopeful in self._hopeful.items():
+                if ticket.host in self._candidates[demand]:
                     hopeful[ticket.host] = None
             ticket.host = None
             self._running[ticket.repository] -= 1

@@ -10,15 +10,19 @@ from bringup.devices.needs import Need, need_of
 from bringup.engine.executor import Order
 from bringup.engine.queue.offer import Offer
 
+Demand = tuple[tuple[str, ...], str | None]  # jobs with the same one fit the same machines
+
 
 class Ticket:
     """An order, from when it joins the queue until the scheduler has heard of its end."""
 
-    def __init__(self, order: Order, number: int) -> None:
+    def __init__(self, order: Order, number: int, pinned: str | None = None) -> None:
         self.order = order
         self.number = number
         self.repository = order.run.heading.repository
         self.labels = tuple(sorted({label.lower() for label in order.leg.runs_on}))
+        self.pinned = pinned  # the one machine that can run it, since that has its files
+        self.demand: Demand = self.labels, pinned
         self.since = time.time()  # when it began to wait, or to run
         self.waited = 0.0
         self.earlier_output = 0  # how many records its log had before this try
@@ -53,6 +57,9 @@ class Host(ABC):
     @abstractmethod
     def close(self) -> None:
         """The server is ending."""
+
+    def is_meant_by(self, ticket: Ticket) -> bool:
+        return ticket.pinned in (None, self.name) and self.offer.has(ticket.labels)
 
     def warmth(self, ticket: Ticket) -> float:
         """How much of what the job would fetch is here already. The warmest machine is preferred."""

@@ -27,7 +27,7 @@ class Kind(IntEnum):
     EXIT = 5  # the exit code in one byte, and then perhaps why the shell was ended; nothing follows
 
 
-def frame(kind: Kind, data: bytes = b"") -> bytes:
+def frame(kind: int, data: bytes = b"") -> bytes:
     return _HEADER.pack(kind, len(data)) + data
 
 

@@ -13,6 +13,7 @@ from bringup.fleet.frames import Frame
 from bringup.fleet.temporal.address import Address
 from bringup.server.access.tokens import Tokens
 from bringup.server.agents.host import AgentHost, Tenant
+from bringup.server.agents.keepers import Keepers
 from bringup.server.agents.models import Report
 from bringup.server.agents.placement import Placement
 from bringup.server.agents.relay import Relay
@@ -44,7 +45,7 @@ class Fleet:
         self.hosts = {host.name: host for host in self._roll.hosts(self)}
         for host in self.hosts.values():
             self._dispatcher.join(host)
-        self._dispatcher.reattach = self._reattach
+        self._dispatcher.reattach, self._dispatcher.pin = self._reattach, Keepers(self).pin
         server.add_chore("fleet", self._look_around)
 
     def named(self, name: str) -> AgentHost:
@@ -166,7 +167,7 @@ class Fleet:
         if not job.start:
             return bool(host.defect(ticket))
         starts = sum(isinstance(event, JobStarted) for event, _ in job.history)
-        others = [one for one in self.hosts.values() if one is not host and one.offer.has(ticket.labels)]
+        others = [one for one in self.hosts.values() if one is not host and one.is_meant_by(ticket)]
         is_quarantined = end.fault == "device" and bool(host.defect(ticket))
         return is_quarantined and starts < _MAX_STARTS and not all(one.defect(ticket) for one in others)
 

@@ -16,6 +16,7 @@ from bringup import __version__
 from bringup.errors import BringupError, quoted
 from bringup.fleet.frames import MAX_FRAME_BYTES
 from bringup.fleet.protocol import NAME_HEADER, NAME_PATTERN, SESSION_HEADER, Brief
+from bringup.server.agents import shells
 from bringup.server.agents.callers import TheAssignment, TheFleet, TheHost, ThePlacement, calling_host, session_of
 from bringup.server.agents.host import Tenant
 from bringup.server.agents.models import Greeting, Pulse, Reply, Report, read_batch
@@ -24,6 +25,7 @@ from bringup.server.errors import Conflict, Gone
 from bringup.server.web import MIB, audit, body_limit, token_of
 
 router = APIRouter(prefix="/api/agent", include_in_schema=False)
+router.include_router(shells.router)
 
 
 @router.post("/join", status_code=204)
@@ -101,6 +103,7 @@ def brief(placed: ThePlacement, job: TheAssignment) -> Response:
                 secrets=dict(services.secrets),
                 environment_secrets=dict(services.environment_secrets),
                 shown_token=services.api.shown_token,
+                resumes=bool(placed.ticket.pinned),
             )
         )
     )

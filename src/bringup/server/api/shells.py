@@ -19,6 +19,9 @@ from starlette.types import Receive, Scope, Send
 
 from bringup.server import shells
 from bringup.server.access.tokens import Token
+from bringup.server.agents.callers import fleet_of
+from bringup.server.agents.keepers import still_kept
+from bringup.server.agents.shells import connect_through_agent
 from bringup.server.api.downloads import BYTES, CHUNK_BYTES, INERT, Download, documented
 from bringup.server.api.models import Id, Line, Wish
 from bringup.server.errors import Conflict, NotFound
@@ -67,9 +70,12 @@ class _Relay(Download):
 
 
 @router.get("/runs/{run}/kept")
-def list_kept_jobs(run: Id, server: TheServer) -> list[str]:
+async def list_kept_jobs(run: Id, server: TheServer, request: Request) -> list[str]:
     """The keys of the jobs that a shell can enter now."""
-    return list(shells.kept_jobs(server, server.controls.load(run)))
+    record = await run_in_threadpool(server.controls.load, run)
+    if fleet := fleet_of(request):
+        return await still_kept(fleet, record)
+    return list(await run_in_threadpool(shells.kept_jobs, server, record))
 
 
 @router.post("/runs/{run}/shell", **documented(BYTES, {"X-Shell-Id": "For the frames that go in."}))
@@ -90,7 +96,11 @@ async def open_shell(by: Developer, run: Id, wish: Shell, server: TheServer, req
     def ended(code: int) -> None:
         audit(request, "shell.close", f"{subject}: exit code {code}")
 
-    stream = shells.connect(entry._replace(command=wish.command, term=wish.term, window=wish.window), why_end, ended)
+    entry = entry._replace(command=wish.command, term=wish.term, window=wish.window)
+    if fleet := fleet_of(request):
+        stream = await connect_through_agent(fleet, record, entry, why_end, ended)
+    else:
+        stream = shells.connect(entry, why_end, ended)
     return _Relay(_Open(token, *await asyncio.open_connection(sock=stream)))
 
 

@@ -1,0 +1,29 @@
+"""All the routes under /api/, in the order of their document."""
+
+from __future__ import annotations
+
+from fastapi import APIRouter
+
+from bringup.server.api import (
+    devices,
+    environments,
+    logs,
+    operation,
+    own_machine,
+    people,
+    reports,
+    repos,
+    runs,
+    shells,
+    storage,
+    uploads,
+    values,
+    workflows,
+)
+
+router = APIRouter(prefix="/api")
+for _module in (
+    *(repos, workflows, uploads, runs, logs, reports, shells, storage),
+    *(values, environments, devices, own_machine, people, operation),
+):
+    router.include_router(_module.router)
