@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from bringup.cli.stored import open_database
+from bringup.cli.asking import ask
 from bringup.cli.tests_view import print_coverage, print_grid, print_history, print_tests
 from bringup.cli.text import print_json
 from bringup.errors import BringupError
@@ -44,8 +44,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    question = question_of(arguments)
-    present(VIEWS[arguments.view](open_database(), question), question, arguments)
+    question, view = question_of(arguments), arguments.view
+    route = "tests" if view == "list" else f"tests/{view}"
+    query = {"name": question.name, "repo": question.repository, "limit": question.limit}
+    present(ask(lambda database: VIEWS[view](database, question), route, **query), question, arguments)
     return 0
 
 

@@ -21,6 +21,7 @@ STATES = {
     "pending": "Not started",
     "skipped": "Skipped",
 }
+OUTCOME_STATES = {"passed": "success", "failed": "failure", "flaky": "warning", "skipped": "skipped"}  # of a test
 
 
 def most_pressing(states: Iterable[str]) -> str:
@@ -51,6 +52,13 @@ def duration(seconds: float) -> str:
     return f"{minutes}m {rest}s" if minutes else f"{rest}s"
 
 
+def test_time(taken: float | None) -> str:
+    """Of a test, which may be short."""
+    if taken is None:
+        return ""
+    return duration(taken) if taken >= 120 else f"{taken * 1000:.3g} ms" if 0 < taken < 0.9995 else f"{taken:.3g} s"
+
+
 def ago(moment: float) -> str:
     seconds = time.time() - moment
     if seconds >= 30 * 86_400:
@@ -70,6 +78,10 @@ def size(count: float) -> str:
         if count >= length:
             return f"{count / length:.1f} {unit}"
     return counted(int(count), "byte")
+
+
+def grouped(count: int) -> str:
+    return f"{count:,}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -92,4 +104,7 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + "." * (text[-1:] not in ".?!")
 
 
-FILTERS = (ago, counted, duration, file_name, instant, job_state, most_pressing, run_state, sentence, size, step_state)
+FILTERS = (
+    *(ago, counted, duration, file_name, grouped, instant, sentence, size, test_time),
+    *(job_state, most_pressing, run_state, step_state),
+)

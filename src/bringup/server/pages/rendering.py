@@ -13,11 +13,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bringup.errors import BringupError
 from bringup.server import web
-from bringup.server.pages import assets, formats
+from bringup.server.pages import assets, formats, plots
 from bringup.server.pages.markup import markdown
 from bringup.server.pages.sanitiser import LINK_RELATION, safe_url
 
-NAVIGATION = {"Runs": "/", "Queue": "/queue", "Devices": "/devices", "Repositories": "/repos"}
+NAVIGATION = {"Runs": "/", "Tests": "/tests", "Queue": "/queue", "Devices": "/devices", "Repositories": "/repos"}
 
 templates = Environment(
     loader=PackageLoader(__package__),
@@ -33,7 +33,7 @@ templates.filters.update(
 templates.globals.update(
     NAVIGATION=NAVIGATION, STATES=formats.STATES, LINK_RELATION=LINK_RELATION, assets=assets, link=formats.link
 )
-templates.globals["now"] = time.time
+templates.globals.update(now=time.time, OUTCOME_STATES=formats.OUTCOME_STATES, sparkline=plots.sparkline)
 
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from bringup.errors import BringupError
 from bringup.server.core import Server
+from bringup.server.pages.findings import findings_of
 from bringup.server.pages.graph import BOX_WIDTH, Timeline, graph_of
 from bringup.server.pages.log.reading import LogFile
 from bringup.server.pages.log.rows import JobLog, failed_steps
@@ -46,6 +47,7 @@ def run_page(request: Request, server: TheServer, run_id: RunId, attempt: Number
         request,
         "run.html",
         run=overview,
+        findings=findings_of(server.database, record),
         failures=_failures(server.home, record),
         graph=graph_of(record, _planned(server, overview)),
         box_width=BOX_WIDTH,

@@ -20,7 +20,7 @@ from bringup.server.triggers import outbox
 from bringup.server.triggers.chaining import activities_of, deliveries_of
 from bringup.server.triggers.listeners import listeners, workflow_name
 from bringup.server.triggers.scene import Scene
-from bringup.server.triggers.statuses import Status, statuses_of
+from bringup.server.triggers.statuses import Status, Summaries, statuses_of
 from bringup.store.records import RunRecord
 
 _GATHER_SECONDS = 0.2  # so that a job starts first, and a burst of news is read once
@@ -30,6 +30,7 @@ _SWEEP_SECONDS = 60
 @dataclass
 class _Told:
     workflow: str
+    summaries: Summaries
     activities: set[str] = field(default_factory=set)
     statuses: set[Status] = field(default_factory=set)
 
@@ -69,7 +70,8 @@ class Follower:
         if served and served.is_genuine:
             scene = Scene(self._server, served.provenance.repo)
             if rank not in self._told:
-                self._told[rank] = _Told(workflow_name(scene.copy, run.heading.sha, run.heading.workflow))
+                workflow = workflow_name(scene.copy, run.heading.sha, run.heading.workflow)
+                self._told[rank] = _Told(workflow, Summaries(self._server.database))
             self._post_statuses(scene, rank, run, served)
             self._tell_workflows(scene, self._told[rank], run, served)
             self._wake_repo(scene.repo.id)
@@ -79,7 +81,7 @@ class Follower:
     def _post_statuses(self, scene: Scene, rank: int, run: RunRecord, served: Served) -> None:
         if scene.repo.api_url and self._server.forges.hosting(scene.repo).has_credentials:
             told, awaits_approval = self._told[rank], self._server.launcher.awaits_approval(run, served)
-            statuses = statuses_of(run, told.workflow, awaits_approval=awaits_approval)
+            statuses = statuses_of(run, told.workflow, told.summaries, awaits_approval=awaits_approval)
             if new := [status for status in statuses if status not in told.statuses]:
                 outbox.post(scene, served.provenance.head_sha, run.id, rank, new)
             told.statuses = set(statuses)

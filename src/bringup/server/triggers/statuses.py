@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import zlib
 
+from bringup.insight.diagnosis import findings_of_job
+from bringup.store.database import Database
 from bringup.store.records import JobRecord, RunRecord
 from bringup.tuples import NamedTuple
 
@@ -16,6 +18,7 @@ _SHOWN_AS = {
 _STATES = {None: "pending", "success": "success", "skipped": "success", "failure": "failure", "cancelled": "error"}
 _BEST_FIRST = ("success", "pending", "error", "failure")
 _MAX_CONTEXT, _MAX_DESCRIPTION = 255, 140
+_LEAST_ENDING = 40  # a long reason gives way to the summary, down to this
 
 
 class Status(NamedTuple):
@@ -24,23 +27,42 @@ class Status(NamedTuple):
     description: str
 
 
-def statuses_of(run: RunRecord, workflow: str, *, awaits_approval: bool) -> list[Status]:
+class Summaries:
+    """The line about the tests and metrics of each job of an attempt. It is worked out once, when the job has ended."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._lines: dict[str, str] = {}
+
+    def of(self, run: RunRecord, job: JobRecord) -> str:
+        if job.end and job.key not in self._lines:
+            self._lines[job.key] = findings_of_job(self._database, run, job).get("summary", "")
+        return self._lines.get(job.key, "")
+
+
+def statuses_of(run: RunRecord, workflow: str, summaries: Summaries, *, awaits_approval: bool) -> list[Status]:
     """One for each job, and one for the whole: jobs are not known until the run starts and their needs have ended."""
     if not (event := _SHOWN_AS.get(run.heading.event)):
         return []
     described = _ending(run.result, run.reason, run.created, run.finished)
     described = described or ("Waiting for approval" if awaits_approval else "In progress")
     whole = _status(f"{workflow} ({event})", run.result, described)
-    jobs = [_status(f"{workflow} / {job.leg.name} ({event})", job.result, _describe(job)) for job in run.jobs.values()]
+    jobs = [
+        _status(f"{workflow} / {job.leg.name} ({event})", job.result, _describe(job, summaries.of(run, job)))
+        for job in run.jobs.values()
+    ]
     worst = {one.context.lower(): one for one in sorted(jobs, key=lambda one: _BEST_FIRST.index(one.state))}
     return [*worst.values(), whole] if run.result else [whole, *worst.values()]
 
 
-def _describe(job: JobRecord) -> str:
-    """A line about the job's tests belongs after this."""
+def _describe(job: JobRecord, summary: str) -> str:
     if not job.end:
         return "In progress" if job.start else "Queued"
-    return _ending(job.result, job.end.reason, job.started, job.finished)
+    ending = _ending(job.result, job.end.reason, job.started, job.finished)
+    if not summary:
+        return ending
+    room = max(_MAX_DESCRIPTION - len(summary) - len(" · "), _LEAST_ENDING)
+    return f"{_shortened(ending, room)} · {summary}"
 
 
 def _ending(result: str | None, reason: str | None, started: float | None, finished: float | None) -> str:
@@ -56,9 +78,11 @@ def _status(context: str, result: str | None, description: str) -> Status:
     context, description = _acceptable(context), _acceptable(description)
     if len(context) > _MAX_CONTEXT:
         context = f"{context[: _MAX_CONTEXT - 9]}…{zlib.crc32(context.encode()):08x}"
-    if len(description) > _MAX_DESCRIPTION:
-        description = f"{description[: _MAX_DESCRIPTION - 1]}…"
-    return Status(context, _STATES[result], description)
+    return Status(context, _STATES[result], _shortened(description, _MAX_DESCRIPTION))
+
+
+def _shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
 def _acceptable(text: str) -> str:

@@ -1,0 +1,48 @@
+"""What the page of a run says of its tests, coverage and metrics."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from bringup.insight.diagnosis import findings_of_run
+from bringup.store.database import Database
+from bringup.store.records import JobRecord, RunRecord
+from bringup.tuples import NamedTuple
+
+_STALE_SECONDS = 10  # a later run can show that a failure was a flake
+
+
+class FailedTest(NamedTuple):
+    failure: Mapping[str, Any]
+    jobs: list[JobRecord]  # in which it failed alike
+
+
+class Findings:
+    def __init__(self, database: Database, run: RunRecord) -> None:
+        self.jobs = {run.jobs[key]: found for key, found in findings_of_run(database, run).items()}
+
+    def of_kind(self, kind: str) -> list[tuple[JobRecord, Any]]:
+        return [(job, found[kind]) for job, found in self.jobs.items() if kind in found]
+
+    def failed_tests(self) -> list[FailedTest]:
+        """The new ones first, and last those that passed when their tool tried again."""
+        failed: dict[tuple[str, str], FailedTest] = {}
+        for job, tests in self.of_kind("tests"):
+            for one in tests["failures"]:
+                failed.setdefault((one["name"], one["remark"]), FailedTest(one, [])).jobs.append(job)
+        return sorted(failed.values(), key=lambda one: (one.failure["outcome"], "new" not in one.failure["marks"]))
+
+    def failure_count(self) -> int:
+        return sum(tests["failed"] for _, tests in self.of_kind("tests"))
+
+
+def findings_of(database: Database, run: RunRecord) -> Findings:
+    return _findings_in(database, run, int(time.time() / _STALE_SECONDS))
+
+
+@lru_cache(2)
+def _findings_in(database: Database, run: RunRecord, _period: int) -> Findings:
+    return Findings(database, run)
