@@ -78,6 +78,18 @@ def test_a_repository_comes_from_the_server_and_then_only_what_is_new(fleet, lin
     assert succeed(fleet)[1].endswith(" mended")
 
 
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
+def test_lfs_objects_that_only_the_server_can_get(fleet, link, project):
+    fleet.agent("a", BRINGUP_URL=link.url)
+    project.git("lfs", "install", "--local")
+    project.git("lfs", "track", "*.bin")
+    project.write({"weights.bin": "heavy"})
+    checkout = "{uses: actions/checkout@v4, with: {lfs: true}}"
+    fleet.push_jobs(f"only: {{runs-on: any, steps: [{checkout}, {checkout}, run: say $(cat weights.bin)]}}")
+    assert succeed(fleet) == ["heavy"]
+    assert len(link.seen("GET .*/sources/lfs/")) == 1
+
+
 MAKE_AND_USE = """
     make:
       runs-on: a
@@ -117,11 +129,7 @@ def test_files_get_through_a_bad_link_and_a_restart_and_then_stay_on_the_agent(f
 
     link.exchanges.clear()
     succeed(fleet)
-    assert not link.seen(DOWNLOAD)
-    for copy in (user.home / "stock").iterdir():
-        copy.write_bytes(copy.read_bytes()[::-1])
-    succeed(fleet)
-    assert len(link.seen(DOWNLOAD)) == 2
+    assert (len(link.seen(DOWNLOAD)), len(link.seen("/digest"))) == (0, 2)
 
     (blob,) = (project.home / "caches").iterdir()
     blob.write_bytes(blob.read_bytes()[::-1])

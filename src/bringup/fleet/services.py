@@ -22,7 +22,7 @@ class RemoteServices:
     def __init__(self, site: Site, link: Link, placement: str, brief: Brief, stop: Stop) -> None:
         """`stop` comes when the job is killed or is no longer this agent's, and not when it is merely cancelled."""
         config, self._server = site.config, Transfers(link, placement, stop)
-        self._stock = Stock(site.home, config.cache_quota_bytes, config.retention.cache_days * DAY_SECONDS, stop)
+        self._stock = Stock(site.home, config.cache_quota_bytes, config.retention.cache_days * DAY_SECONDS)
         self.secrets = brief.secrets
         self.environment_secrets = brief.environment_secrets
         self.substitutions = {**brief.substitutions, **config.actions}

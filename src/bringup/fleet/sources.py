@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping
 
-from bringup.errors import BringupError
 from bringup.fleet.transfers import Transfers
 from bringup.forge.git import Git, GitError, lines
 from bringup.forge.objects import list_packs, object_format, write_text
@@ -30,11 +29,11 @@ class RemoteSources(Sources):
         self, home: Home, repository: Repository, replacements: Mapping[str, str], server: Transfers, url: str
     ) -> None:
         """`repository` is as the server at `url` has it."""
-        super().__init__(home, repository, uncommitted=False, replacements=replacements)
+        super().__init__(home, repository, uncommitted=False, replacements=replacements, fetch_own_lfs=self._fetch_lfs)
         self._server = server
-        root = self.shelf.use(MIRRORS, shelf_name(f"{url} {repository.root} {repository.name}"), server.killed)
+        root = self.shelf.use(MIRRORS, shelf_name(f"{url} {repository.root} {repository.name}"), server.stop)
         self.repository = repository._replace(root=root)
-        self.shelf.fill(root, server.killed, self._create)
+        self.shelf.fill(root, server.stop, self._create)
 
     def own_tree(self, stop: Stop) -> Tree:
         self._update_once(stop)
@@ -46,22 +45,29 @@ class RemoteSources(Sources):
             self._update_once(stop)
         return work
 
+    def _fetch_lfs(self, sha: str, stop: Stop) -> None:
+        """The server has the forge's token. What it cannot get, a checkout asks the forge for."""
+        scratch = self.shelf.scratch(stop)
+        with self._server.until(stop) as server, self.shelf.writing(f"{self.repository.root}/lfs", stop):
+            for digest, size in server.ask("sources/lfs", sha=sha).items():
+                if not os.path.exists(path := lfs_path(self.repository, digest)):
+                    with open(os.path.join(scratch, digest), "a+b") as file:
+                        server.download(f"sources/lfs/{digest}", file, size, digest)
+                    os.makedirs(os.path.dirname(path), exist_ok=True)
+                    os.replace(file.name, path)
+
     def _create(self, folder: str) -> None:
         git = Git(folder).using(GIT_DIR=folder)
         git("init", "--quiet", "--bare", "--template=", f"--object-format={object_format(self.repository.sha)}")
         git("config", "gc.auto", "0")  # nothing is pruned, since no ref leads to an uploaded commit
 
     def _update_once(self, stop: Stop) -> None:
-        try:
-            self._once.get("copy", stop, lambda: self._update(stop))
-        except BringupError:
-            stop.check()
-            raise
+        self._once.get("copy", stop, lambda: self._update(stop))
 
     def _update(self, stop: Stop) -> None:
-        root, server = self.repository.root, self._server.until(stop)
+        root = self.repository.root
         git = Git(root, stop).using(GIT_DIR=root)
-        with self.shelf.writing(root, stop):
+        with self._server.until(stop) as server, self.shelf.writing(root, stop):
             refs: dict[str, str] = server.ask("sources/refs")
             tips = {self.repository.sha, *refs.values()}
             try:
@@ -82,13 +88,17 @@ class RemoteSources(Sources):
         if not (wants := set(tips) - haves):
             return
         name, size, digest = server.ask("sources/bundles", wants=sorted(wants), haves=sorted(haves))
-        path = os.path.join(self.shelf.scratch(server.killed), "bundle")
+        path = os.path.join(self.shelf.scratch(server.stop), "bundle")
         with open(path, "a+b") as file:
             server.download(f"sources/bundles/{name}", file, size, digest)
         git("bundle", "unbundle", path)
         os.unlink(path)
         if len(list_packs(os.path.join(git.folder, "objects"))) > 2 * _MAX_PACKS:
             git.ask("repack", "-d", "-n", "--geometric=2")
+
+
+def lfs_path(repository: Repository, digest: str) -> str:
+    return os.path.join(repository.root, "lfs", "objects", digest[:2], digest[2:4], digest)
 
 
 def present(git: Git, objects: Collection[str]) -> set[str]:

@@ -24,19 +24,18 @@ _PART_SECONDS = 3600  # for which one that nobody writes is kept
 class Stock:
     """As one job sees it."""
 
-    def __init__(self, home: Home, quota_bytes: int, unused_seconds: float, stop: Stop) -> None:
+    def __init__(self, home: Home, quota_bytes: int, unused_seconds: float) -> None:
         self._folder = home.folder("stock")
         self._quota_bytes = quota_bytes
         self._unused_seconds = unused_seconds
-        self._stop = stop
         self._verified: set[str] = set()  # the toolkit opens a blob anew for every range
 
-    def open(self, digest: str, size: int, complete: Callable[[BinaryIO], None]) -> BinaryIO:
+    def open(self, digest: str, size: int, stop: Stop, complete: Callable[[BinaryIO], None]) -> BinaryIO:
         """If there is no sound copy, `complete` is given what there is of one, and must verify it."""
         path = os.path.join(self._folder, digest)
         if file := self._sound_copy(path, digest):
             return file
-        with locked(path + _PART, stop=self._stop):
+        with locked(path + _PART, stop=stop):
             if file := self._sound_copy(path, digest):
                 os.unlink(path + _PART)
                 return file

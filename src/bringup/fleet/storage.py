@@ -54,8 +54,8 @@ class RemoteCache:
 
     def _release(self, path: str, **fields: str) -> None:
         """It is not worth waiting for, since the server releases all once the job is over."""
-        with suppress(BringupError):
-            self._server.until(Stop(_RELEASE_SECONDS)).ask(path, **fields)
+        with suppress(BringupError, Stopped), self._server.until(Stop(_RELEASE_SECONDS)) as server:
+            server.ask(path, **fields)
 
 
 class RemoteArtifacts:
@@ -106,6 +106,6 @@ def _open(server: Transfers, stock: Stock, path: str, size: int, **query: object
     """The digest is the server's word that this job may have those bytes."""
     digest = server.send("GET", f"{path}/digest", b"", **query).decode()
     try:
-        return stock.open(digest, size, lambda file: server.download(path, file, size, digest, **query))
+        return stock.open(digest, size, server.stop, lambda file: server.download(path, file, size, digest, **query))
     except Stopped:
         raise BringupError("the job was stopped while another was fetching the same file") from None

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO, TypeVar
 
 import httpx
@@ -28,14 +30,20 @@ STATUSES = {Taken: 412, Garbled: 417, Damaged: 422}
 
 
 class Transfers:
-    def __init__(self, link: Link, placement: str, killed: Stop) -> None:
-        self.killed = killed
+    def __init__(self, link: Link, placement: str, stop: Stop) -> None:
+        self.stop = stop
         self._link = link
         self._placement = placement
 
-    def until(self, stop: Stop) -> Transfers:
-        """The same, but it also ends with `stop`."""
-        return Transfers(self._link, self._placement, Stop(float("inf"), stop, self.killed))
+    @contextmanager
+    def until(self, stop: Stop | None) -> Iterator[Transfers]:
+        """The same, but the block ends in Stopped when `stop` comes."""
+        stop = stop or Stop()
+        try:
+            yield Transfers(self._link, self._placement, Stop(math.inf, stop, self.stop))
+        except BringupError:
+            stop.check()
+            raise
 
     def ask(self, path: str, **fields: object) -> Any:
         return self.ask_afresh(path, lambda: fields)
@@ -81,7 +89,7 @@ class Transfers:
         with self._link.http.stream("GET", self._url(path), params=query, timeout=_TIMEOUT) as response:
             for chunk in self._link.checked(response).iter_bytes():
                 file.write(chunk)
-                self.killed.check()
+                self.stop.check()
 
     def _request(self, method: str, path: str, **options: Any) -> httpx.Response:
         return self._link.checked(self._link.http.request(method, self._url(path), timeout=_TIMEOUT, **options))
@@ -91,8 +99,8 @@ class Transfers:
 
     def _patiently(self, attempt: Callable[[], T]) -> T:
         try:
-            self.killed.check()
-            return self._link.patiently(attempt, self.killed)
+            self.stop.check()
+            return self._link.patiently(attempt, self.stop)
         except Stopped:  # the toolkit's threads expect only errors
             raise BringupError("the job was stopped while it waited for the server") from None
         except Refused as refusal:

@@ -51,4 +51,5 @@ def credential_variables(settings: Section) -> set[str]:
 def credential_files(settings: Section) -> list[str]:
     """Those that a sandbox must not show."""
     paths = ["~/.aws", *filter(None, map(os.environ.get, _CREDENTIAL_FILES))] if read_bucket(settings) else []
-    return [path for path in map(os.path.realpath, map(os.path.expanduser, paths)) if os.path.exists(path)]
+    resolved = (os.path.realpath(os.path.expanduser(path)) for path in paths)
+    return [path for path in resolved if os.path.isfile(path) or os.path.isdir(path)]

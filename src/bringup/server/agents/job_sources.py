@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import Annotated
 
-from fastapi import Response
+from fastapi import Path, Response
 from pydantic import BaseModel, Field
 
 from bringup.errors import BringupError
-from bringup.fleet.sources import present
+from bringup.fleet.sources import lfs_path, present
 from bringup.forge.git import Git, lines
 from bringup.forge.objects import Objects, object_format, read_shallow
 from bringup.forge.origin import digest
@@ -30,6 +31,10 @@ ObjectId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
 class Order(BaseModel):
     wants: Annotated[list[ObjectId], Field(min_length=1)]
     haves: list[ObjectId]
+
+
+class Commit(BaseModel):
+    sha: ObjectId
 
 
 @router.post("/refs")
@@ -58,6 +63,28 @@ def make_bundle(
 @router.get("/bundles/{name}")
 def download_bundle(name: Name, offset: Bytes, placed: ThePlacement, depot: TheDepot) -> Response:
     return rest_of(open(depot.path(placed, name), "rb"), offset)
+
+
+@router.post("/lfs")
+@slow
+def fetch_lfs(
+    commit: Commit, services: TheServices, placed: ThePlacement, depot: TheDepot, server: TheServer
+) -> Response:
+    """Gives the sizes of the commit's objects, by their digests."""
+    sources = services.sources
+    with depot.turn(placed, "lfs"):
+        if sources.fetch_own_lfs:
+            sources.fetch_own_lfs(commit.sha, server.stop)
+    listed = _git(sources.repository, server.stop)("lfs", "ls-files", "--long", commit.sha)
+    paths = {digest: lfs_path(sources.repository, digest) for digest in re.findall(r"(?m)^[0-9a-f]{64}", listed)}
+    return verbatim({digest: os.path.getsize(path) for digest, path in paths.items() if os.path.exists(path)})
+
+
+@router.get("/lfs/{name}")
+def download_lfs(
+    name: Annotated[str, Path(pattern="^[0-9a-f]{64}$")], offset: Bytes, services: TheServices
+) -> Response:
+    return rest_of(open(lfs_path(services.sources.repository, name), "rb"), offset)
 
 
 def _write_bundle(repository: Repository, order: Order, path: str, stop: Stop) -> None:
