@@ -1,6 +1,5 @@
 """A fleet on Temporal's single binary, with real agents on this machine and jobs in the sandbox."""
 
-import json
 import os
 import statistics
 import subprocess
@@ -9,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-import httpx
 from fleet_queue import placement
 from harness import BRINGUP, Bench, Figure, Sample, need
+from served import Served
 
 from bringup.store.database import Database
 from bringup.store.home import Home
@@ -28,15 +27,15 @@ def fleet_latency(bench: Bench) -> list[Figure]:
     _workflow(bench, f"steps:\n      - run: trap '{note}; exit 1' INT; {note}; sleep 60 & wait")
     starts: list[float] = []
     cancels: list[float] = []
-    with _fleet(bench, 1, f'[sandbox]\nshare = ["{shared}"]\n') as (api, _):
+    with _fleet(bench, 1, f'[sandbox]\nshare = ["{shared}"]\n') as served:
 
         def start_and_cancel() -> Sample:
-            run = _dispatch(api)
+            run = served.dispatch()
             began = float(pipe.read_text())
             asked = time.time()
-            api.post(f"runs/{run}/cancel", json={})
+            served.ask(f"/api/runs/{run}/cancel", {"force": False})
             cancels.append(float(pipe.read_text()) - asked)
-            _wait(api, run)
+            served.wait(run)
             starts.append(began - _queued_at(bench, run))
             return Sample(cancels[-1], 0)
 
@@ -51,15 +50,15 @@ def fleet_latency(bench: Bench) -> list[Figure]:
 
 def fleet_throughput(bench: Bench) -> list[Figure]:
     _workflow(bench, f"strategy: {{matrix: {{n: {list(range(BURST))}}}}}\n    steps: [run: 'true']")
-    with _fleet(bench, AGENTS) as (api, server):
+    with _fleet(bench, AGENTS) as served:
         temporal = int((bench.home / "temporal/pid").read_text())
-        _wait(api, _dispatch(api))
-        before = [_cpu_seconds(pid) for pid in (server, temporal)]
+        served.wait(served.dispatch())
+        before = [_cpu_seconds(pid) for pid in (served.pid, temporal)]
         start = time.perf_counter()
-        assert _wait(api, _dispatch(api)) == "success"
+        assert served.wait(served.dispatch())["result"] == "success"
         seconds = time.perf_counter() - start
         own, temporals = (
-            (_cpu_seconds(pid) - was) / BURST * 1000 for pid, was in zip((server, temporal), before, strict=True)
+            (_cpu_seconds(pid) - was) / BURST * 1000 for pid, was in zip((served.pid, temporal), before, strict=True)
         )
     details = f"{BURST / seconds:.1f} jobs a second; CPU a job: the server {own:.0f} ms, Temporal {temporals:.0f} ms"
     return [Figure(f"a burst of {BURST} jobs on {AGENTS} agents, a job", seconds / BURST * 1000, 100, "ms", details)]
@@ -71,49 +70,27 @@ def _workflow(bench: Bench, body: str) -> None:
 
 
 @contextmanager
-def _fleet(bench: Bench, agents: int, config: str = "") -> Iterator[tuple[httpx.Client, int]]:
-    """Its API, and the id of the server's process."""
+def _fleet(bench: Bench, agents: int, config: str = "") -> Iterator[Served]:
     need("temporal")
     with ExitStack() as held:
 
         def start(*words: str, **env: str) -> int:
+            command = [BRINGUP, *words]
             process = held.enter_context(
-                subprocess.Popen([BRINGUP, *words], env=bench.env | env, stdout=subprocess.PIPE, stderr=log)
+                subprocess.Popen(command, env=bench.env | env, stdout=subprocess.PIPE, stderr=log)
             )
             held.callback(process.terminate)
             assert process.stdout.readline(), Path(log.name).read_text()
             return process.pid
 
         log = held.enter_context(open(bench.folder / "output", "wb"))
-        server = start("serve", "--fleet", "--listen", "127.0.0.1:0")
-        url, token = json.loads((bench.home / "server.json").read_text())["url"], (bench.home / "token").read_text()
+        served = Served(bench, start("serve", "--fleet", "--listen", "127.0.0.1:0"))
+        credentials = {"BRINGUP_URL": served.url, "BRINGUP_TOKEN": (bench.home / "token").read_text()}
         for number in range(agents):
             (home := bench.folder / f"agent{number}").mkdir()
             (home / "config.toml").write_text(config)
-            start(
-                "agent",
-                "--name",
-                home.name,
-                "--jobs",
-                "4",
-                BRINGUP_HOME=str(home),
-                BRINGUP_URL=url,
-                BRINGUP_TOKEN=token,
-            )
-        headers = {"Authorization": f"Bearer {token.strip()}"}
-        api = held.enter_context(httpx.Client(base_url=f"{url}/api/", headers=headers, timeout=60, trust_env=False))
-        api.post("repos", json={"name": "project", "url": str(bench.project), "poll_seconds": 0}).raise_for_status()
-        yield api, server
-
-
-def _dispatch(api: httpx.Client) -> str:
-    return api.post("repos/project/dispatch", json={"workflow": "main.yml"}).raise_for_status().json()["id"]
-
-
-def _wait(api: httpx.Client, run: str) -> str:
-    while not (result := api.get("runs", params={"before": int(run) + 1, "limit": 1}).json()[0]["result"]):
-        time.sleep(0.1)
-    return result
+            start("agent", "--name", home.name, "--jobs", "4", BRINGUP_HOME=str(home), **credentials)
+        yield served
 
 
 def _queued_at(bench: Bench, run: str) -> float:
