@@ -69,7 +69,7 @@ def drive(
         ]
         gc.freeze()
         gc.enable()
-        with _cancelling_on_signals(engine) as received, view.showing(runs, journal.lock, engine.cancel):
+        with cancelling_on_signals(engine) as received, view.showing(runs, journal.lock, engine.cancel):
             engine.drive()
     if any(job.end and job.end.kept for run in runs for job in run.jobs.values()):
         tidy_up(project.home, project.config)
@@ -92,7 +92,7 @@ def conclude(runs: Sequence[RunRecord], findings: Mapping[int, RunFindings] = {}
 
 
 @contextmanager
-def _cancelling_on_signals(engine: Engine) -> Iterator[list[int]]:
+def cancelling_on_signals(engine: Engine) -> Iterator[list[int]]:
     received: list[int] = []
 
     def cancel(number: int, _: object) -> None:

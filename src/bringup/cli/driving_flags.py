@@ -1,10 +1,19 @@
-"""The flags that `run`, `rerun` and `resume` share."""
+"""The flags that `run`, `rerun`, `resume` and `bisect` share."""
 
 from __future__ import annotations
 
 import argparse
 import sys
 from typing import TextIO
+
+
+def add_isolation_flag(group: argparse._ActionsContainer) -> None:
+    group.add_argument(
+        "--isolation",
+        choices=["auto", "none", "sandbox", "container"],
+        default="auto",
+        help="what keeps a job from changing this machine (default: auto, the sandbox where it works)",
+    )
 
 
 def add_driving_flags(group: argparse._ActionsContainer) -> None:

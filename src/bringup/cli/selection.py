@@ -1,4 +1,4 @@
-"""The flags that choose workflows, jobs and legs, which `run`, `plan` and `submit` share."""
+"""The flags that choose workflows, jobs and legs, which `run`, `plan`, `submit` and `bisect` share."""
 
 from __future__ import annotations
 
@@ -67,13 +67,20 @@ def add_workflows(parser: argparse.ArgumentParser, verb: str) -> None:
     completes(parser.add_argument("workflows", nargs="*", metavar="WORKFLOW", help=text), _workflow_completions)
 
 
-def add_selecting_flags(parser: argparse.ArgumentParser, *, for_server: bool = False) -> None:
+def add_selecting_flags(
+    parser: argparse.ArgumentParser, *, for_server: bool = False, one_workflow: bool = False
+) -> None:
     """A server decides on the ref, the payload and the secrets itself."""
-    add_workflows(parser, "all there that the event starts")
+    if one_workflow:
+        text = f"a file, or its name in {WORKFLOWS}"
+        completes(parser.add_argument("workflows", nargs=1, metavar="WORKFLOW", help=text), _workflow_completions)
+    else:
+        add_workflows(parser, "all there that the event starts")
     event = parser.add_argument_group("the event")
     text = "the event, whose branch, tag and path filters then apply (default: push, with no filters)"
-    if for_server:
+    if for_server or one_workflow:
         text = "the event; no filter applies (default: push)"
+    if for_server:
         parser.set_defaults(ref=None, payload=None)
     completes(event.add_argument("--event", metavar="NAME", help=text), lambda: EVENTS)
     if not for_server:

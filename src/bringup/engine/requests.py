@@ -32,6 +32,7 @@ class Wishes(NamedTuple):
     env: Mapping[str, str] = {}
     named_files: bool = False
     filters: bool = False  # whether those on branches, tags, paths and types apply
+    bisection: str = ""  # a digest of all these and more, by which `bisect` finds its runs again
 
 
 class Request(NamedTuple):
@@ -47,6 +48,7 @@ class Request(NamedTuple):
     resume_from: str | None = None
     trusted: bool = True
     triggering_actor: str = ""  # who asked for a later attempt
+    ref_in_jobs: str = ""  # if it is not the one that the run and its cache entries go under
 
     def heading(self) -> Heading:
         repository, event, ref, _ = self.occasion
@@ -60,7 +62,7 @@ class Request(NamedTuple):
             pending += workflow.callees.values()
 
     def github_context(self, run: RunRecord, retention_days: float) -> dict[str, Value]:
-        github = self.occasion.github_context()
+        github = self.occasion._replace(ref=self.ref_in_jobs or self.occasion.ref).github_context()
         return github | {
             "workflow": self.workflow.name,
             "workflow_ref": f"{github['repository']}/{self.workflow.source.path}@{github['ref']}",

@@ -1,0 +1,114 @@
+"""What a bisection runs at each commit: which workflow file, and with what."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+
+from bringup.cli.assignments import gather
+from bringup.cli.driving import Order
+from bringup.cli.plan import check_matrix_filter
+from bringup.cli.selection import Project, select, wishes_of, workflow_paths
+from bringup.engine.recipe import Recipe
+from bringup.engine.requests import Request
+from bringup.engine.services import SharedSources
+from bringup.errors import BringupError
+from bringup.forge.git import Git
+from bringup.forge.repository import at_commit
+from bringup.host.stop import Stop
+from bringup.insight.bisect.aside import set_aside
+from bringup.insight.bisect.commits import actions_missing_from, export_workflows, workflow_files
+from bringup.insight.bisect.graph import Graph
+from bringup.isolation.choice import choose_kind
+from bringup.workflow.model import Workflow
+
+
+class Plan:
+    def __init__(self, project: Project, graph: Graph, arguments: argparse.Namespace) -> None:
+        self.project = project
+        self.secrets = gather(arguments.secret_file, arguments.secret)
+        self._git = Git(project.repository.root)
+        self._wishes = wishes_of(arguments)._replace(filters=False)
+        self._folders: dict[tuple[tuple[str, str], ...], str] = {}
+        self.kind, remark = choose_kind(None if arguments.isolation == "auto" else arguments.isolation, project.home)
+        if remark:
+            print(remark, file=sys.stderr)
+        self.uses_own_workflows = arguments.workflow_from == "commit"
+        paths = workflow_paths(arguments.workflows, project.files)
+        if len(paths) != 1:
+            raise BringupError(f"{arguments.workflows[0]} holds {len(paths)} workflows", "name one")
+        self._path = paths[0]
+        todays = self._request(project, project.files)
+        self._shown_path = todays.workflow.source.path
+        if arguments.matrix:
+            check_matrix_filter([todays], project)
+        if not arguments.workflow_from:
+            self.uses_own_workflows = self._own_will_do(todays.workflow, graph)
+        self._wishes = self._wishes._replace(bisection=self._digest(todays, is_timed=bool(arguments.metric)))
+
+    @property
+    def configuration(self) -> str:
+        """Stands for all but the commit that a result depends on."""
+        return self._wishes.bisection
+
+    def describe(self) -> str:
+        return f"each commit's own {self._shown_path}" if self.uses_own_workflows else f"your {self._shown_path}"
+
+    def project_at(self, commit: str) -> Project:
+        """Its sources must be closed. The checkout's workflow brings along the local actions that a commit lacks."""
+        project, repository = self.project, at_commit(self.project.repository, commit)
+        missing = [] if self.uses_own_workflows else actions_missing_from(self._git, commit)
+        lent = {f"./{one}{end}".lower(): os.path.join(repository.root, one) for one in missing for end in ("", "/")}
+        config = project.config._replace(actions={**lent, **project.config.actions})
+        sources = SharedSources(project.home, repository, config, uncommitted=False, offline=project.sources.offline)
+        return project._replace(config=config, repository=repository, sources=sources)
+
+    def order(self, project: Project) -> Order:
+        """Raises BringupError if that commit's workflow cannot start."""
+        files = self._workflows_of(project.repository.sha) if self.uses_own_workflows else project.files
+        request = set_aside(self._request(project, files))
+        recipe = Recipe.of(request, self._wishes, self.kind, True, self.secrets)
+        stored = recipe.stored(project.secrets(project.secrets_wanted_by(request), self.secrets))
+        return Order(request, stored, variables=self._wishes.variables)
+
+    def _request(self, project: Project, files: str) -> Request:
+        path = self._path if files == project.files else os.path.join(files, self._shown_path)
+        requests, declined = select(
+            project._replace(files=files), [path], self._wishes, self.secrets, callees_required=True
+        )
+        if declined:
+            raise BringupError(f"{declined[0].workflow.source.path} does not run: {declined[0].reason}")
+        return requests[0]
+
+    def _own_will_do(self, todays: Workflow, graph: Graph) -> bool:
+        """Code and workflow change together. But one that was written or edited for the search is meant to run."""
+        try:
+            _, bad = (self._request(self.project, self._workflows_of(end)) for end in (graph.good, graph.bad))
+        except BringupError:
+            return False
+        return not self._shown_path.startswith(("/", "..")) and [*_texts(bad.workflow)] == [*_texts(todays)]
+
+    def _workflows_of(self, commit: str) -> str:
+        key = tuple(workflow_files(self._git, commit).items())
+        if key not in self._folders:
+            self._folders[key] = os.path.realpath(self.project.sources().shelf.scratch(Stop()))
+            export_workflows(self._git, commit, self._folders[key])
+        return self._folders[key]
+
+    def _digest(self, todays: Request, *, is_timed: bool) -> str:
+        """Runs that had the machine to themselves are told from those that may not have."""
+        project, wishes = self.project, self._wishes._replace(variables=todays.variables, ref=todays.occasion.ref)
+        recipe = Recipe(project.repository.name, self._shown_path, wishes, self.kind, True, sorted(self.secrets))
+        texts = [] if self.uses_own_workflows else [*_texts(todays.workflow)]
+        parts = recipe.stored(self.secrets), texts, project.config.actions, project.config.repositories, is_timed
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _texts(workflow: Workflow) -> Iterator[str]:
+    yield workflow.source.text.replace("\r\n", "\n")
+    for callee in workflow.callees.values():
+        yield from _texts(callee)

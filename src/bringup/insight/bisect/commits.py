@@ -1,0 +1,64 @@
+"""What a bisection asks of git. It only reads."""
+
+from __future__ import annotations
+
+import os
+
+from bringup.engine.loading import WORKFLOWS
+from bringup.errors import BringupError, did_you_mean, quoted
+from bringup.forge.git import Git, lines
+from bringup.insight.bisect.graph import Graph
+
+MAX_COMMITS = 50_000
+
+
+def graph_between(git: Git, good: str, bad: str, *, first_parent: bool) -> Graph:
+    """Of two revisions as the user wrote them."""
+    old, new = _commit(git, "--good", good), _commit(git, "--bad", bad)
+    if old == new:
+        raise BringupError(f"--good and --bad are the same commit, {new[:12]}")
+    if not git.ask("merge-base", old, new):
+        is_shallow = git.ask("rev-parse", "--is-shallow-repository") == "true"
+        remedy = "this clone is shallow, so run 'git fetch --unshallow'" * is_shallow
+        raise BringupError(f"{quoted(good)} and {quoted(bad)} have no history in common", remedy)
+    options = ["--topo-order", "--reverse", "--parents", f"--max-count={MAX_COMMITS + 1}"]
+    listed = git("rev-list", *options, *["--first-parent"] * first_parent, new, f"^{old}", "--").splitlines()
+    if not listed:
+        remedy = "swap them; bisect finds where something broke, not where it was mended"
+        raise BringupError(f"the bad commit {quoted(bad)} is an ancestor of the good one, {quoted(good)}", remedy)
+    if len(listed) > MAX_COMMITS:
+        raise BringupError(f"there are more than {MAX_COMMITS:,} commits to search", "name a later --good")
+    return Graph(old, {commit: parents[: 1 if first_parent else None] for commit, *parents in map(str.split, listed)})
+
+
+def workflow_files(git: Git, commit: str) -> dict[str, str]:
+    """The id of each one's contents, by its path."""
+    entries = (entry.partition("\t") for entry in git("ls-tree", "-z", commit, f"{WORKFLOWS}/").split("\0"))
+    return {
+        path: about.split()[2] for about, _, path in entries if path.endswith((".yml", ".yaml")) and "blob" in about
+    }
+
+
+def export_workflows(git: Git, commit: str, folder: str) -> None:
+    os.makedirs(os.path.join(folder, WORKFLOWS))
+    for path, blob in workflow_files(git, commit).items():
+        with open(os.path.join(folder, WORKFLOWS, os.path.basename(path)), "wb") as file:
+            file.write(os.fsencode(git("cat-file", "blob", blob)))
+
+
+def actions_missing_from(git: Git, commit: str) -> list[str]:
+    """The folders of the checkout's local actions that the commit does not have."""
+    patterns = "*/action.yml", "*/action.yaml"
+    files = git("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns).split("\0")
+    folders = [os.path.dirname(file) for file in files if file and "\n" not in file]
+    answers = git("cat-file", "--batch-check", stdin=lines(f"{commit}:{one}" for one in folders)).split("\n")
+    return [folder for folder, answer in zip(folders, answers, strict=False) if answer.endswith(" missing")]
+
+
+def _commit(git: Git, flag: str, revision: str) -> str:
+    found = git.ask("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
+    if commit := found.isalnum() and git.ask("rev-parse", "--verify", "--quiet", f"{found}^{{commit}}"):
+        return commit
+    names = git("for-each-ref", "--count=10000", "--format=%(refname:short)").split()
+    remedy = did_you_mean(revision, names) or "name a branch, a tag or a commit that this clone has"
+    raise BringupError(f"{flag} {quoted(revision)} is not a commit", remedy)

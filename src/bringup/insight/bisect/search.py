@@ -1,0 +1,141 @@
+"""From all results so far to the commits to try next, or to the answer. It keeps no state, so it can always go on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from statistics import median
+from typing import Literal, NamedTuple
+
+from bringup.insight.bisect.belief import Cell, Tally, most_telling, posterior
+from bringup.insight.bisect.contrast import direction
+from bringup.insight.bisect.graph import Graph
+
+CONFIDENCE = 0.99
+_PASSES_OF_BAD = 8  # after which the bad end is believed to be good; they miss a failure of one run in three by 4%
+_FAILURES_OF_GOOD = 4
+_MEASUREMENTS_OF_ENDS = 20
+_SILENCES = 2  # of a commit that is needed, or that has spoken before
+
+Outcome = Literal[
+    "found",
+    "hidden",  # among commits that say nothing
+    "older",  # than the good end
+    "unsure",
+    "no difference",
+    "good is bad",
+    "bad is good",
+    "swapped",
+    "good says nothing",
+    "bad says nothing",
+]
+
+
+class Answer(NamedTuple):
+    outcome: Outcome
+    commits: Sequence[str] = ()  # the oldest first
+    confidence: float | None = None
+
+
+class Search:
+    def __init__(self, graph: Graph, results: Mapping[str, Sequence[float | None]], *, is_measured: bool) -> None:
+        """A result is a measurement, or else 1 for a failure and 0 for a pass. None says nothing."""
+        self._graph = graph
+        self._results = results
+        self._is_measured = is_measured
+
+    def advise(self, width: int) -> Answer | list[str]:
+        """The answer, or up to `width` commits to try at once."""
+        if advice := self._check_ends():
+            return advice if isinstance(advice, Answer) else advice[:width]
+        likeliest, contents = self._cells[0], self._graph.contents
+        usable = [commit for commit in contents if self._is_usable(commit)]
+        if likeliest.probability < CONFIDENCE or any(0 < likeliest.share(contents[one]) < 1 for one in usable):
+            return most_telling(self._graph, self._cells, self._chances_to_build(), width)
+        match commits := self._graph.members(likeliest.suspects):
+            case []:
+                return Answer("no difference")
+            case [culprit]:
+                outcome: Outcome = "older" if culprit in self._graph.forks else "found"
+                return self._unconfirmed(culprit)[:width] or Answer(outcome, commits, likeliest.probability)
+        return Answer("hidden", commits, likeliest.probability)
+
+    def best_guess(self, confidence: float = CONFIDENCE) -> Answer:
+        """The fewest suspects among which the culprit is that likely to be."""
+        suspects, probability = 0, 0.0
+        for cell in sorted(self._cells, key=lambda cell: -cell.probability / (cell.suspects.bit_count() or 1)):
+            if cell.suspects and probability < confidence:
+                suspects, probability = suspects | cell.suspects, probability + cell.probability
+        return Answer("unsure", self._graph.members(suspects), probability)
+
+    def is_bad(self, value: float) -> bool | None:
+        """A measurement goes with the end whose median is nearer. None while the ends are not known to differ."""
+        if not self._is_measured:
+            return bool(value)
+        if not self._direction:
+            return None
+        boundary = (median(self.values(self._graph.good)) + median(self.values(self._graph.bad))) / 2
+        return (value - boundary) * self._direction > 0
+
+    def values(self, commit: str) -> list[float]:
+        return [value for value in self._results.get(commit, ()) if value is not None]
+
+    @cached_property
+    def _direction(self) -> int:
+        return direction(self.values(self._graph.good), self.values(self._graph.bad))
+
+    @cached_property
+    def _cells(self) -> list[Cell]:
+        verdicts = {commit: [*map(self.is_bad, self.values(commit))] for commit in self._results}
+        tallies = {commit: Tally(own.count(True), own.count(False)) for commit, own in verdicts.items()}
+        return posterior(self._graph, {commit: tally for commit, tally in tallies.items() if any(tally)})
+
+    def _check_ends(self) -> Answer | list[str]:
+        graph = self._graph
+        good, bad = self.values(graph.good), self.values(graph.bad)
+        if not self._is_usable(graph.bad):
+            return Answer("bad says nothing")
+        if not self._is_usable(graph.good) and (self._is_measured or any(bad)):  # else it is not known what to ask
+            return Answer("good says nothing")
+        if self._is_measured:
+            if not self._direction and min(len(good), len(bad)) >= _MEASUREMENTS_OF_ENDS:
+                return Answer("no difference")
+            return [] if self._direction else self._least_tried([graph.bad, graph.good])
+        if all(good) and len(good) >= _FAILURES_OF_GOOD:
+            return Answer("swapped" if bad and not any(bad) else "good is bad")
+        if not any(bad) and len(bad) >= _PASSES_OF_BAD:
+            return Answer("bad is good")
+        return self._least_tried([graph.bad] * (not any(bad)) + [graph.good] * all(good))
+
+    def _unconfirmed(self, culprit: str) -> list[str]:
+        """Inference is not enough: the culprit and each of its parents must have been seen to differ."""
+        wanted = []
+        for parent in self._graph.parents[culprit]:
+            before, after = self.values(parent), self.values(culprit)
+            if self._is_measured:
+                wanted += [parent, culprit] * (direction(before, after) != self._direction)
+            else:
+                wanted += [parent] * all(before) + [culprit] * (not any(after))
+        return self._least_tried(wanted) if self._is_usable(culprit) else []
+
+    def _least_tried(self, commits: Sequence[str]) -> list[str]:
+        """So that they take turns, and meet the same noise."""
+        return sorted(filter(self._is_usable, dict.fromkeys(commits)), key=lambda one: len(self._results.get(one, ())))
+
+    def _is_usable(self, commit: str) -> bool:
+        if not (results := self._results.get(commit)):
+            return True
+        spoken = len(self.values(commit))
+        is_needed = spoken or commit in (self._graph.good, self._graph.bad)
+        return len(results) - spoken < (spoken + _SILENCES if is_needed else 1)
+
+    def _chances_to_build(self) -> dict[str, float]:
+        """Broken builds come in stretches, so a commit is taken to be like the nearest ones that were tried."""
+        line = [self._graph.good, *self._graph.suspects]
+        tried = [(place, bool(self.values(one))) for place, one in enumerate(line) if self._results.get(one)]
+        chances = {}
+        for place, commit in enumerate(line):
+            built, broken = (min((abs(place - at) for at, ok in tried if ok == kind), default=0) for kind in (1, 0))
+            if self._is_usable(commit):
+                chances[commit] = broken / (broken + built) if broken else 1
+        return chances

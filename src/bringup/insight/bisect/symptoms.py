@@ -1,0 +1,81 @@
+"""What a bisection looks for, and what a run says of it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, Protocol
+
+from bringup.errors import BringupError, did_you_mean, quoted
+from bringup.store.records import JobRecord, RunRecord
+
+_CANNOT_BE_TESTED = "Process completed with exit code 125."  # as for `git bisect run`
+
+
+class Reading(NamedTuple):
+    value: float | None  # as the search takes it
+    note: str = ""
+
+
+class Symptom(Protocol):
+    is_measured: bool
+
+    def focus(self, good: Sequence[RunRecord], bad: Sequence[RunRecord]) -> None:
+        """Learn from the runs of the two ends what exactly it is."""
+
+    def read(self, run: RunRecord) -> Reading: ...
+
+    def describe(self) -> str: ...
+
+
+class Place(NamedTuple):
+    step: int  # 0 if no step is to blame
+    name: str
+    job: str
+
+    def __str__(self) -> str:
+        return f"{self.job} fails" + f" at {quoted(self.name)}" * bool(self.step)
+
+
+def failure_of(job: JobRecord) -> Place | None:
+    """Its first step to fail. A job that hangs until its timeout has failed too."""
+    has_hung = job.end and job.result == "cancelled" and "timeout-minutes" in (job.end.reason or "")
+    if job.result != "failure" and not has_hung:
+        return None
+    for number, step in sorted(job.steps.items()):
+        if step.end and step.end.conclusion in ("failure", "cancelled"):
+            return Place(number, step.name, job.leg.job)
+    return Place(0, "", job.leg.job)
+
+
+def fault_in(run: RunRecord) -> str | None:
+    """Why it says nothing of its commit, though another run may."""
+    if not any(job.start for job in run.jobs.values()) and run.result != "failure":
+        reasons = (job.end.reason for job in run.jobs.values() if job.end and job.end.reason)
+        return f"no job ran: {next(reasons, 'their conditions are false')}"
+    faults = (job.end for job in run.jobs.values() if job.end and job.end.fault)
+    return next((f"the {end.fault} was at fault" + f": {end.reason}" * bool(end.reason) for end in faults), None)
+
+
+def why_void(run: RunRecord) -> str | None:
+    """Why it says nothing, whatever the symptom."""
+    notes = (note.message for job in run.jobs.values() for note in job.annotations)
+    return fault_in(run) or ("a step exited with 125" if _CANNOT_BE_TESTED in notes else None)
+
+
+def silence(run: RunRecord, otherwise: str) -> Reading:
+    return Reading(None, str(next(filter(None, map(failure_of, run.jobs.values())), otherwise)))
+
+
+def only_match(kind: str, wanted: str, names: Collection[str]) -> str | None:
+    """The name itself, or the only one that it is a part of."""
+    found = [wanted] if wanted in names else sorted(name for name in names if wanted.lower() in name.lower())
+    if len(found) > 1:
+        remedy = f"name one, such as {' or '.join(map(quoted, found[:2]))}"
+        raise BringupError(f"several {kind}s have {quoted(wanted)} in their names", remedy)
+    return found[0] if found else None
+
+
+def unknown_name(kind: str, wanted: str, names: Collection[str]) -> BringupError:
+    some = sorted(names)[:1000]
+    remedy = did_you_mean(wanted, some) or f"it has {', '.join(map(quoted, some[:5]))}" + " and more" * (len(some) > 5)
+    return BringupError(f"the bad commit has no {kind} {quoted(wanted)}", remedy)
