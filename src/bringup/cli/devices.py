@@ -6,14 +6,15 @@
   bringup devices quarantine --machine              start no more jobs here
   bringup devices restore --machine
 
-A job that is running is left to finish.
+A job that is running is left to finish. With a fleet's server it covers all agents: a device is MACHINE/ID, or its id
+alone if no other has that, and --machine is followed by the names of machines.
 """
 
 from __future__ import annotations
 
 import argparse
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bringup.cli.backend import Backend, open_backend
@@ -33,18 +34,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     backend = open_backend()
-    known = [device["id"] for device in backend.devices()] if arguments.ids else []
-    if unknown := [name for name in arguments.ids if name not in known]:
-        raise BringupError(f"there is no device '{unknown[0]}'", one_of(unknown[0], known))
-    names = [*arguments.ids, *[MACHINE] * arguments.machine]
+    if arguments.machine and arguments.ids and not backend.machine():
+        return _change_agents(backend, arguments)
+    known = list(map(_name, backend.devices())) if arguments.ids else []
+    names = [*(_meant(name, known) for name in arguments.ids), *[MACHINE] * arguments.machine]
     if arguments.verb != "list" and not names:
         raise BringupError(f"say what to {arguments.verb}", "give the id of a device, or --machine")
     for name in names:
-        if arguments.verb == "quarantine":
-            backend.quarantine(name, arguments.reason)
-        elif arguments.verb == "restore":
-            backend.restore(name)
-    devices = [device for device in backend.devices() if not names or device["id"] in names]
+        _change(backend, name, arguments)
+    devices = [device for device in backend.devices() if not names or _name(device) in names]
     if arguments.json:
         print_json(backend.machine() if arguments.machine else devices)
         return 0
@@ -57,11 +55,39 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _change_agents(backend: Backend, arguments: argparse.Namespace) -> int:
+    if arguments.verb == "list":
+        raise BringupError("this server has a fleet", "'bringup machines' lists its machines")
+    for name in arguments.ids:
+        _change(backend, f"{name}/{MACHINE}", arguments)
+        print(f"{name} is {'in service' if arguments.verb == 'restore' else 'out of service'}.")
+    return 0
+
+
+def _change(backend: Backend, name: str, arguments: argparse.Namespace) -> None:
+    if arguments.verb == "quarantine":
+        backend.quarantine(name, arguments.reason)
+    elif arguments.verb == "restore":
+        backend.restore(name)
+
+
+def _name(device: Mapping[str, Any]) -> str:
+    return "/".join(filter(None, [device.get("machine"), device["id"]]))
+
+
+def _meant(given: str, known: Sequence[str]) -> str:
+    if not (fitting := [name for name in known if given in (name, name.rpartition("/")[2])]):
+        raise BringupError(f"there is no device '{given}'", one_of(given, known))
+    if len(fitting) > 1:
+        raise BringupError(f"{len(fitting)} machines have a '{given}'", f"name one, as {fitting[0]}")
+    return fitting[0]
+
+
 def _device_row(device: Mapping[str, Any]) -> tuple[str, ...]:
     holders = [holder["name"] for holder in device["holders"]]
     details = [device["reason"], *holders, device["busy"] and f"busy: {device['busy']} has it open"]
     labels = [label for label in device["labels"] if label != device["id"].lower()]
-    return device["id"], device["kind"], device["state"], ",".join(labels), "; ".join(filter(None, details))
+    return _name(device), device["kind"], device["state"], ",".join(labels), "; ".join(filter(None, details))
 
 
 def _print_machine(machine: Mapping[str, Any], backend: Backend) -> None:

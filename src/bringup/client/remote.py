@@ -93,13 +93,17 @@ class Remote:
         return machine
 
     def quarantine(self, device: str, reason: str) -> None:
-        self.api.call("PUT", path("devices", device, "quarantine"), {"reason": reason})
+        self._change_quarantine("PUT", device, {"reason": reason})
 
     def restore(self, device: str) -> None:
-        self.api.call("DELETE", path("devices", device, "quarantine"))
+        self._change_quarantine("DELETE", device, None)
 
     def user_name(self, uid: int) -> str:
         return str(uid)
+
+    def _change_quarantine(self, method: str, name: str, body: object) -> None:
+        machine, _, device = name.rpartition("/")
+        self.api.call(method, path("devices", device, "quarantine"), body, machine=machine or None)
 
     @cached_property
     def _copies(self) -> tempfile.TemporaryDirectory[str]:

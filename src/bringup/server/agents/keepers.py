@@ -33,12 +33,14 @@ async def still_kept(fleet: Fleet, run: RunRecord) -> list[str]:
     """A machine that is away is taken to have what it had, so that whoever wants a shell is told that it is away."""
     keepers = {key: name for key, name in keepers_of(run).items() if name in fleet.hosts}
 
-    async def held_by(name: str) -> Any:
-        return await fleet.ask(fleet.named(name), "kept", naming(run), _LIST_SECONDS)
+    async def held_by(name: str) -> list[str]:
+        with suppress(BringupError, TypeError):
+            return list(await fleet.ask(fleet.named(name), "kept", naming(run), _LIST_SECONDS))
+        return list(keepers)
 
     names = set(keepers.values())
-    held = dict(zip(names, await asyncio.gather(*map(held_by, names), return_exceptions=True), strict=True))
-    return [key for key, name in keepers.items() if not isinstance(held[name], list) or key in held[name]]
+    held = dict(zip(names, await asyncio.gather(*map(held_by, names)), strict=True))
+    return [key for key, name in keepers.items() if key in held[name]]
 
 
 class Keepers:

@@ -1,18 +1,23 @@
-"""The devices of the server's own machine."""
+"""The devices of the server's own machine, or of its agents."""
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
 
-from bringup.devices.lab import Lab
 from bringup.devices.quarantine import MACHINE
 from bringup.devices.status import Status
+from bringup.engine.queue.own_host import OwnHost
 from bringup.errors import one_of, quoted
-from bringup.server.api.models import Answer, Line, Time, Wish, verbatim
+from bringup.server.agents.callers import fleet_of
+from bringup.server.agents.devices import devices_of, set_quarantine
+from bringup.server.api.device_models import Device
+from bringup.server.api.models import Line, Wish, verbatim
+from bringup.server.core import Server
 from bringup.server.errors import NotFound
-from bringup.server.web import Admin, TheServer, audit
+from bringup.server.web import Admin, TheServer, audit, server_of
 
 router = APIRouter(prefix="/devices", tags=["devices"])
 
@@ -21,65 +26,56 @@ class Quarantine(Wish):
     reason: Line = ""
 
 
-class Claim(Answer):
-    name: str
-    uid: int
-    pid: int
-    since: Time
-    whole_machine: bool
-    devices: int
-    cores: int
-    memory_bytes: int
-    disk_bytes: int
-
-
-class Device(Answer):
-    id: str
-    kind: str
-    state: Literal["free", "leased", "quarantined"]
-    labels: list[str]
-    nodes: list[str]
-    reason: str | None
-    """Of its quarantine."""
-    busy: str | None
-    """The process that has it open with no lease."""
-    holders: list[Claim]
-    waiters: list[Claim]
+Machine = Annotated[str | None, Query(description="in a fleet, whose device it is, if several have one of that id")]
 
 
 @router.get("", response_model=list[Device])
-def list_devices(server: TheServer) -> Response:
-    """There are none if the server runs no jobs itself."""
-    return verbatim(Status(server.own_host.site.lab).devices() if server.own_host else [])
+async def list_devices(server: TheServer, request: Request) -> Response:
+    if fleet := fleet_of(request):
+        return verbatim(await devices_of(fleet))
+    return verbatim(await run_in_threadpool(lambda: Status(_own(server).site.lab).devices()))
 
 
 @router.put("/{device}/quarantine", status_code=204)
-def quarantine_device(
-    by: Admin, device: str, server: TheServer, request: Request, wish: Quarantine | None = None
+async def quarantine_device(
+    by: Admin, device: str, request: Request, wish: Quarantine | None = None, machine: Machine = None
 ) -> None:
     """Give it to no more jobs. One that has it is left to finish. `@machine` stands for the whole machine."""
-    reason = (wish and wish.reason) or f"{by.name} said so"
-    _lab_with(server, device).quarantine.add(device, reason)
-    _tell_the_queue(server)
-    audit(request, "device.quarantine", f"{device}: {reason}")
+    reason = (wish and wish.reason.strip()) or f"{by.name} said so"
+    subject = await _change(request, machine, device, reason)
+    await run_in_threadpool(audit, request, "device.quarantine", f"{subject}: {reason}")
 
 
 @router.delete("/{device}/quarantine", status_code=204)
-def restore_device(_: Admin, device: str, server: TheServer, request: Request) -> None:
-    _lab_with(server, device).quarantine.remove(device)
-    _tell_the_queue(server)
-    audit(request, "device.restore", device)
+async def restore_device(_: Admin, device: str, request: Request, machine: Machine = None) -> None:
+    subject = await _change(request, machine, device, "")
+    await run_in_threadpool(audit, request, "device.restore", subject)
 
 
-def _lab_with(server: TheServer, device: str) -> Lab:
-    if not server.own_host:
-        raise NotFound("the server runs no jobs itself", "use 'bringup devices' on the machine that has the device")
-    lab = server.own_host.site.lab
+async def _change(request: Request, machine: str | None, device: str, reason: str) -> str:
+    """With no reason it is restored. Returns its full name."""
+    if fleet := fleet_of(request):
+        return f"{await set_quarantine(fleet, machine, device, reason)}/{device}"
+    await run_in_threadpool(_change_own, server_of(request), machine, device, reason)
+    return device
+
+
+def _change_own(server: Server, machine: str | None, device: str, reason: str) -> None:
+    host = _own(server)
+    lab = host.site.lab
+    if machine not in (None, host.name):
+        raise NotFound(f"there is no machine {quoted(machine or '')}")
     if device not in (known := [*(one.id for one in lab.devices), MACHINE]):
         raise NotFound(f"there is no device {quoted(device)}", one_of(device, known))
-    return lab
-
-
-def _tell_the_queue(server: TheServer) -> None:
-    if server.own_host and server.own_host.look_again():
+    if reason:
+        lab.quarantine.add(device, reason)
+    else:
+        lab.quarantine.remove(device)
+    if host.look_again():
         server.dispatcher.reconsider()
+
+
+def _own(server: Server) -> OwnHost:
+    if not server.own_host:
+        raise NotFound("the server runs no jobs itself")
+    return server.own_host

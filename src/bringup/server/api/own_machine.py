@@ -5,7 +5,7 @@ from __future__ import annotations
 from fastapi import APIRouter, Response
 
 from bringup.devices.status import Status
-from bringup.server.api.devices import Claim
+from bringup.server.api.device_models import Claim
 from bringup.server.api.models import Answer, verbatim
 from bringup.server.web import TheServer
 

@@ -17,7 +17,14 @@ from bringup.server.pages import assets, formats, plots
 from bringup.server.pages.markup import markdown
 from bringup.server.pages.sanitiser import LINK_RELATION, safe_url
 
-NAVIGATION = {"Runs": "/", "Tests": "/tests", "Queue": "/queue", "Devices": "/devices", "Repositories": "/repos"}
+NAVIGATION = {
+    "Runs": "/",
+    "Tests": "/tests",
+    "Queue": "/queue",
+    "Machines": "/machines",
+    "Devices": "/devices",
+    "Repositories": "/repos",
+}
 
 templates = Environment(
     loader=PackageLoader(__package__),
