@@ -1,4 +1,4 @@
-"""The tests and the coverage of a run: fetching them, and adding them to its JSON. Most runs have none."""
+"""The tests, coverage and metrics of a run: fetching them, and adding them to its JSON. Most runs have none."""
 
 from __future__ import annotations
 
@@ -22,5 +22,5 @@ def findings_of(database: Database, run: RunRecord) -> RunFindings:
 def json_with(run: RunRecord, findings: RunFindings) -> dict[str, Any]:
     whole = run.as_json()
     for key, job in zip(run.jobs, whole["jobs"], strict=True):
-        job |= {kind: findings.get(key, {}).get(kind) for kind in ("tests", "coverage")}
+        job |= {kind: findings.get(key, {}).get(kind) for kind in ("tests", "coverage", "metrics")}
     return whole

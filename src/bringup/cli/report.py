@@ -46,7 +46,7 @@ def print_report(
         row = job_row(job, findings.get(job.key, {}).get("summary", ""))
         rows += [row, *step_rows(job, job.steps if all_steps else _failed_steps(job))]
     columns = (stream.isatty() and os.get_terminal_size(stream.fileno()).columns) or 2 * _NAME_WIDTH
-    lines = [*_failed_tests(run, findings, paint), "", *_aligned(rows, paint, columns), *_annotations(run, paint)]
+    lines = [*_findings(run, findings, paint), "", *_aligned(rows, paint, columns), *_annotations(run, paint)]
     failed = [job for job in run.jobs.values() if job.result == "failure" and job.steps]
     for job in failed[:_DETAILED_FAILURES] if with_last_lines else ():
         failures = findings.get(job.key, {}).get("tests", {}).get("failures", ())
@@ -61,12 +61,14 @@ def print_report(
     print("\n".join(lines), file=stream)
 
 
-def _failed_tests(run: RunRecord, findings: RunFindings, paint: Painter) -> list[str]:
+def _findings(run: RunRecord, findings: RunFindings, paint: Painter) -> list[str]:
     if not findings:
         return []
     from bringup.cli.failed_tests import failed_test_lines
+    from bringup.cli.perf_view import moved_metric_lines
 
-    return "\n".join(failed_test_lines(run, findings, paint)).rstrip().splitlines()
+    tests = "\n".join(failed_test_lines(run, findings, paint)).rstrip().splitlines()
+    return [*tests, *moved_metric_lines(run, findings, paint)]
 
 
 def _failed_steps(job: JobRecord) -> list[int]:

@@ -1,1 +1,1 @@
-"""What the history of runs says about tests. Its queries return plain data that is ready to be JSON."""
+"""What the history of runs says about tests and metrics. Its queries return plain data that is ready to be JSON."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from sqlite3 import Row
 from typing import Any
 
+from bringup.insight.comparison import compared_metrics, metrics_summary
 from bringup.insight.coverage import coverage_of
 from bringup.insight.patterns import flaky_commit, sole_place
 from bringup.insight.sightings import Sighting, Sightings
@@ -24,7 +25,7 @@ def findings_of_run(database: Database, run: RunRecord) -> dict[str, dict[str, A
 
 
 def findings_of_job(database: Database, run: RunRecord, job: JobRecord) -> dict[str, Any]:
-    """Its `tests` and its `coverage`, each only if it has some, and a `summary` of them in one line."""
+    """Its `tests`, `coverage` and `metrics`, each only if it has some, and a `summary` of them in one line."""
     if not (trial := trial_of(database, run, job)):
         return {}
     bases = base_trials(database, trial)
@@ -33,6 +34,7 @@ def findings_of_job(database: Database, run: RunRecord, job: JobRecord) -> dict[
     found = {
         "tests": {**counts, "failures": failures} if any(counts.values()) else None,
         "coverage": coverage_of(database, trial, bases),
+        "metrics": compared_metrics(database, run, trial),
     }
     return {kind: value for kind, value in {**found, "summary": _summary(found)}.items() if value}
 
@@ -48,6 +50,8 @@ def _summary(findings: Mapping[str, Any]) -> str:
     if coverage := findings.get("coverage"):
         change = "" if coverage["change"] is None else f" ({coverage['change']:+.1f})"
         parts.append(f"coverage {coverage['percent']:.1f}%{change}")
+    if metrics := metrics_summary(findings["metrics"]):
+        parts.append(metrics)
     return ", ".join(parts)[:140]
 
 

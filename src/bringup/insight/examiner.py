@@ -15,7 +15,9 @@ _DAY = 86_400
 
 
 def examiner(database: Database, config: Config) -> Examiner:
-    history_days = config.settings.section("insight").only(["history_days"]).number("history_days", 365)
+    settings = config.settings.section("insight").only(["history_days", "thresholds"])
+    history_days, percentages = settings.number("history_days", 365), settings.section("thresholds")
+    thresholds = {pattern: percentages.number(pattern) for pattern in percentages}
 
     def examine(run: RunRecord, job: JobRecord, findings: Findings) -> Iterable[Recorded]:
         from bringup.insight.keepers import KEEPERS
@@ -31,8 +33,13 @@ def examiner(database: Database, config: Config) -> Examiner:
                 verdicts = KEEPERS[kind](connection, trial, findings.data["rows"])
             if kind == "totals":  # which come once, and last
                 forget_oldest(database, history_days * _DAY, spared=trial.id)
+            if kind == "totals" and thresholds:
+                from bringup.insight.comparison import compared_metrics
+                from bringup.insight.thresholds import judge
+
+                return judge(compared_metrics(database, run, trial), thresholds)
         except BringupError as error:
-            return [Annotation(0, "warning", f"test results are not stored: {error}")]
+            return [Annotation(0, "warning", f"results of tests and benchmarks are not stored: {error}")]
         return verdicts or ()
 
     return examine

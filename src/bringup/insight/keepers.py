@@ -7,7 +7,8 @@ from itertools import chain
 from sqlite3 import Connection
 from typing import Any
 
-from bringup.insight.trials import Trial
+from bringup.insight.trials import Trial, storable
+from bringup.reports.metrics import is_usable
 from bringup.reports.outcomes import PASSED
 from bringup.store.events import Recorded
 
@@ -57,6 +58,44 @@ def keep_coverage(connection: Connection, trial: Trial, rows: Rows) -> None:
     connection.executemany(f"INSERT OR REPLACE INTO coverage VALUES ({trial.id}, ?, ?, ?)", rows)
 
 
+def keep_position(connection: Connection, trial: Trial, rows: Rows) -> None:
+    """That of an earlier trial of its commit stands, since a machine with less of the history may tell another."""
+    earlier = "SELECT position FROM measured_trials JOIN trials ON id = trial WHERE sha = ? AND counts LIMIT 1"
+    connection.executemany(
+        f"INSERT OR IGNORE INTO measured_trials VALUES ({trial.id}, coalesce(({earlier}), ?), 0)",
+        [(trial.sha, position) for (position,) in rows],
+    )
+
+
+def keep_metrics(connection: Connection, trial: Trial, rows: Rows) -> None:
+    is_base = trial.branch == trial.base
+    for name, unit, better, value, processor in rows:
+        if is_usable(value):
+            place = trial.repository, trial.leg, trial.device_kind or processor
+            series = enter_series(connection, *place, *map(storable, (name, unit, better)), may_redirect=is_base)
+            connection.execute("INSERT OR REPLACE INTO measurements VALUES (?, ?, ?)", (trial.id, series, value))
+
+
+def enter_series(
+    connection: Connection,
+    repository: str,
+    leg: int,
+    device_kind: str,
+    name: str,
+    unit: str,
+    better: str,
+    *,
+    may_redirect: bool = True,
+) -> int:
+    """Only the base may change which way is better, or a pull request could turn its own threshold round."""
+    key = repository, leg, device_kind, name, unit
+    where = "WHERE repository = ? AND leg = ? AND device_kind = ? AND name = ? AND unit = ?"
+    connection.execute("INSERT OR IGNORE INTO series VALUES (NULL, ?, ?, ?, ?, ?, ?)", (*key, better))
+    if may_redirect:
+        connection.execute(f"UPDATE series SET better = ? {where} AND better != ?", (better, *key, better))
+    return int(connection.execute(f"SELECT id FROM series {where}", key).fetchone()[0])
+
+
 def keep_totals(connection: Connection, trial: Trial, rows: Rows) -> None:
     """They come last. A test that fails now had passed wherever its suite ran quietly on the same code."""
     connection.executemany(f"UPDATE trials SET passed = ?, failed = ?, skipped = ? WHERE id = {trial.id}", rows)
@@ -76,5 +115,7 @@ KEEPERS: dict[str, Keeper] = {
     "failures": keep_failures,
     "quiet suites": keep_quiet_suites,
     "coverage": keep_coverage,
+    "position": keep_position,
+    "metrics": keep_metrics,
     "totals": keep_totals,
 }

@@ -110,6 +110,7 @@ def base_trials(database: Database, trial: Trial) -> list[Trial]:
     rows = database.query(
         f"{TRIALS} WHERE repository = ?1 AND matrix = ?2 AND (job = ?3 OR job GLOB '*/' || ?3) AND branch = ?4"
         " AND counts AND (?5 OR run < ?6 AND sha != ?7)"
+        " AND (passed OR failed OR skipped OR EXISTS (SELECT 1 FROM coverage WHERE trial = trials.id))"
         f" ORDER BY leg = ?8 DESC, device_kind = ?9 DESC, run DESC, trials.id DESC LIMIT {_BASE_TRIALS}",
         *(trial.repository, trial.matrix, job, trial.base, trial.branch != trial.base),
         *(trial.run, trial.sha, trial.leg, trial.device_kind),

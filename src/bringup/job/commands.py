@@ -61,6 +61,7 @@ class Commands:
             "endgroup": lambda _: self._log.write(b"", Style.END_GROUP),
             "error": self._annotate,
             "group": lambda command: self._log.say(Style.GROUP, command.data),
+            "metric": self._metric,
             "notice": self._annotate,
             "remove-matcher": self._remove_matcher,
             "save-state": lambda command: execution.state.update({command.required("name"): command.data}),
@@ -83,7 +84,8 @@ class Commands:
         if self._resume_token:
             self._resume_token = None
             return
-        if self._echoing and command.name not in ("add-mask", "debug", "error", "notice", "warning"):
+        is_echoed = self._echoing and command.name not in ("add-mask", "debug", "error", "notice", "warning")
+        if is_echoed or command.name == "metric":  # which GitHub does not know, and shows as text
             self._log.info(line)
         if group := self._execution.job.container_group:  # a Docker action names files by its own paths
             command = Command(command.name, *group.with_job_paths(*command))
@@ -118,6 +120,14 @@ class Commands:
         )
         file = properties.get("file", "").removeprefix(self._execution.job.machine.folders.workspace + "/") or None
         self._log.report(Annotation(0, command.name, command.data, properties.get("title"), file, line, column))
+
+    def _metric(self, command: Command) -> None:
+        """A bad one must not fail a step that passes on GitHub."""
+        try:
+            self._execution.job.collector.harvest().add_metric(command.properties, command.data)
+        except BringupError as error:
+            remedy = error.remedy or "write ::metric name=NAME,unit=UNIT,better=lower::NUMBER"
+            self._log.warning(f"a metric is not recorded: {error.cause}; {remedy}")
 
     def _echo(self, command: Command) -> None:
         if (setting := command.data.strip().lower()) not in ("on", "off"):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections import deque
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from bringup.job.report_files import ReportFiles
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from bringup.reports.logs import LogReaders
 
 _LOOK_BACK_BYTES = 2**16
+_LONG_STEP_SECONDS = 1  # a job with none as long is not worth the time that it takes to record its steps
+_TIMED_STEP_SECONDS = 0.1
 _BRINGING_FILES = ("checkout", "cache", "download-artifact", "action-download-artifact")  # by any owner
 
 
@@ -29,6 +33,7 @@ class Collector:
         self._files = ReportFiles()
         self._harvest: Harvest | None = None
         self._lock = threading.Lock()
+        self._step_times: list[tuple[str, float]] = []
 
     def harvest(self) -> Harvest:
         """Where findings go. Any thread may ask."""
@@ -38,11 +43,17 @@ class Collector:
             self._harvest = self._harvest or Harvest(self._state)
             return self._harvest
 
-    def around(self, execution: Execution) -> AbstractContextManager[None]:
+    @contextmanager
+    def around(self, execution: Execution) -> Iterator[None]:
         """A step's work. A report that comes from a repository, a cache or another job is not this job's."""
         body = execution.step.body
         brings_files = isinstance(body, Use) and body.action.repository.lower().partition("/")[2] in _BRINGING_FILES
-        return self._files.ignoring() if brings_files and execution.stage == "main" else nullcontext()
+        with self._files.ignoring() if brings_files and execution.stage == "main" else nullcontext():
+            started = time.monotonic()
+            yield
+            seconds = time.monotonic() - started
+        if execution.outcome == "success" and not execution.block.within and seconds >= _TIMED_STEP_SECONDS:
+            self._step_times.append((execution.name, seconds))
 
     def finish(self, spec: JobSpec) -> None:
         """Once the job's processes are gone, so that nothing more is printed and no file changes."""
@@ -51,6 +62,8 @@ class Collector:
             return  # a test that was interrupted has not failed
         for name, path in self._files.find({"": folders.workspace, "$RUNNER_TEMP/": folders.temp}, state.log):
             self.harvest().read_file(name, path)
+        if any(seconds >= _LONG_STEP_SECONDS for _, seconds in self._step_times):
+            self.harvest().add_step_times(self._step_times)
         if self._harvest:
             self._harvest.send(spec)
 

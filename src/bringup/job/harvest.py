@@ -2,26 +2,32 @@
 
 Each `Findings` has the job's `basis` and one kind of finding. A new kind needs a source (a branch in `_read`, with its
 suffix in `report_files`, or a command that calls `collector.harvest()`), a line in `_parts`, and a keeper in
-`insight.examiner`.
+`insight.keepers`.
 """
 
 from __future__ import annotations
 
 import os
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, BinaryIO
 
 from bringup.errors import BringupError
 from bringup.job.basis import basis_of
+from bringup.job.measuring import MAX_METRICS, Readings, position_of_commit, processor
 from bringup.job.report_files import open_plainly
 from bringup.job.spec import JobSpec
 from bringup.job.state import Execution, JobState
+from bringup.reports.benchmarks import is_benchmark_json, read_benchmark_json
 from bringup.reports.junit import is_junit, read_junit
 from bringup.reports.lcov import Lines, is_lcov, read_lcov
 from bringup.reports.ledger import Ledger
 from bringup.reports.logs import LogReaders
+from bringup.reports.metric_sheets import is_metric_sheet, read_metric_sheet
+from bringup.reports.metrics import STEP_PREFIX, Metric, described
+from bringup.reports.numbers import Notation
 from bringup.reports.outcomes import FAILED, SKIPPED
 from bringup.reports.results import MAX_TESTS, Result, Session
 from bringup.store.events import Findings
@@ -29,8 +35,10 @@ from bringup.store.events import Findings
 MAX_FILE_MIB = 64
 _MAX_TOTAL_MIB = 512
 _MAX_NAME = 500
+_SHEET_HEAD_BYTES = 2**14  # the profiler has many columns
 _BATCH = 5000
 _BATCH_WITH_OUTPUTS = 50
+_BATCH_OF_METRICS = 1000
 
 
 class Harvest:
@@ -39,10 +47,27 @@ class Harvest:
         self._lock = threading.Lock()  # steps in the background print at once
         self._ledger = Ledger(state.masker.hide_text)
         self._coverage: dict[str, Lines] = {}
+        self._readings = Readings()
         self._bytes_read = 0
 
     def log_readers(self, execution: Execution) -> LogReaders:
         return LogReaders(partial(self._add_session, execution))
+
+    def add_metric(self, properties: Mapping[str, str], value: str) -> None:
+        """From a `::metric` command."""
+        if self._state.masker.holds_secret(value):
+            raise BringupError("its value holds a secret")
+        name, unit, better = (properties.get(key, "").strip() for key in ("name", "unit", "better"))
+        metric = described(name, Notation().read(value.strip()), unit, better)
+        with self._lock:
+            self._readings.add([metric])
+
+    def add_step_times(self, times: Sequence[tuple[str, float]]) -> None:
+        seen: Counter[str] = Counter()
+        for name, seconds in times:
+            seen[name] += 1
+            repeat = f" ({seen[name]})" * (seen[name] > 1)
+            self._readings.add([Metric(STEP_PREFIX + name + repeat, "s", "lower", round(seconds, 3))])
 
     def read_file(self, name: str, path: str) -> None:
         """Whatever is wrong with it, that is only a warning."""
@@ -57,6 +82,8 @@ class Harvest:
         entries, passed = self._ledger.merged()
         if self._ledger.is_overfull:
             self._state.log.warning(f"only the first {MAX_TESTS:,} tests of this job are recorded")
+        if self._readings.is_overfull:
+            self._state.log.warning(f"only the first {MAX_METRICS:,} metrics of this job are recorded")
         parts = list(self._parts(entries, passed))
         if not passed and not any(rows for kind, rows, _ in parts if kind != "totals"):
             return
@@ -80,6 +107,9 @@ class Harvest:
         yield "failures", [row for row in failures if not row[-1]], _BATCH
         yield "quiet suites", [(suite,) for suite in self._ledger.quiet_suites], _BATCH
         yield "coverage", list(self._coverage_rows()), _BATCH
+        if metrics := list(self._metric_rows()):
+            yield "position", [(position_of_commit(self._state),)], 1
+            yield "metrics", metrics, _BATCH_OF_METRICS
         yield "totals", [(passed, outcomes.count(FAILED), outcomes.count(SKIPPED))], 1
 
     def _add_session(self, execution: Execution, session: Session) -> None:
@@ -91,6 +121,12 @@ class Harvest:
         if name.lower().endswith(".xml"):
             if is_junit(name, head):
                 self._ledger.add_cases(read_junit(self._whole(file)))
+        elif name.lower().endswith(".json"):
+            if is_benchmark_json(head):
+                self._readings.add(read_benchmark_json(self._whole(file)), self._state.masker.hide_text(name))
+        elif name.lower().endswith((".csv", ".tsv")):
+            if is_metric_sheet(name, head + file.read(_SHEET_HEAD_BYTES)):
+                self._readings.add(read_metric_sheet(name, self._whole(file)), self._state.masker.hide_text(name))
         elif is_lcov(name, head):
             for source, lines in read_lcov(self._whole(file)).items():
                 known = self._coverage.setdefault(source, {})
@@ -112,6 +148,12 @@ class Harvest:
         own = {path: lines for path, lines in sources.items() if not path.startswith("/")} or sources
         for path, lines in zip(self._safe(list(own)), own.values(), strict=True):
             yield path, len(lines), sum(lines.values())
+
+    def _metric_rows(self) -> Iterator[tuple[str, str, str, float, str]]:
+        metrics, kind = list(self._readings.medians()), processor()
+        names, units = self._safe([one.name for one in metrics]), self._safe([one.unit for one in metrics])
+        for name, unit, metric in zip(names, units, metrics, strict=True):
+            yield name, unit, metric.better, metric.value, kind
 
     def _safe(self, names: list[str]) -> list[str]:
         """One search through them all is much quicker than one through each."""

@@ -11,8 +11,9 @@ from contextlib import contextmanager, suppress
 
 from bringup.job.log import StepLog
 
-_SUFFIXES = (".xml", ".info", ".lcov", "coverage.dat", "coverage_report.dat")  # what `Harvest.read_file` is offered
-_PASSED_OVER = frozenset((".git", "CMakeFiles", "node_modules", "site-packages", "__pycache__"))
+# What `Harvest.read_file` is offered.
+_SUFFIXES = (".xml", ".info", ".lcov", "coverage.dat", "coverage_report.dat", ".json", ".csv", ".tsv")
+_PASSED_OVER = frozenset((".git", "CMakeFiles", "node_modules", "site-packages", "__pycache__", "_github_workflow"))
 _MAX_SECONDS = 5
 _MAX_INDEX_BYTES = 2**27
 _FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME  # Linux stamps files by CLOCK_REALTIME_COARSE

@@ -1,0 +1,93 @@
+"""The metrics of one job, and how they stand to the recent spread of its base branch."""
+
+from __future__ import annotations
+
+import statistics
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bringup.insight.series import Point, Series, percent_change, points_before, select_series, tidy, verdict_on
+from bringup.insight.trials import Trial, trial_of
+from bringup.reports.metrics import STEP_PREFIX
+from bringup.store.database import Database
+from bringup.store.records import JobRecord, RunRecord
+
+MOVED = ("worse", "changed", "better")
+_SEARCHED_VALUES = 200
+_RECENT_COMMITS = 30
+_FEWEST_VALUES = 3
+_UNCOMPARED = dict.fromkeys(("verdict", "percent", "usual", "low", "high"))
+
+Record = dict[str, Any]
+
+
+def metrics_of_job(database: Database, run: RunRecord, job: JobRecord) -> list[Record]:
+    """As its last try measured them, whether or not they are part of any history."""
+    trial = trial_of(database, run, job)
+    return [_reading(series, value) for series, value in _measured(database, trial)] if trial else []
+
+
+def compared_metrics(database: Database, run: RunRecord, trial: Trial) -> list[Record]:
+    """Those that moved come first. A run of the base branch is not compared, since change points speak for it.
+
+    Nearly every job has step times, so only a pull request pays for comparing those.
+    """
+    is_proposal = run.heading.event.startswith(("pull_request", "merge_group"))
+    metrics = []
+    for series, value in _measured(database, trial):
+        is_compared = trial.branch != trial.base and (is_proposal or not series.name.startswith(STEP_PREFIX))
+        base = points_before(database, series, trial.base, trial.id, _SEARCHED_VALUES) if is_compared else []
+        metrics.append({**_reading(series, value), "base": trial.base, **_standing(series.better, value, base)})
+    ranks = {verdict: rank for rank, verdict in enumerate(MOVED)}
+    return sorted(metrics, key=lambda one: (ranks.get(one["verdict"], len(ranks)), -abs(one["percent"] or 0)))
+
+
+def metrics_summary(metrics: Sequence[Mapping[str, Any]]) -> str:
+    """One short line, or nothing if none was compared. Step times are mentioned only when they moved."""
+    if moved := [one for one in metrics if one["verdict"] in MOVED]:
+        first, counts = moved[0], Counter(one["verdict"] for one in moved[1:])
+        amount = "" if first["percent"] is None else f" {abs(first['percent']):.1f}%"
+        lead = f"{first['metric'][:50]}{amount} {first['verdict'].replace('changed', 'different')}"
+        return ", ".join([lead, *(f"{count} more {verdict}" for verdict, count in counts.items())])
+    steady = sum(one["verdict"] == "steady" and not one["metric"].startswith(STEP_PREFIX) for one in metrics)
+    return f"{steady:,} metric{'s' * (steady > 1)} steady" if steady else ""
+
+
+def _measured(database: Database, trial: Trial) -> list[tuple[Series, float]]:
+    values = dict(database.query("SELECT series, value FROM measurements WHERE trial = ?", trial.id))
+    own = select_series(database, "series.id IN (SELECT series FROM measurements WHERE trial = ?)", trial.id)
+    return [(series, values[series.id]) for series in own if series.id in values]
+
+
+def _reading(series: Series, value: float) -> Record:
+    about = series.as_json()
+    return {"metric": series.name, "value": value} | {
+        key: about[key] for key in ("unit", "better", "device_kind", "series")
+    }
+
+
+def _standing(better: str, value: float, base: list[Point]) -> Record:
+    if sum(len(point.values) for point in base) < _FEWEST_VALUES:
+        return _UNCOMPARED
+    from bringup.insight.changepoints import find_changes
+
+    since = max(find_changes([point.value for point in base]), default=0)
+    recent = [one for point in base[since:][-_RECENT_COMMITS:] for one in point.values]
+    usual = statistics.median(recent)
+    margin = _margin([abs(one - usual) for one in recent])
+    latest = base[-1].value  # it may be at a new level that is too young to be a change point
+    is_steady = abs(value - usual) <= margin or abs(value - latest) <= margin < abs(latest - usual)
+    return {
+        "verdict": "steady" if is_steady else verdict_on(better, usual, value),
+        "percent": percent_change(usual, value),
+        "usual": usual,
+        "low": tidy(usual - margin),
+        "high": tidy(usual + margin),
+    }
+
+
+def _margin(deviations: list[float]) -> float:
+    """Three standard deviations as told by the nearest four fifths of the values, and more when those are few."""
+    sigma = sorted(deviations)[round(0.8 * (len(deviations) - 1))] / 1.28
+    return 3 * sigma * (1 + 3 / len(deviations))

@@ -1,0 +1,108 @@
+"""Metrics over commits, and where they changed."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
+from typing import Any
+
+from bringup.errors import BringupError, did_you_mean, quoted
+from bringup.insight.series import Point, Series, percent_change, points_of, select_series, tidy, verdict_on
+from bringup.store.database import Database
+
+RECENT = 30
+_CONTAINING = "instr(lower(name), lower(?1)) AND series.repository = coalesce(?2, series.repository)"
+
+Record = dict[str, Any]
+
+
+def list_metrics(
+    database: Database,
+    containing: str = "",
+    repository: str | None = None,
+    branch: str | None = None,
+    limit: int | None = None,
+) -> list[Record]:
+    """Each series, by name. `recent` has the value of each of its last commits, the oldest first."""
+    measured = _with_points(database, select_series(database, _CONTAINING, containing, repository), branch)
+    return [_summary(series, points) for series, points in islice(measured, limit)]
+
+
+def list_changes(
+    database: Database,
+    containing: str = "",
+    repository: str | None = None,
+    branch: str | None = None,
+    limit: int | None = None,
+) -> list[Record]:
+    """By metric, and the oldest first. `commit` is the first that was measured at the new level."""
+    measured = _with_points(database, select_series(database, _CONTAINING, containing, repository), branch)
+    return list(islice((change for series, points in measured for change in _changes(series, points)), limit))
+
+
+def metric_history(
+    database: Database, name: str, repository: str | None = None, branch: str | None = None, limit: int | None = None
+) -> list[Record]:
+    """What `series_history` says of each series of one metric, which is given by its name or a part of that."""
+    found = select_series(database, _CONTAINING, name, repository)
+    found = [series for series in found if series.name == name] or found
+    names = list(dict.fromkeys(series.name for series in found))
+    if not names:
+        remedy = did_you_mean(name, (row[0] for row in database.query("SELECT DISTINCT name FROM series LIMIT 5000")))
+        raise BringupError(f"there is no metric {quoted(name)}", remedy or "'bringup perf' lists them")
+    if len(names) > 1:
+        examples = " or ".join(map(quoted, names[:2]))
+        raise BringupError(f"several metrics have {quoted(name)} in their names", f"name one, such as {examples}")
+    return [_history(series, points, limit) for series, points in _with_points(database, found, branch)]
+
+
+def series_history(
+    database: Database, series_id: int, branch: str | None = None, limit: int | None = None
+) -> Record | None:
+    """What `list_metrics` says of it, with its `changes` and its last `points`, the oldest first."""
+    measured = _with_points(database, select_series(database, "series.id = ?", series_id), branch)
+    return next((_history(series, points, limit) for series, points in measured), None)
+
+
+def _with_points(database: Database, chosen: list[Series], branch: str | None) -> Iterator[tuple[Series, list[Point]]]:
+    return ((series, points) for series in chosen if (points := points_of(database, series, branch)))
+
+
+def _summary(series: Series, points: list[Point]) -> Record:
+    recent = [point.value for point in points[-RECENT:]]
+    latest = {"commit": points[-1].commit, "value": recent[-1]}
+    return {**series.as_json(), "commits": len(points), **latest, "recent": recent}
+
+
+def _history(series: Series, points: list[Point], limit: int | None) -> Record:
+    shown = [
+        {"commit": point.commit, "value": point.value, "values": point.values, "run": point.run and str(point.run)}
+        for point in points[-(limit or len(points)) :]
+    ]
+    return {**_summary(series, points), "changes": list(_changes(series, points)), "points": shown}
+
+
+def _changes(series: Series, points: list[Point]) -> Iterator[Record]:
+    from bringup.insight.changepoints import find_changes
+
+    values = [point.value for point in points]
+    starts = find_changes(values)
+    levels = [_level(values[start:end]) for start, end in pairwise([0, *starts, len(values)])]
+    for start, (before, after) in zip(starts, pairwise(levels), strict=True):
+        yield {
+            "metric": series.name,
+            "commit": points[start].commit,
+            "before": before,
+            "after": after,
+            "percent": percent_change(before, after),
+            "verdict": verdict_on(series.better, before, after),
+            "previous_commit": points[start - 1].commit,
+            **series.as_json(),
+        }
+
+
+def _level(values: Sequence[float]) -> float:
+    """The mean of the middle half: no outlier moves it, and unlike the median it moves when values are rounded."""
+    quarter = (len(values) + 1) // 4
+    return tidy(statistics.fmean(sorted(values)[quarter : len(values) - quarter]))

@@ -1,0 +1,51 @@
+"""What every reader of metrics gives."""
+
+from __future__ import annotations
+
+import re
+
+from bringup.errors import BringupError, one_of, quoted
+from bringup.tuples import NamedTuple
+
+STEP_PREFIX = "step: "
+DIRECTIONS = ("lower", "higher", "neither")
+_LARGEST = 1e100  # so that no sum or ratio of values is infinite
+_RATE = (
+    r"(?i)/s(?:ec(?:ond)?)?\b|per[ _]sec|throughput|bandwidth|speedup|accuracy"
+    r"|(?<![a-z])(?:[kmgt]?(?:fl)?ops|[kmgt]?bps|fps|qps|iops)(?![a-z])"
+)
+_TIME = r"(?i)time|latency|duration|(?<![a-z/])(?:[nuµμm]s|cycles)(?![a-z])"
+
+
+class Metric(NamedTuple):
+    name: str
+    unit: str
+    better: str  # one of DIRECTIONS
+    value: float
+
+
+def is_usable(value: object) -> bool:
+    """NaN is not."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and _is_in_range(abs(value))
+
+
+def described(name: str, value: float, unit: str = "", better: str = "") -> Metric:
+    """A metric in a user's words, which need not say which way is better."""
+    if not name:
+        raise BringupError("the metric has no name")
+    if better and better.lower() not in DIRECTIONS:
+        raise BringupError(f"'better' cannot be {quoted(better)}", one_of(better, DIRECTIONS))
+    return Metric(name, unit, better.lower() or likely_direction(name, unit, "lower"), value)
+
+
+def likely_direction(name: str, unit: str, otherwise: str) -> str:
+    for text in unit, name:
+        if re.search(_RATE, text):
+            return "higher"
+        if re.search(_TIME, text) or text == "s":
+            return "lower"
+    return otherwise
+
+
+def _is_in_range(size: float) -> bool:
+    return size == 0 or 1 / _LARGEST < size < _LARGEST

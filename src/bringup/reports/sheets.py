@@ -1,0 +1,75 @@
+"""CSV however a spreadsheet saved it."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from bringup.errors import BringupError
+from bringup.tuples import NamedTuple
+
+_DELIMITERS = ",;\t|"
+_TITLE_ROWS = 20
+
+
+class BadRow(BringupError):
+    def __init__(self, line: int, cause: str, remedy: str = "") -> None:
+        super().__init__(f"line {line}: {cause}", remedy)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]  # by the heading of each column, in lower case
+
+
+class Sheet(NamedTuple):
+    delimiter: str
+    headings: list[str]  # as they are written
+    rows: Iterator[Row]
+
+
+def open_sheet(data: bytes, is_header: Callable[[Sequence[str]], bool]) -> Sheet | None:
+    """Its header is the first row that `is_header` accepts in lower case. What is above it, as `sep=;`, is a title."""
+    text = _decoded(data)
+    for delimiter in _DELIMITERS:
+        records = _records(text, delimiter)
+        with suppress(BadRow):
+            for _, cells in islice(records, _TITLE_ROWS):
+                if is_header(keys := _keys(cells)):
+                    return Sheet(delimiter, cells, _rows(records, keys))
+    return None
+
+
+def _decoded(data: bytes) -> str:
+    encoding = json.detect_encoding(data)  # by a byte order mark, or by where its zeros are
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError:  # Excel's plain CSV is in the code page of Windows
+        return data.decode("cp1252" if encoding == "utf-8" else encoding, "replace")
+
+
+def _keys(cells: Sequence[str]) -> list[str]:
+    return [cell.lower() for cell in cells]
+
+
+def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for record in reader:
+            if any(cells := [cell.strip() for cell in record]):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise BadRow(reader.line_num, str(error)) from None
+
+
+def _rows(records: Iterator[tuple[int, list[str]]], keys: list[str]) -> Iterator[Row]:
+    for line, cells in records:
+        if any(cells[len(keys) :]):
+            raise BadRow(line, "it has more cells than the header", "put quotes around a cell that holds the separator")
+        cells += [""] * (len(keys) - len(cells))
+        if cells[0].lower() != keys[0] or _keys(cells) != keys:  # files that were joined repeat their header
+            yield Row(line, dict(zip(keys, cells, strict=False)))
