@@ -27,6 +27,8 @@ def test_a_file_reads_the_same_however_it_was_saved(home, encoding):
             "[retention]\n\nrun_days = 1",
             "config.toml:3: unknown key 'run_days'; did you mean 'runs_days'?",
         ),
+        ("[projects.'a/b'.vars]\ncache = ''\n[cache]\nquota_gib = true", "config.toml:4: 'quota_gib'"),
+        ("[projects.'a/b'.vars]\nmachine = ''\nlabels = ''\n[machine]\nlabels = 1", "config.toml:5: 'labels'"),
         ("[cache]\nquota_gib = '5'", "config.toml:2: 'quota_gib' must be a number"),
         ("[actions]\n'a/b' = 'skipp'", "config.toml:2: 'skipp' cannot replace an action"),
         ("[actions]\na/b = 'skip'", "line 2"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -18,10 +17,10 @@ _MAX_NUMBER = 1e9
 class Section:
     """A TOML table. One that is missing reads as empty."""
 
-    def __init__(self, source: Source, values: Mapping[str, Any], offset: int = 0) -> None:
+    def __init__(self, source: Source, values: Mapping[str, Any], keys: tuple[str | int, ...] = ()) -> None:
         self._source = source
         self._values = values
-        self._offset = offset  # where it starts in the text
+        self._keys = keys  # that lead to it
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
@@ -35,12 +34,11 @@ class Section:
         return self
 
     def section(self, key: str) -> Section:
-        return Section(self._source, self._typed(key, dict, f"a section, such as [{key}]", {}), self._find(key))
+        return Section(self._source, self._typed(key, dict, f"a section, such as [{key}]", {}), (*self._keys, key))
 
     def sections(self, key: str) -> list[Section]:
         tables = self._list(key, dict, f"sections that each start with [[{key}]]")
-        starts = [found.start() for found in re.finditer(rf"(?m)^[ \t]*\[\[\s*{key}\s*\]\]", self._source.text)]
-        return [Section(self._source, table, starts[n] if n < len(starts) else 0) for n, table in enumerate(tables)]
+        return [Section(self._source, table, (*self._keys, key, n)) for n, table in enumerate(tables)]
 
     def string(self, key: str, default: str = "") -> str:
         return str(self._typed(key, str, "a string in quotes", default))
@@ -65,7 +63,9 @@ class Section:
         return os.path.join(os.path.dirname(self._source.path), os.path.expanduser(self.string(key)))
 
     def error(self, key: str, cause: str, remedy: str = "") -> BringupError:
-        line = self._source.text.count("\n", 0, self._find(key)) + 1
+        from bringup.store.toml_lines import line_of
+
+        line = line_of(self._source.text, (*self._keys, key))
         return BringupError(f"{self._source.path}:{line}: {cause}", remedy)
 
     def _typed(self, key: str, kind: type, wanted: str, default: object) -> Any:
@@ -79,12 +79,6 @@ class Section:
         if not all(isinstance(item, kind) for item in items):
             raise self.error(key, f"'{key}' must be {wanted}")
         return items
-
-    def _find(self, key: str) -> int:
-        """tomllib keeps no positions, so this looks for the next line that has the key as a key."""
-        pattern = re.compile(rf"""(?m)^[^#\n]*?(?<![\w-]){re.escape(key)}["']?[ \t]*[=.\]]""")
-        found = pattern.search(self._source.text, self._offset)
-        return found.start() if found else self._offset
 
 
 def load_settings(home: Home) -> Section:
