@@ -87,6 +87,15 @@ def test_what_is_public_or_has_its_own_credentials_goes_on_without_the_token(lab
     assert [authorization for _, _, authorization, _ in forge.asked] == [None, None, "Bearer personal"]
 
 
+@pytest.mark.parametrize("line", ["GET releases", "GET /repos/llvm/llvm-project/releases", "POST /markdown"])
+def test_with_no_token_for_the_forge_a_job_reads_as_a_guest(lab, forge, line):
+    assert lab.ask(line, upstream=Upstream(forge.url)).status == 200
+    forge.status = 404
+    answer = lab.ask(line, upstream=Upstream(forge.url))
+    assert (answer.status, b"--secret GITHUB_TOKEN" in answer.body) == (404, True)
+    assert [authorization for _, _, authorization, _ in forge.asked] == [None, None]
+
+
 def test_links_lead_back_through_bringup_and_redirects_are_not_followed(lab, forge):
     api = f"{forge.url}/api/v3"
     forge.status, forge.headers = 302, {"Location": f"{api}/moved", "Set-Cookie": "session"}
@@ -100,7 +109,7 @@ def test_links_lead_back_through_bringup_and_redirects_are_not_followed(lab, for
 
 def test_why_a_call_cannot_go_on(lab, forge):
     assert b"offline" in lab.ask("GET pulls", upstream=Upstream("", "t0ken")).body
-    assert b"--secret GITHUB_TOKEN" in lab.ask("GET pulls", upstream=Upstream(forge.url)).body
+    assert b"--secret GITHUB_TOKEN" in lab.ask("POST pulls", upstream=Upstream(forge.url)).body
     assert b"t0ken" not in lab.ask("GET pulls", upstream=Upstream(forge.url, "t0ken\n")).body
     assert not forge.asked
     forge.close()

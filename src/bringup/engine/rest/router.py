@@ -6,6 +6,7 @@ import json
 import re
 import time
 from collections.abc import Sequence
+from http import HTTPStatus
 from urllib.parse import parse_qsl, unquote
 
 from bringup.actions.api import Answer, Call, refusal
@@ -25,6 +26,7 @@ _ROUTES = {**runs.ROUTES, **workflows.ROUTES, **artifacts.ROUTES, **caches.ROUTE
 # These hold bringup's ids, which would mean something else to the forge. It can start a workflow by its file's name.
 _OWN = r"actions/(?!workflows/[^/]+\.ya?ml/dispatches$)((runs|jobs|workflows|artifacts|caches)(/.*)?)"
 _FORBIDDEN = "Resource not accessible by integration"  # actions look for these words
+_NO_TOKEN = "bringup has no token for it; give one, such as with --secret GITHUB_TOKEN"
 
 
 class Router:
@@ -44,8 +46,12 @@ class Router:
                 return self._answer_own(call, method, own[1])
             if not self._upstream.api_url:
                 raise Refusal(403, f"only the forge can answer {call.method} {call.path}, and bringup is offline")
-            is_jobs_own = call.from_job and "authorization" not in call.headers
-            return forward(call, self._upstream.api_url, self._lend_token(call, method, route) if is_jobs_own else "")
+            if not call.from_job or "authorization" in call.headers:
+                return forward(call, self._upstream.api_url, "")
+            answer = forward(call, self._upstream.api_url, self._lend_token(call, method, route))
+            if answer.status in (401, 403, 404) and not self._upstream.current_token():
+                raise Refusal(answer.status, f"{HTTPStatus(answer.status).phrase}, says the forge, and {_NO_TOKEN}")
+            return answer
         except Refusal as error:
             return refusal(error.status, str(error))
         except (BringupError, OSError) as error:
@@ -79,9 +85,8 @@ class Router:
             self._demand(scopes, method)
         elif writes and not writes_all(self._granted):
             raise Refusal(403, f"{_FORBIDDEN}: bringup knows no scope for this call, so it needs 'write-all'")
-        if not (token := self._upstream.current_token()):
-            cause = f"only the forge can answer {call.method} {call.path}, and bringup has no token for it"
-            raise Refusal(403, f"{cause}; give one, such as with --secret GITHUB_TOKEN")
+        if not (token := self._upstream.current_token()) and (writes or is_graphql):
+            raise Refusal(403, f"only the forge can answer {call.method} {call.path}, and {_NO_TOKEN}")
         if self._upstream.is_shown or route is not None or (is_graphql and self._is_trusted):
             return token
         if writes or is_graphql:
