@@ -121,7 +121,7 @@ class Berth:
             if tether:
                 blueprint = blueprint._replace(leases=Scarce((*blueprint.leases, *tether)))
             state = JobState(blueprint, services, self._log, self._step_numbers, stop, spec.frames[-1].origin)
-            state.keep_files = site.keeps_jobs
+            state.keep_files, state.minted_token = site.keeps_jobs, keeper.minted_token
             try:
                 keeper.take_out(work.path)
                 yield state, lease

@@ -10,10 +10,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from bringup.actions.api import mint_token
 from bringup.engine.redaction import redacted, restored
 from bringup.engine.scrubbing import Blank, files_in, refill, scrub
 from bringup.engine.site import Site
 from bringup.errors import explained
+from bringup.expressions.values import look_up
 from bringup.isolation.kept import NOTE, Kept, folders_of, write_note
 from bringup.isolation.protocol import Blueprint
 from bringup.job.checkpoint import Checkpoint, Launch, Progress
@@ -25,15 +27,18 @@ _FLEETING = (
     r"(?i)TOKEN|SECRET|PASS|KEY|CRED|AUTH|COOKIE|PROXY"
     r"|^(SSH_|XDG_SESSION|DBUS_|TMUX|(COLOR)?TERM|DISPLAY|COLUMNS$|LINES$)"
 )
+_JOB_TOKEN = "github.token"  # which is no secret's name
 
 
 class Keeper:
     def __init__(self, site: Site, spec: JobSpec, secrets: Mapping[str, str], log: StepLog, kept: Kept | None) -> None:
         self._site = site
         self._spec = spec
-        self._secrets = secrets
+        self.minted_token = mint_token()  # for a job that is given no token; it takes the place of the one that it had
+        self._has_secrets = bool(secrets)
+        self._secrets = {_JOB_TOKEN: look_up(secrets, "GITHUB_TOKEN") or self.minted_token, **secrets}
         self._log = log
-        self._contents: Mapping[str, Any] = restored(kept.contents, secrets) if kept else {}
+        self._contents: Mapping[str, Any] = restored(kept.contents, self._secrets) if kept else {}
         self._blanks: list[Blank] = []
         # A vendor's set-up script may have been sourced where the run began, and not where it is looked into.
         self.environment: Mapping[str, str] = {**site.environment, **self._contents.get("environment", {})}
@@ -47,7 +52,7 @@ class Keeper:
         return Checkpoint(steps, Progress(*progress), launch and Launch(*launch))
 
     def take_out(self, work: str) -> None:
-        if self._secrets:  # they are about to be in its files again, so if bringup is killed those must not be kept
+        if self._has_secrets:  # they are about to be in its files again, so if bringup is killed those must not be kept
             self.drop(work)
         blanks = [
             Blank(os.path.realpath(os.path.join(work, path)), *rest) for path, *rest in self._contents.get("blanks", ())

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bringup.actions.api import is_minted, mint_token
+from bringup.actions.api import is_minted
 from bringup.actions.listener import Listener, past_proxies
 from bringup.actions.services import Services
 
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 
 class ApiAccess:
-    def __init__(self, services: Services, held: ExitStack) -> None:
+    def __init__(self, services: Services, minted_token: str, held: ExitStack) -> None:
         """It ends when `held` closes."""
         self.services = services
-        self.token = mint_token() if services.api.shown_token is None else services.api.shown_token
+        self.token = minted_token if services.api.shown_token is None else services.api.shown_token
         self._listener = held.enter_context(closing(Listener(self._serve)))
         self.urls = {"api_url": self._listener.url, "graphql_url": f"{self._listener.url}/graphql"}
         self._is_wanted = False

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from socket import socket
 
 API_URL = "https://api.github.com"  # where gh believes that it is
+FOLDER_PREFIX = "_gh-"
 _MAX_SOCKET_PATH = 107
 
 
 def configure_gh(machine: Machine, serve: Callable[[socket], None], held: ExitStack) -> str:
     """Returns the folder for GH_CONFIG_DIR."""
-    folder = os.path.join(machine.folders.temp, f"_gh-{os.urandom(4).hex()}")
+    folder = os.path.join(machine.folders.temp, f"{FOLDER_PREFIX}{os.urandom(4).hex()}")
     os.makedirs(reached := machine.reach(folder))
     descriptor = os.open(reached, os.O_RDONLY | os.O_NOFOLLOW)
     held.callback(os.close, descriptor)

@@ -17,7 +17,7 @@ from bringup.workflow.model import Job
 def provision(state: JobState, spec: JobSpec, job: Job, log: StepLog) -> None:
     """Sets `state.api`, `state.machine` and `state.contexts`. What it starts is ended by `state.cleanup`."""
     blueprint, machine = state.blueprint, None
-    state.api = ApiAccess(state.services, state.cleanup)
+    state.api = ApiAccess(state.services, state.minted_token, state.cleanup)
     state.masker.add(state.api.token, ends_with_job=is_minted(state.api.token))
     if job.container or job.services or blueprint.kind == "container" or _maps_labels(state):
         from bringup.job.containers import start_containers

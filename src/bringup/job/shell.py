@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from bringup.errors import BringupError
 from bringup.job.checkpoint import Checkpoint
 from bringup.job.files import write_file
+from bringup.job.gh import FOLDER_PREFIX
 from bringup.job.runner import set_up
 from bringup.job.scripts import which
 from bringup.job.spec import JobSpec
@@ -25,7 +26,7 @@ def enter(spec: JobSpec, state: JobState, checkpoint: Checkpoint, command: Seque
         machine, launch = state.machine, checkpoint.launch
         env = {**machine.environment, **(launch.env if launch else state.env)}
         env |= {name: os.environ[name] for name in _OF_THE_TERMINAL if name in os.environ}
-        env |= {f"GITHUB_{name.upper()}": state.contexts["github"][name] for name in ("api_url", "graphql_url")}
+        _reopen_api(state, env)
         cwd = launch.cwd if launch and os.path.isdir(machine.reach(launch.cwd)) else machine.folders.workspace
         if launch and launch.command:
             env["BRINGUP_STEP"] = again = os.path.join(machine.folders.temp, "step")
@@ -41,6 +42,15 @@ def enter(spec: JobSpec, state: JobState, checkpoint: Checkpoint, command: Seque
             return machine.attach(command or [which(machine, "bash", env) or "sh"], env, cwd)
         except OSError as error:
             raise BringupError(f"cannot run {command[0] if command else 'a shell'}: {error.strerror}") from None
+
+
+def _reopen_api(state: JobState, env: dict[str, str]) -> None:
+    """The ways to it that the step had have closed."""
+    assert state.api
+    if env.get("GH_CONFIG_DIR", "").startswith(os.path.join(state.machine.folders.temp, FOLDER_PREFIX)):
+        del env["GH_CONFIG_DIR"]
+    env |= {f"GITHUB_{name.upper()}": url for name, url in state.api.urls.items()}
+    env |= state.api.open_for(state, env, "")
 
 
 def _welcome(step: str, env: dict[str, str]) -> str:

@@ -62,6 +62,7 @@ class JobState:
         self.blueprint = blueprint
         self.machine: Machine  # once it is provisioned
         self.api: ApiAccess | None = None  # likewise
+        self.minted_token: str  # `github.token`, unless the job is to have the forge's
         self.services = services
         self.log = log  # the job's own
         self.emit = log.emit

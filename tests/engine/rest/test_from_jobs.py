@@ -71,6 +71,26 @@ def test_a_token_ends_with_its_job_and_never_reaches_the_forge(project, forge):
     assert {authorization for _, _, authorization, _ in forge.asked} == {None}
 
 
+@pytest.mark.parametrize("later", [[], ["--secret", "GITHUB_TOKEN=the-users-own"]])
+def test_a_kept_job_gets_a_token_that_works_where_it_had_the_old_one(project, later):
+    project.steps(f"""
+        - run: echo "GH_TOKEN=${{{{ github.token }}}}" >> $GITHUB_ENV
+        - run: |
+            say $({STATUS} -u "x:$GH_TOKEN" {OWN_RUN})
+            [ -z "$GH_CONFIG_DIR" ] || say $(cd "$GH_CONFIG_DIR"; {STATUS} --unix-socket api http://localhost/user)
+            test -f $SCRATCH/mended
+        """)
+    assert project.run().said == ["200", "200"]
+    expected = ["200"] if later else ["200", "200"]
+    assert (
+        re.findall(r"said: (\d+)", project.bringup("shell", *later, "--", "sh", "-c", "$BRINGUP_STEP").text) == expected
+    )
+    (project.scratch / "mended").touch()
+    resumed = project.bringup("resume", *later)
+    assert (resumed.said, resumed.code) == (expected, 0)
+    assert "is gone" not in resumed.text
+
+
 def test_other_routes_go_to_the_forge_past_a_proxy_unless_offline(project, forge):
     project.steps("""
         - run: |
