@@ -129,7 +129,7 @@ def test_files_get_through_a_bad_link_and_a_restart_and_then_stay_on_the_agent(f
 
     link.exchanges.clear()
     succeed(fleet)
-    assert (len(link.seen(DOWNLOAD)), len(link.seen("/digest"))) == (0, 2)
+    assert (len(link.seen(DOWNLOAD)), len(link.seen("/digest"))) == (0, 3)
 
     (blob,) = (project.home / "caches").iterdir()
     blob.write_bytes(blob.read_bytes()[::-1])

@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, BinaryIO, TypeVar
 
 import httpx
@@ -18,6 +19,7 @@ from bringup.store.blobs import Damaged, Taken, digest_of
 
 T = TypeVar("T")
 PIECE_BYTES = 8 << 20
+_CHUNK_BYTES = 1 << 20
 _TIMEOUT = httpx.Timeout(30, connect=3)  # then a new connection is tried
 _ATTEMPTS = 2  # at moving a file that arrives with other bytes
 
@@ -64,8 +66,7 @@ class Transfers:
         while True:
             path, received = f"{kind}/uploads/{os.urandom(16).hex()}", None
             while received is None or received < size:
-                piece = os.pread(file.fileno(), PIECE_BYTES, received or 0)
-                received = int(self.send("PUT", path, piece, offset=received or 0, size=size))
+                received = self._patiently(partial(self._put_piece, path, file, received or 0, size))
             try:
                 return self.ask(path, digest=digest, **fields)
             except Garbled:
@@ -83,6 +84,13 @@ class Transfers:
                 return
             file.truncate(0)
         raise Damaged("digest validation failed")
+
+    def _put_piece(self, path: str, file: BinaryIO, offset: int, size: int) -> int:
+        """It is streamed, since httpx leaves a request's body to the collector of cycles."""
+        end = min(offset + PIECE_BYTES, size)
+        chunks = (os.pread(file.fileno(), min(_CHUNK_BYTES, end - at), at) for at in range(offset, end, _CHUNK_BYTES))
+        query, headers = {"offset": offset, "size": size}, {"Content-Length": str(end - offset)}
+        return int(self._request("PUT", path, content=chunks, params=query, headers=headers).content)
 
     def _append(self, path: str, file: BinaryIO, query: dict[str, Any]) -> None:
         query = {**query, "offset": file.tell()}
