@@ -32,6 +32,7 @@ harness/web.py          bed.web.serve(url, content)         a file, a folder, by
                         bed.web.requests, .refused          what was asked for; the hosts that nobody declared
 harness/tools.py        bed.tools.conda(name, *packages)    a conda-forge environment, kept in --work; gives its prefix
                         bed.tools.kept(name, build)         any other folder that `build(folder)` fills once
+harness/signing.py      throw_away_key()                    for a site whose users check signatures
 harness/llvm.py         llvm_tools(bed.tools)               mlir-opt, FileCheck and lit
 
 The real actions that a pipeline lists are found at github.com too, from the mirrors in `--actions`. Its `quick`

@@ -37,11 +37,15 @@ class Row(NamedTuple):
 def main():
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the runs that are going get stopped
+    rows, choices = [], list(chosen(arguments))
     try:
-        rows = [play(*choice, arguments) for choice in chosen(arguments)]
+        for number, (name, pipeline, scenario) in enumerate(choices, 1):
+            print(f"{number}/{len(choices)} {name}:{name_of(scenario)}", file=sys.stderr)
+            rows.append(play(name, pipeline, scenario, arguments))
     except KeyboardInterrupt:
         return 130
-    print_table(rows)
+    finally:
+        print_table(rows)
     # --quick is for CI, where a scenario that did not run must not pass for one that did.
     if any(row.as_expected == SURPRISE or (arguments.quick and row.as_expected != "yes") for row in rows):
         return 1
@@ -99,7 +103,6 @@ def chosen(arguments):
 def play(name, pipeline, scenario, arguments):
     row = Row(pipeline.title, name_of(scenario))
     folder = arguments.work / "scenarios" / name / row.scenario
-    print(f"{name}:{row.scenario}", file=sys.stderr)
     started, runs, verdict = time.monotonic(), [], "yes"
     try:
         mirrors = {} if scenario in pipeline.quick else find_mirrors(pipeline.actions, arguments.actions)

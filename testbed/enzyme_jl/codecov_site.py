@@ -8,7 +8,7 @@ import subprocess
 import sys
 import zlib
 
-from testbed.ipu_xla.signing import throw_away_key
+from testbed.harness.signing import throw_away_key
 
 TOKEN = "stand-in-codecov-token"
 CLI, INGEST = "https://cli.codecov.io", "https://ingest.codecov.io"

@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 
-from testbed.ipu_xla.signing import throw_away_key
+from testbed.harness.signing import throw_away_key
 
 APT = "https://storage.googleapis.com/bazel-apt"
 CONTROL = """\

@@ -2,37 +2,25 @@
 
 import shutil
 import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
-from testbed.harness.pipeline import NotRunError
-
-ASKED_FOR = "docker.io/graphcore/pytorch:3.1.0-ubuntu-20.04"
+ASKED_FOR = "graphcore/pytorch:3.1.0-ubuntu-20.04"
 STAND_IN = "localhost/bringup-testbed-poplar"
 SDK = Path(__file__).with_name("poplar")
 
 
-@contextmanager
-def stand_in_image(bed):
-    """The stand-in has the real image's name only while a scenario runs."""
-    if not identify(STAND_IN):
+def use_stand_in_image(bed):
+    if subprocess.run(["podman", "image", "exists", STAND_IN]).returncode:
         import_image(bed.tools.kept("bullseye", bootstrap))
-    if identify(ASKED_FOR) not in ("", identify(STAND_IN)):
-        raise NotRunError(f"its stand-in would replace this machine's {ASKED_FOR}")
     # apt reads none of the variables that name certificates.
     trust = f"--volume={bed.web.authority.bundle}:/etc/apt/testbed.crt:ro"
-    sdk = f"--volume={SDK}:/opt/poplar:ro"
-    bed.configure(f'[containers]\npull = "never"\nkeep = false\noptions = ["{trust}", "{sdk}"]')
-    subprocess.run(["podman", "tag", STAND_IN, ASKED_FOR], check=True)
-    try:
-        yield
-    finally:
-        subprocess.run(["podman", "untag", STAND_IN, ASKED_FOR], check=True)
-
-
-def identify(image):
-    command = "podman", "image", "inspect", "--format={{.Id}}", image
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+    bed.configure(f"""
+        [containers]
+        pull = "never"
+        keep = false
+        options = ["{trust}", "--volume={SDK}:/opt/poplar:ro"]
+        images."{ASKED_FOR}" = "{STAND_IN}"
+    """)
 
 
 def bootstrap(root):

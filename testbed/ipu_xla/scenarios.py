@@ -1,11 +1,10 @@
 """What must be seen of IPU XLA."""
 
-from contextlib import contextmanager
 from pathlib import Path
 
 from testbed.harness.pipeline import Pipeline
 from testbed.ipu_xla.bazel_site import serve_bazel
-from testbed.ipu_xla.image import stand_in_image
+from testbed.ipu_xla.image import use_stand_in_image
 from testbed.ipu_xla.python_site import ARCHIVE, serve_python
 
 BRANCH = "jaxlibv0.3.15/sdk-release-3.1-lean-jax"
@@ -16,20 +15,19 @@ HOOKS = ".pre-commit-config.yaml"
 ENDLESS_HOOK = "repos: [{repo: local, hooks: [{id: wait, name: wait, language: system, entry: sh -c 'sleep 500'}]}]\n"
 
 
-@contextmanager
 def stand_ins(bed):
     bed.configure('[machine]\nlabels = ["20.04", "Ubuntu", "intel", "amd", "amdvcpu.small"]')
     serve_bazel(bed)
     serve_python(bed)
+    use_stand_in_image(bed)
     files = Path(__file__).with_name("repository")
-    with stand_in_image(bed):
-        yield bed.repository("graphcore/tensorflow-jax", files, workflow="ci.yml", branch=BRANCH)
+    return bed.repository("graphcore/tensorflow-jax", files, workflow="ci.yml", branch=BRANCH)
 
 
 def green(bed):
-    with stand_ins(bed) as project:
-        run = bed.run(project, "--event", "push")
-        again = bed.run(project, "--event", "workflow_dispatch", "--job", LINT)
+    project = stand_ins(bed)
+    run = bed.run(project, "--event", "push")
+    again = bed.run(project, "--event", "workflow_dispatch", "--job", LINT)
     assert (run.result, again.result) == ("success", "success")
     assert f"[{TESTS}] » Starting the job's container" in run.log
     assert all(step["outcome"] == "success" for job in run.jobs for step in job["steps"])
@@ -43,11 +41,11 @@ def green(bed):
 
 
 def planted_faults(bed):
-    with stand_ins(bed) as project:
-        project.replace("configure.py", "import os", "import sys")
-        project.replace(f"{CLIENT}/client.cc", "++shares[tile]", "++shares[0]")
-        project.commit("Break a script and the client")
-        run = bed.run(project, "--event", "pull_request")
+    project = stand_ins(bed)
+    project.replace("configure.py", "import os", "import sys")
+    project.replace(f"{CLIENT}/client.cc", "++shares[tile]", "++shares[0]")
+    project.commit("Break a script and the client")
+    run = bed.run(project, "--event", "pull_request")
     assert run.result == "failure"
     assert sorted(run.failed_steps) == [(LINT, PRE_COMMIT), (TESTS, "Tests IPU XLA/PJRT client")]
     assert "undefined name 'os'" in run.log
@@ -64,14 +62,14 @@ def cancel_from_the_container(bed):
 
 def cancel_earlier_commit(bed, job):
     """The action hides its errors, so only the earlier run's own end shows that it worked."""
-    with stand_ins(bed) as project:
-        project.write({HOOKS: ENDLESS_HOOK})
-        project.commit("Add a hook that hangs")
-        earlier = bed.start(project, "--event", "push", "--job", LINT)
-        earlier.await_line("Run pre-commit run")
-        project.git("revert", "--no-edit", "HEAD")
-        later = bed.run(project, "--event", "push", "--job", job)
-        earlier = earlier.finish()
+    project = stand_ins(bed)
+    project.write({HOOKS: ENDLESS_HOOK})
+    project.commit("Add a hook that hangs")
+    earlier = bed.start(project, "--event", "push", "--job", LINT)
+    earlier.await_line("Run pre-commit run")
+    project.git("revert", "--no-edit", "HEAD")
+    later = bed.run(project, "--event", "push", "--job", job)
+    earlier = earlier.finish()
     assert (earlier.result, later.result) == ("cancelled", "success")
     assert earlier.outcomes(LINT)[PRE_COMMIT] == "cancelled"
     assert f"Cancel run {earlier.json['id']} responded with status 202" in later.log
