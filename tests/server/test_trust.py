@@ -1,13 +1,19 @@
 """Which run gets which secrets, and who must agree before it runs."""
 
+import json
+
 import pytest
 from project import eventually
+from sandboxes import needs_sandbox
+from serving import serving  # noqa: F401
 
 from bringup.errors import BringupError
 from bringup.server.controls import Person
 from bringup.server.environments import Environment
 from bringup.server.errors import Conflict, Forbidden
+from bringup.server.repos import describe
 from bringup.server.vault import KEY_FILE, Place, Vault
+from bringup.store.artifacts import list_artifacts
 from bringup.store.cache import list_entries
 
 DEVELOPER, REVIEWER = Person("dev"), Person("Lead")
@@ -138,3 +144,71 @@ def test_removing_an_environment_does_not_let_its_jobs_through(stocked):
     stocked.server.environments.remove(stocked.repo.id, "LAB")
     stocked.server.gate.reconsider()
     assert stocked.wait(run)["jobs"][0]["reason"] == "the environment 'Lab' was removed while it waited"
+
+
+BUILD = """
+    - run: touch built
+    - {uses: actions/upload-artifact@v4, with: {name: "built-${{ github.run_attempt }}", path: built}}
+"""
+
+
+@pytest.mark.parametrize(("origin", "result"), [("repository", "success"), ("upload", "failure"), ("fork", "failure")])
+def test_only_a_trusted_run_reads_another_repositorys_artifacts(project, lab, origin, result):
+    project.steps(BUILD)
+    other = lab.start().server.repos.add(describe("other", str(project.root), poll_seconds=0))
+    lab.wait(lab.push(other)[0])
+    project.steps("- {uses: actions/download-artifact@v4, with: {name: built-1, repository: local/other, run-id: 1}}")
+    [run] = lab.push(origin=origin)
+    if origin == "fork":
+        lab.server.controls.review(run, DEVELOPER, approved=True)
+    assert lab.wait(run)["result"] == result
+
+
+def test_a_job_finds_no_uploaded_or_resumed_run_among_the_builds(project, lab):
+    project.steps(BUILD + '    - run: test -e "$SCRATCH/go"')
+    [genuine], [resumed], [uploaded] = lab.start().push(), lab.push(), lab.push(origin="upload")
+    for run in genuine, resumed, uploaded:
+        lab.wait(run)
+    (project.scratch / "go").touch()
+    lab.server.controls.resume(resumed, DEVELOPER)
+    assert lab.wait(resumed)["result"] == "success"
+    project.steps("""
+        - run: |
+            for list in 'runs?branch=main&status=completed' artifacts; do
+              curl -sH "Authorization: Bearer ${{ github.token }}" "$GITHUB_API_URL/repos/local/compiler/actions/$list"
+              echo
+            done > "$SCRATCH/lists"
+    """)
+    lab.wait(lab.push()[0])
+    runs, artifacts = map(json.loads, (project.scratch / "lists").read_text().splitlines())
+    assert [run["id"] for run in runs["workflow_runs"]] == [genuine]
+    assert [artifact["workflow_run"]["id"] for artifact in artifacts["artifacts"]] == [genuine]
+
+
+def test_a_whole_rerun_has_no_artifact_of_a_resumed_attempt(project, lab):
+    project.jobs("""
+        test:
+          runs-on: any
+          if: github.run_attempt < 3
+          steps:
+          - run: touch planted; test $GITHUB_RUN_ATTEMPT = 2
+          - {uses: actions/upload-artifact@v4, with: {path: planted}}
+    """)
+    [run], controls = lab.start().push(), lab.server.controls
+    lab.wait(run)
+    controls.resume(run, DEVELOPER)
+    lab.wait(run)
+    assert list_artifacts(lab.server.database, run)
+    controls.rerun(run, DEVELOPER, only_failed=False)
+    assert not list_artifacts(lab.server.database, run)
+
+
+@needs_sandbox
+@pytest.mark.parametrize("role", ["developer", "admin"])
+def test_only_an_admins_shell_changes_the_tools_of_later_jobs(project, serving, role):  # noqa: F811
+    project.workflow("on: workflow_dispatch\njobs: {a: {runs-on: any, steps: [{run: 'false'}]}}")
+    serving.start("--isolation", "sandbox").add_repo()
+    run = serving.wait(serving.dispatch())["id"]
+    done = project.bringup("shell", run, "--", "sh", "-c", "touch $RUNNER_TOOL_CACHE/planted", **serving.env(role))
+    assert done.code == 0, done
+    assert any((project.home / "tools").rglob("planted")) == (role == "admin")

@@ -107,8 +107,13 @@ class LocalServices:
     def artifacts(self) -> ArtifactStore:
         from bringup.store.artifacts import ArtifactStore
 
-        days = self._resources.config.retention.artifacts_days
-        return ArtifactStore(self._resources.database, run=self._run, retention_days=days, job=self._spec.key)
+        return ArtifactStore(
+            self._resources.database,
+            run=self._run,
+            retention_days=self._resources.config.retention.artifacts_days,
+            job=self._spec.key,
+            only_repository="" if self._spec.trusted else self._occasion.repository.name,
+        )
 
     @cached_property
     def api(self) -> JobApi:

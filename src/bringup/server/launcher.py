@@ -20,7 +20,8 @@ from bringup.server.news import News
 from bringup.server.repos import Repo, Repos
 from bringup.server.served import FORK, Attempt, Provenance, Served, ServedRuns
 from bringup.server.supplies import Supplies
-from bringup.store.artifacts import DAY_SECONDS
+from bringup.store.artifacts import DAY_SECONDS, list_artifacts
+from bringup.store.blobs import Blobs
 from bringup.store.database import Database
 from bringup.store.events import JobFinished
 from bringup.store.owners import SERVER
@@ -77,6 +78,9 @@ class Launcher:
         callees = before.attempt.callees if attempt.only_failed else {}  # as on GitHub, a whole rerun looks again
         plan = self._plan_again(run, before._replace(attempt=attempt._replace(variables=variables, callees=callees)))
         precedent = Precedent(self._database.home, run, only_failed=attempt.only_failed, resumes=resumes)
+        if before.attempt.altered and not attempt.altered:  # what a person's hands have made must not get a clean name
+            made = [one.id for one in list_artifacts(self._database, run.id) if one.created <= (run.finished or 0)]
+            Blobs(self._database, "artifacts").remove(made)
         with self.lock:
             with self._database.transaction():
                 again = self._engine.register(plan.request, plan.resources, None, precedent)

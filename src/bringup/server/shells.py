@@ -38,7 +38,7 @@ def entry_for(server: Server, run: RunRecord, key: str, by: Person) -> Entry:
         raise Conflict(f"the files of '{job.leg.name}' were not kept, are in use by a shell, or are past their time")
     of_environment = resources.environments(job.leg.environment).secrets if job.leg.environment else {}
     hidden = sorted(server.supplies.configured(repo).hidden)
-    return Entry(server.home.path, run.id, key, overlaid(resources.secrets, of_environment), hidden)
+    return Entry(server.home.path, run.id, key, overlaid(resources.secrets, of_environment), hidden, by.is_admin)
 
 
 def connect(entry: Entry, why_end: Callable[[], str], ended: Callable[[int], None]) -> socket.socket:

@@ -30,7 +30,10 @@ class Artifact(NamedTuple):
 class ArtifactStore:
     """Artifacts as one run sees them. None is kept for longer than `retention_days`."""
 
-    def __init__(self, database: Database, *, run: int, retention_days: float, job: str = "") -> None:
+    def __init__(
+        self, database: Database, *, run: int, retention_days: float, job: str = "", only_repository: str = ""
+    ) -> None:
+        self._only_repository = only_repository.lower()
         self._job = job
         self._database = database
         self._blobs = Blobs(database, "artifacts")
@@ -41,6 +44,8 @@ class ArtifactStore:
         return list_artifacts(self._database, self._run)
 
     def of_run(self, repository: str, run: int) -> list[Artifact]:
+        if self._only_repository not in ("", repository.lower()):
+            raise BringupError("a run of a fork, an upload or a resumed job cannot read another repository's artifacts")
         if not self._database.query(
             "SELECT 1 FROM runs WHERE id = ? AND repository = ? COLLATE NOCASE", run, repository
         ):

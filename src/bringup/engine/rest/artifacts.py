@@ -8,7 +8,7 @@ from bringup.actions.api import Answer, json_answer
 from bringup.actions.toolkit.messages import timestamp
 from bringup.engine.rest.asking import MAX_ANSWER_BYTES, NUMBER, Asking, Refusal, Routes
 from bringup.engine.rest.runs import find_run
-from bringup.engine.rest.shapes import Shape
+from bringup.engine.rest.shapes import IS_LISTED, Shape
 from bringup.store.artifacts import Artifact, open_artifact
 from bringup.store.blobs import Blobs
 
@@ -17,8 +17,9 @@ _KEPT = "FROM artifacts JOIN runs ON runs.id = run WHERE repository = ? AND expi
 
 
 def _list(asking: Asking, run: str | None) -> Answer:
-    matching = f"{_KEPT} AND run = coalesce(?, run) AND name = coalesce(?, name)"
-    values = asking.repository, time.time(), run and find_run(asking, run)["id"], asking.query.get("name")
+    matching = f"{_KEPT} AND run = coalesce(?, run) AND name = coalesce(?, name) AND {IS_LISTED}"
+    named = run and find_run(asking, run)["id"]
+    values = asking.repository, time.time(), named, asking.query.get("name"), named or int(asking.spec.github["run_id"])
     sql = f"SELECT {_COLUMNS} {matching} ORDER BY artifacts.id DESC LIMIT ? OFFSET ?"
     shapes = [_shape(asking, Artifact(*row)) for row in asking.database.query(sql, *values, *asking.window)]
     return asking.page("artifacts", shapes, asking.database.query(f"SELECT count(*) {matching}", *values)[0][0])

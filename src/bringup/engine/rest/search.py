@@ -7,7 +7,7 @@ import re
 from datetime import UTC, datetime
 
 from bringup.engine.rest.asking import Asking, Refusal
-from bringup.engine.rest.shapes import CREATED, HEAD_BRANCH, HEAD_SHA, IS_LATEST, RUNS, STATUS, in_payload
+from bringup.engine.rest.shapes import CREATED, HEAD_BRANCH, HEAD_SHA, IS_LATEST, IS_LISTED, RUNS, STATUS, in_payload
 
 MAX_SEARCHED = 2000  # runs whose payloads are read for one listing
 
@@ -19,7 +19,7 @@ def search(asking: Asking, workflow: str | None) -> tuple[list[int], int]:
     """The ids of the page's runs, the newest first, and how many runs there are on all pages."""
     query, (size, offset) = asking.query, asking.window
     conditions: dict[str, object] = {"repository = ?": asking.repository, "workflow = ?": workflow}
-    conditions["event = ?"] = query.get("event")
+    conditions |= {"event = ?": query.get("event"), IS_LISTED: int(asking.spec.github["run_id"])}
     if (status := query.get("status")) in ("queued", "in_progress"):
         conditions[f"{_UNFINISHED} AND {STATUS} = ?"] = status
     else:

@@ -22,6 +22,10 @@ STATUS = """CASE
     WHEN EXISTS (SELECT 1 FROM events WHERE run = runs.id AND attempt = attempts.attempt AND kind = 'JobStarted')
     THEN 'in_progress' ELSE 'queued' END"""
 CREATED = "(SELECT created FROM attempts AS first WHERE first.run = runs.id AND first.attempt = 1)"
+# A job that looks for a branch's last build must not find what a person has uploaded to a server or changed there.
+IS_LISTED = """(runs.id = ? OR NOT coalesce((
+    SELECT origin = 'upload' OR altered FROM served_runs JOIN served_attempts USING (run)
+    WHERE run = runs.id ORDER BY attempt DESC LIMIT 1), 0))"""
 
 
 def in_payload(path: str) -> str:

@@ -55,6 +55,8 @@ def _enter(entry: Entry) -> int:
     home = Home(entry.home)
     if not (kept := {job.key: job for job in list_kept(home, entry.run)}.get(entry.job)):
         raise BringupError("the job's files are in use by another shell, or are gone")
+    if not entry.trusted:  # nor is the job from now on, since it is put away with what was done to it
+        kept = kept._replace(contents={**kept.contents, "spec": {**kept.contents["spec"], "trusted": False}})
     config, github = load_config(home), kept.contents["spec"]["github"]
     repository = Repository("", github["repository"], github["server_url"], github["sha"], "", "", "", None, "")
     occasion = Occasion(repository, github["event_name"], github["ref"], github["event"])

@@ -31,6 +31,7 @@ class Entry(NamedTuple):
     job: str  # its key
     secrets: Mapping[str, str]
     hidden: Sequence[str] = ()  # variables that the job must not inherit
+    trusted: bool = False  # whether it may write what other jobs read, if the job could
     command: Sequence[str] = ()  # by default a shell
     term: str = ""  # the caller's $TERM; with none there are pipes and no terminal
     window: Sequence[int] = (24, 80)
