@@ -212,3 +212,23 @@ def test_only_an_admins_shell_changes_the_tools_of_later_jobs(project, serving, 
     done = project.bringup("shell", run, "--", "sh", "-c", "touch $RUNNER_TOOL_CACHE/planted", **serving.env(role))
     assert done.code == 0, done
     assert any((project.home / "tools").rglob("planted")) == (role == "admin")
+
+
+def test_new_rules_reach_the_jobs_that_wait_for_a_machine(stocked):
+    server = stocked.server
+    server.drain(draining=True)
+    [of_main], [of_topic] = stocked.push(), stocked.push(ref="refs/heads/topic")
+    eventually(lambda: len(server.dispatcher.waiting()) == 2)
+    server.environments.put(stocked.repo.id, Environment("lab", branches=["main"], reviewers=["lead"]))
+    server.gate.reconsider()
+    server.drain(draining=False)
+    assert stocked.wait(of_topic)["jobs"][0]["reason"] == "the environment 'lab' does not take refs/heads/topic"
+    assert stocked.why_waiting(of_main) == "'lab' needs the approval of lead"
+    server.controls.review(of_main, REVIEWER, approved=True)
+    assert stocked.wait(of_main)["result"] == "success"
+
+
+def test_approving_an_environment_does_not_approve_a_forks_commit(stocked):
+    [run] = stocked.push(origin="fork")
+    with pytest.raises(Conflict, match="no approval for 'lab'"):
+        stocked.server.controls.review(run, REVIEWER, approved=True, environment="lab")

@@ -59,7 +59,7 @@ class Controls:
         """Decide on a fork's commit, or on the environments that jobs wait for. Returns what was decided on."""
         with self._launcher.lock:
             run = self.load(run_id)
-            if self._launcher.awaits_approval(run, served := self._own(run)):
+            if self._launcher.awaits_approval(run, served := self._own(run)) and not environment:
                 self._served.add_review(run, Review(FORK, approved, by.name, time.time()))
                 if approved:
                     self._launcher.take_up(run)

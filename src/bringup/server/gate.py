@@ -32,26 +32,14 @@ class Gate:
 
     def submit(self, order: Order) -> None:
         with self._dispatcher.lock:
-            was_held = self._held.pop(order.control, None)
-            run, name = order.run, order.leg.environment
-            served = self._served.of(run) if name and not order.job.start else None
-            if not (served and (environment := self._environments.find(served.provenance.repo, name))):
-                if was_held:
-                    return _refuse(order, f"the environment '{name}' was removed while it waited")
-                return self._dispatcher.submit(order)
-            since, review = order.job.queued, self._served.review_of(run, environment.name)
-            if environment.branches and not served.is_genuine:
-                return _refuse(order, f"the environment '{environment.name}' takes no uploaded or resumed run")
-            if not environment.admits(run.heading.ref):
-                return _refuse(order, f"the environment '{environment.name}' does not take {run.heading.ref}")
-            if review and not review.approved:
-                return _refuse(order, f"{review.reviewer} rejected it for the environment '{environment.name}'")
-            if review or not environment.reviewers:
-                return self._dispatcher.submit(order)
-            if since < time.time() - REVIEW_DAYS * 86_400:
-                return _refuse(order, f"nobody approved it in {REVIEW_DAYS} days")
-            self._held[order.control] = Held(order, environment, since)
-            return None
+            obstacle = None if order.job.start else self._obstacle(order)
+            self._held.pop(order.control, None)
+            if isinstance(obstacle, Environment):
+                self._held[order.control] = Held(order, obstacle, order.job.queued)
+            elif obstacle:
+                order.emit(JobFinished("failure", {}, obstacle))
+            else:
+                self._dispatcher.submit(order)
 
     def held(self) -> list[Held]:
         with self._dispatcher.lock:
@@ -62,6 +50,10 @@ class Gate:
         with self._dispatcher.lock:
             for held in self.held():
                 self.submit(held.order)
+            for ticket in self._dispatcher.waiting():
+                if self._obstacle(ticket.order):
+                    self._dispatcher.withdraw(ticket)
+                    self.submit(ticket.order)
         self._dispatcher.wake()
 
     def dispatch(self) -> None:
@@ -79,6 +71,20 @@ class Gate:
     def close(self) -> None:
         self._dispatcher.close()
 
-
-def _refuse(order: Order, reason: str) -> None:
-    order.emit(JobFinished("failure", {}, reason))
+    def _obstacle(self, order: Order) -> Environment | str | None:
+        """The environment whose review it lacks, or why it is refused."""
+        run, name = order.run, order.leg.environment
+        served = self._served.of(run) if name else None
+        if not (served and (environment := self._environments.find(served.provenance.repo, name))):
+            return f"the environment '{name}' was removed while it waited" if order.control in self._held else None
+        if environment.branches and not served.is_genuine:
+            return f"the environment '{environment.name}' takes no uploaded or resumed run"
+        if not environment.admits(run.heading.ref):
+            return f"the environment '{environment.name}' does not take {run.heading.ref}"
+        review = self._served.review_of(run, environment.name)
+        if review and not review.approved:
+            return f"{review.reviewer} rejected it for the environment '{environment.name}'"
+        if review or not environment.reviewers:
+            return None
+        is_overdue = order.job.queued < time.time() - REVIEW_DAYS * 86_400
+        return f"nobody approved it in {REVIEW_DAYS} days" if is_overdue else environment

@@ -87,6 +87,12 @@ class Dispatcher:
             elif ticket and self._dequeue(ticket):
                 ticket.order.emit(JobFinished("cancelled", {}, control.reason))
 
+    def withdraw(self, ticket: Ticket) -> None:
+        """As if the job, which waits, had never been submitted."""
+        with self.lock:
+            self._dequeue(ticket)
+            del self._tickets[ticket.order.control]
+
     def retire(self, control: Control) -> None:
         with self.lock:
             if ticket := self._tickets.pop(control, None):

@@ -42,7 +42,7 @@ def set_environment(
 
 @router.delete("/{name:path}", status_code=204)
 def remove_environment(_: Admin, repo: TheRepo, name: str, server: TheServer, request: Request) -> None:
-    """With its secrets and variables. The jobs that wait for it start without them."""
+    """With its secrets and variables. The jobs that wait for its reviewers fail."""
     server.environments.remove(repo.id, name)
     server.gate.reconsider()
     audit(request, "environment.remove", f"{repo.name}: {name}")
