@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from bringup.client.api import Api
 from bringup.errors import BringupError
 from bringup.store.home import Home
-from bringup.store.owners import SERVER, is_alive
+from bringup.store.owners import is_serving
 
 
 def find_server() -> Api:
@@ -30,7 +30,7 @@ def find_credentials() -> tuple[str, str]:
     if url and own not in (url, url.replace("://localhost:", "://127.0.0.1:")):
         remedy = "an admin makes one with 'bringup token create --role developer'"
         raise BringupError("BRINGUP_URL is set and BRINGUP_TOKEN is not", remedy)
-    if not (own and is_alive(home, SERVER)):  # its port may be anyone's by now
+    if not (own and is_serving(home)):  # its port may be anyone's by now
         cause = f"no server runs in {home.path}"
         raise BringupError(cause, "start one with 'bringup serve', or set BRINGUP_URL and BRINGUP_TOKEN")
     return own, token or _own_token(home)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from contextlib import suppress
 
 from bringup.errors import BringupError
@@ -10,6 +11,7 @@ from bringup.host.locks import try_lock
 from bringup.store.home import Home
 
 SERVER = "server"  # whose runs outlast its process, and go on when it starts again
+_TRIES = 20  # of a server for its lock, which `is_serving` holds for an instant
 
 
 class Owner:
@@ -17,13 +19,14 @@ class Owner:
 
     def __init__(self, home: Home, *, serves: bool = False) -> None:
         self.serves = serves
-        self._lock = None
-        while self._lock is None:
+        for _ in range(_TRIES):
             self.name = SERVER if serves else os.urandom(8).hex()
             self._path = os.path.join(home.folder("owners"), self.name)
             self._lock = try_lock(self._path)
-            if serves and self._lock is None:
-                raise BringupError(f"a server is already running in {home.path}", "stop it, or set BRINGUP_HOME")
+            if self._lock:
+                return
+            time.sleep(0.01)
+        raise BringupError(f"a server is already running in {home.path}", "stop it, or set BRINGUP_HOME")
 
     def close(self) -> None:
         if self._lock:
@@ -33,6 +36,7 @@ class Owner:
 
 
 def is_alive(home: Home, name: str) -> bool:
+    """Whether its runs will go on."""
     if name == SERVER:
         return True
     path = os.path.join(home.folder("owners"), name)
@@ -41,3 +45,9 @@ def is_alive(home: Home, name: str) -> bool:
     os.unlink(path)
     lock.release()
     return False
+
+
+def is_serving(home: Home) -> bool:
+    if lock := try_lock(os.path.join(home.folder("owners"), SERVER), shared=True):
+        lock.release()
+    return lock is None
