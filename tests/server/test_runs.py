@@ -1,3 +1,6 @@
+import json
+import socket
+
 import pytest
 from project import eventually
 
@@ -179,3 +182,40 @@ def test_a_fault_of_the_server_in_one_run_fails_that_run_alone(project, lab, mon
         patch.setattr(lab.start().server.dispatcher, "submit", lambda order: 1 / 0)
         assert "bringup itself failed" in lab.wait(lab.push()[0])["reason"]
     assert lab.wait(lab.push()[0])["result"] == "success"
+
+
+def test_a_full_disk_holds_runs_up_and_ends_none(project, lab, caplog):
+    project.jobs(f"""
+        build:
+          runs-on: any
+          steps:
+          - run: {HOLD}; seq 50000 > "$GITHUB_STEP_SUMMARY"
+        test: {{needs: build, runs-on: any, steps: [{{run: say tested}}]}}
+    """)
+    [run], database = lab.start().push(), lab.server.database
+    project.await_file(str(run))
+    database.query("PRAGMA max_page_count = 1")  # SQLite takes that as the size it has
+    (project.scratch / "go").touch()
+    eventually(lambda: "disk is full" in caplog.text)
+    assert not lab.show(run)["result"]
+    database.query("PRAGMA max_page_count = 1000000")
+    assert lab.wait(run)["result"] == "success"
+    assert "said: tested" in lab.log(run)
+
+
+def test_a_run_that_cannot_be_read_back_does_not_keep_the_server_down(project, lab):
+    project.steps("- run: 'true'")
+    lab.start().server.drain(draining=True)
+    [damaged], [sound] = lab.push(), lab.push()
+    lab.server.database.query("UPDATE runs SET recipe = '{}' WHERE id = ?", damaged)
+    lab.close()
+    lab.start()
+    assert [lab.wait(run)["result"] for run in (damaged, sound)] == ["failure", "success"]
+
+
+def test_the_admins_token_is_not_sent_to_where_a_killed_server_was(project, lab):
+    lab.start().close()
+    with socket.create_server(("127.0.0.1", 0)) as successor:
+        address = json.dumps({"url": f"http://127.0.0.1:{successor.getsockname()[1]}"})
+        project.write({"server.json": address, "token": "bringup_1"}, project.home)
+        assert "no server runs" in project.bringup("queue").stderr

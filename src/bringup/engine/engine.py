@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
@@ -19,7 +19,7 @@ from bringup.expressions.values import Value
 from bringup.job.masking import Masker
 from bringup.schedule.messages import Admitted, CancelRequested, Displaced, Fact
 from bringup.store.claims import MAX_WAITING, QUEUE_IS_FULL, Claims, Standing
-from bringup.store.database import Database
+from bringup.store.database import Database, Unusable
 from bringup.store.owners import Owner
 from bringup.store.records import Heading, RunRecord
 from bringup.store.runs import RunStore
@@ -43,6 +43,7 @@ class Engine:
         self._standings: dict[int, Standing] = {}
         self._cancel_requests: dict[tuple[int, int], bool] = {}
         self._courses: list[Course] = []
+        self.outlasts: Callable[[Unusable], bool] = lambda _: False  # may wait, and says whether to store again
         self._inbox: SimpleQueue[tuple[Course, Fact | None] | None] = SimpleQueue()  # no fact: the run is to begin
 
     def add(
@@ -103,7 +104,7 @@ class Engine:
                     self._courses.remove(course)
                 self._review_cancel_requests()
                 self._review_claims()
-                self._staff.journal.flush()
+                self._flush()
                 next_tick = time.monotonic() + _TICK_SECONDS
 
     def close(self) -> None:
@@ -115,6 +116,14 @@ class Engine:
 
     def _post(self, course: Course, fact: Fact) -> None:
         self._inbox.put((course, fact))
+
+    def _flush(self, heard: Sequence[tuple[RunRecord, Fact]] = ()) -> None:
+        while True:
+            try:
+                return self._staff.journal.flush(heard)
+            except Unusable as error:
+                if not self.outlasts(error):
+                    raise
 
     def _arrivals(self, seconds: float) -> list[tuple[Course, Fact | None]]:
         arrivals = []
@@ -129,7 +138,7 @@ class Engine:
         past = {course: self._store.facts(course.record) for course, fact in arrivals if is_lasting and not fact}
         heard = [(course.record, fact) for course, fact in arrivals if fact and not course.record.result]
         if is_lasting and heard:
-            self._staff.journal.flush(heard)
+            self._flush(heard)
         for course, fact in arrivals:
             claims = course.claims.copy()
             try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from collections.abc import Callable
 
 from bringup.engine.config import load_config
@@ -31,12 +32,13 @@ from bringup.server.supplies import Supplies
 from bringup.server.usage import Usage
 from bringup.server.vault import Vault
 from bringup.store.claims import Claims
-from bringup.store.database import Database
+from bringup.store.database import Database, Unusable
 from bringup.store.home import Home
 from bringup.store.owners import Owner
 
 _LOOK_SECONDS = 2
 _RETENTION_SECONDS = 3600
+_COMPLAINT_SECONDS = 60
 
 
 class Server:
@@ -65,6 +67,7 @@ class Server:
         self.controls = Controls(self.database, self.engine, self.launcher, self.gate, self.supplies)
         self.own_host = self._own_host(isolation, slots) if isolation else None
         self.dispatcher.wake, self.dispatcher.on_ended = self.engine.wake, self.usage.note
+        self.engine.outlasts, self._next_complaint = self._await_database, 0.0
         self._driver = threading.Thread(target=self._drive, name="engine")
         self._chores = [Chore("queue", self._look_around), Chore("retention", self._apply_retention)]
 
@@ -110,6 +113,14 @@ class Server:
             # What is in memory may now differ from what is stored. The next start replays that, as after a kill.
             log.critical("the server cannot go on: %s", error, exc_info=not hasattr(error, "remedy"))
             os._exit(1)
+
+    def _await_database(self, error: Unusable) -> bool:
+        """A job that fills the disk must not end the others, which may have run for hours."""
+        if time.monotonic() >= self._next_complaint:
+            log.error("no job starts for now: %s", error)
+            self._next_complaint = time.monotonic() + _COMPLAINT_SECONDS
+        time.sleep(0.5)
+        return not self.stop.due
 
     def _look_around(self) -> float:
         if self.own_host and self.own_host.look_again():

@@ -13,7 +13,9 @@ from bringup.engine.project_values import ProjectValues
 from bringup.engine.requests import Request
 from bringup.engine.services import Resources
 from bringup.errors import BringupError
+from bringup.host.stop import Stopped
 from bringup.server.causes import Cause
+from bringup.server.chores import log
 from bringup.server.drafts import Draft, draft_again, drafts_of
 from bringup.server.gate import REVIEW_DAYS
 from bringup.server.news import News
@@ -99,8 +101,13 @@ class Launcher:
         assert served
         try:
             self._launch(run, self._plan_again(run, served))
+        except Stopped:  # the next server takes it up
+            raise
         except BringupError as error:
             self.end(run, "failure", f"the server cannot go on with it: {error}")
+        except Exception:  # one run must not keep the server from starting, or wait for ever
+            log.exception("run %d cannot go on; please report this", run.id)
+            self.end(run, "failure", "bringup itself failed; please report the traceback in the server's log")
 
     def resources_of(self, run: RunRecord, served: Served) -> Resources:
         """As its jobs would have them now."""

@@ -16,6 +16,10 @@ _MIGRATIONS = os.path.join(os.path.dirname(__file__), "migrations")
 _BUSY_SECONDS = 60
 
 
+class Unusable(BringupError):
+    """For now, as when the disk is full."""
+
+
 class Database:
     def __init__(self, home: Home) -> None:
         self.home = home
@@ -58,7 +62,7 @@ class Database:
                 raise
             except sqlite3.OperationalError as error:
                 remedy = "check that its disk has room and that you can write to it, or set BRINGUP_HOME"
-                raise BringupError(f"cannot use {self.path}: {error}", remedy) from error
+                raise Unusable(f"cannot use {self.path}: {error}", remedy) from error
             except sqlite3.DatabaseError as error:
                 remedy = "restore it from a backup, or move it away to start with no history"
                 raise BringupError(f"{self.path} is damaged: {error}", remedy) from error

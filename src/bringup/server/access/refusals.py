@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bringup.errors import BringupError
 from bringup.server.errors import Conflict, Forbidden, Gone, NotFound, NotYet
+from bringup.store.database import Unusable
 
 
 class Unauthenticated(BringupError):
@@ -19,7 +20,7 @@ class TooOften(BringupError):
 
 
 _STATUSES = {Unauthenticated: 401, Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, TooOften: 429}
-_STATUSES |= {Gone: 410, NotYet: 503}
+_STATUSES |= {Gone: 410, Unusable: 500, NotYet: 503}
 
 
 def unknown_token() -> Unauthenticated:

@@ -17,6 +17,7 @@ from bringup.server.triggers.inbox import Delivery, Outcome
 from bringup.server.triggers.scene import Scene
 from bringup.server.triggers.tips import CLOSED, Move, is_plain, move_in
 from bringup.server.triggers.trouble import Trouble
+from bringup.store.database import Unusable
 
 PATIENCE_SECONDS = 3 * 86_400  # with a remote that is out of reach
 _TRIES = 3  # with any other failure: a forge may tell of a commit before all its servers have it
@@ -52,7 +53,7 @@ class Lane:
 
     def _pause_after(self, error: Exception, delivery: Delivery) -> float:
         """It is 0 when it is time to give up."""
-        if isinstance(error, Unreachable | ForgeError | OSError):
+        if isinstance(error, Unreachable | ForgeError | OSError | Unusable):
             pause = self.trouble.note(error, _FIRST_PAUSE_SECONDS)
             return pause if time.time() < delivery.received + PATIENCE_SECONDS else 0
         reason = str(error) if isinstance(error, BringupError) else f"it is not as GitHub sends it ({error!r:.200})"

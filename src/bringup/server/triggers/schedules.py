@@ -14,6 +14,7 @@ from bringup.server.copies import Unreachable
 from bringup.server.triggers.listeners import listeners
 from bringup.server.triggers.scene import Scene
 from bringup.server.triggers.trouble import Trouble
+from bringup.store.database import Unusable
 
 _LOOK_SECONDS = 30
 _NEVER = 1e12
@@ -58,6 +59,8 @@ class Timetable:
         try:
             for cause in scene.on_default_branch(key, "schedule", "bringup", {"schedule": cron}):
                 scene.server.launcher.start(scene.repo, cause._replace(workflows=[path]))
+        except Unusable:  # it stays due
+            raise
         except BringupError as error:
             self.trouble.note(BringupError(f"{path} cannot start on its schedule: {error.cause}", error.remedy))
         sql = f"UPDATE schedules SET due = ? WHERE {_AT}"
