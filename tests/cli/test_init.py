@@ -1,3 +1,4 @@
+import os
 import re
 import tomllib
 
@@ -122,6 +123,21 @@ def test_a_new_label_joins_the_list_unless_the_file_is_read_only(project):
     config.chmod(0o600)
     project.bringup("init")
     assert filled_in(config.read_text()) == {"machine": {"labels": ["first", "second"]}}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_the_file_keeps_its_owner_when_root_adds_to_it(project):
+    project.configure("# a server's\n")
+    os.chown(config := project.home / "config.toml", 1234, 5678)
+    project.jobs("a: {runs-on: first, steps: [run: a]}").bringup("init")
+    assert "first" in config.read_text()
+    assert (config.stat().st_uid, config.stat().st_gid) == (1234, 5678)
+
+
+def test_a_link_that_leads_nowhere_is_named(project):
+    project.home.mkdir(exist_ok=True)
+    (project.home / "config.toml").symlink_to("moved.toml")
+    assert "it links to moved.toml" in project.jobs("a: {runs-on: first, steps: [run: a]}").bringup("init").stderr
 
 
 @given(st.text(), st.text(), st.text())

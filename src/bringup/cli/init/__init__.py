@@ -92,7 +92,7 @@ def _read(root: str, names: list[str], survey: Survey) -> Iterator[Workflow]:
 
 
 def _save(path: Path, text: str) -> None:
-    """Whole or not at all, with the line ends and the permissions that it had. A new one is only for its owner."""
+    """Whole or not at all, with the line ends, the owner and the permissions that it had. A new one is private."""
     before, mode = (path.read_bytes(), path.stat().st_mode) if path.exists() else (b"", 0o600)
     data = text.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode()
     remedy = "take what you need from 'bringup init --print'"
@@ -103,6 +103,11 @@ def _save(path: Path, text: str) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         fresh = Path(folder, path.name)
         fresh.write_bytes(data)
+        if path.exists():
+            try:
+                os.chown(fresh, path.stat().st_uid, path.stat().st_gid)
+            except PermissionError:
+                raise BringupError(f"{path} belongs to another user or group", remedy) from None
         fresh.chmod(mode)
         fresh.replace(path)
 
