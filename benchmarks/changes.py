@@ -16,7 +16,8 @@ OTAVA = """
 import json, sys
 from otava.analysis import compute_change_points
 series = json.load(sys.stdin)
-print(json.dumps({name: [one.index for one in compute_change_points(values)[0]] for name, values in series.items()}))
+changes = {name: [int(one.index) for one in compute_change_points(values)[0]] for name, values in series.items()}
+print(json.dumps(changes))
 """
 
 Series = dict[str, list[float]]

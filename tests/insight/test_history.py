@@ -13,6 +13,7 @@ from bringup.insight.diagnosis import findings_of_job
 from bringup.insight.examiner import examiner
 from bringup.insight.export import as_csv
 from bringup.insight.history import device_grid, history_of, list_tests
+from bringup.insight.trends import list_metrics
 from bringup.reports.outcomes import FAILED, PASSED
 from bringup.store.events import Findings, JobFinished, JobQueued, JobRetried, JobStarted
 from bringup.store.owners import Owner
@@ -52,6 +53,13 @@ class Lab:
             assert not self.examine(self.run, job, Findings(0, {"basis": BASIS | basis, "kind": kind, "rows": rows}))
         failures = findings_of_job(self.database, self.run, job)["tests"]["failures"]
         return failures[0]["marks"] if failures else None
+
+    def measure(self, value, **basis):
+        for kind, rows in ("position", [[self.run.id]]), ("metrics", [["latency", "ms", "lower", value, "a CPU"]]):
+            self.examine(
+                self.run, self.run.jobs["test"], Findings(0, {"basis": BASIS | basis, "kind": kind, "rows": rows})
+            )
+        return self
 
     def tally(self):
         return [(test["runs"], test["failures"], test["flaky"]) for test in list_tests(self.database)]
@@ -182,3 +190,16 @@ def test_text_stays_text_in_a_spreadsheet():
     text = as_csv(["name", "change"], [{"name": name, "change": -1.5} for name in risky + plain])
     _, *rows = csv.reader(io.StringIO(text))
     assert rows == [[name, "-1.5"] for name in [f"'{name}" for name in risky] + plain]
+
+
+def test_metrics_are_apart_by_kind_of_device_and_leave_out_void_tries_and_strangers(lab):
+    succeeded = JobFinished("success", {})
+    lab.start("a", device="npu0").measure(1).happen(succeeded)
+    lab.start("b", device="npu1").measure(2).happen(succeeded)
+    lab.start("b", device="gpu0").measure(3).happen(succeeded)
+    lab.start("c").measure(99, trusted=False).happen(succeeded)
+    lab.start("d").measure(float("inf")).happen(succeeded)
+    lab.start("e").measure(99).happen(JobRetried())
+    lab.measure(4).happen(succeeded)
+    found = {one["device_kind"]: one["recent"] for one in list_metrics(lab.database)}
+    assert found == {"npu": [1, 2], "gpu": [3], "a CPU": [4]}

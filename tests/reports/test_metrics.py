@@ -72,7 +72,7 @@ Pad,tt_dnn_cpu,,,9,-
         ("perf/out.csv", "name,rounds,Time (ms)\nadd,9,2", {"add time": ["ms", "lower", 2]}),
         (
             "out.csv",
-            "kernel,size,GFLOPS\nmm,8,1\nmm,16,3",
+            "iterations,GFLOPS,kernel,size\n901,1,mm,8\n77,3,mm,16",
             {"mm/8 gflops": ["GFLOPS", "higher", 1], "mm/16 gflops": ["GFLOPS", "higher", 3]},
         ),
         ("out.csv", "name,value\nanswer,42", {}),

@@ -41,7 +41,7 @@ def find_changes(series: Sequence[float]) -> list[int]:
         changes, needed = _segmented(calm, raised), raised
     for index in range(len(changes)):
         start, change, end = [0, *changes, len(values)][index : index + 3]
-        changes[index] = start + _likeliest(values[start:end], calm[start:change].mean(), calm[change:end].mean())
+        changes[index] = start + _likeliest(values[start:end], _level(calm[start:change]), _level(calm[change:end]))
     return changes
 
 
@@ -70,7 +70,8 @@ def _without_outliers(values: Values) -> Values:
 
 
 def _segmented(values: Values, penalty: float) -> list[int]:
-    control = Control(minimal_gain_to_split=penalty, minimal_relative_segment_length=(_SHORTEST - 0.5) / len(values))
+    shortest = (_SHORTEST - 1.5) / len(values)  # the library rounds it up, and wants one more after a change
+    control = Control(minimal_gain_to_split=penalty, minimal_relative_segment_length=shortest)
     changes: list[int] = changeforest(values[:, None], "change_in_mean", "sbs", control).split_points()
     while changes:  # an early split may have missed the step that a later one found
         gains = [_gain(*sides) for sides in pairwise(np.split(values, changes))]
@@ -91,6 +92,12 @@ def _long_run_variance(values: Values, changes: list[int]) -> float:
         return 0
     likeness = min(max(float(errors[1:] @ errors[:-1]) / total, 0), 0.9)
     return total / (len(errors) - len(changes) - 1) * (1 + likeness) / (1 - likeness)
+
+
+def _level(values: Values) -> float:
+    """Their mean, which a stray from the next level cannot pull far."""
+    middle = np.median(values)
+    return float(values.clip(middle - _OUTLIER, middle + _OUTLIER).mean())
 
 
 def _likeliest(values: Values, before: float, after: float) -> int:

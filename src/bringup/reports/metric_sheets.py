@@ -17,7 +17,9 @@ _OP, _KERNEL_TIME = "op code", "device kernel duration [ns]"
 _LABELS = ("metric", "benchmark", "kernel")
 _LOOSE_LABELS = ("name", "test", "op", "model")
 _UNIT = r"[nuµμm]s|s|sec|seconds|cycles|[kmgt]?(?:fl)?ops|fps|[kmgt]i?b|bytes|[a-z]+/s(?:ec)?"
-_MEASURE = re.compile(rf"(?i)(?:(.+?)[ _(\[]+)?({_UNIT})[)\]]?")
+_MEASURE = re.compile(rf"(?i)(?:(.{{1,80}}?)[ _(\[]{{1,3}})?({_UNIT})[)\]]?")
+_BOOKKEEPING = re.compile(r"run|rep|round|iter|sample|trial|time|date|seed")
+_MAX_PARAMETERS = 20
 _NO_VALUE = re.compile(r"(?i)-?|n/?a|[-+]?(?:nan|inf(?:inity)?)")
 
 
@@ -81,17 +83,28 @@ def _from_profiler(sheet: Sheet) -> Iterator[Metric]:
 
 
 def _from_columns(sheet: Sheet, rows: list[Row], label: str) -> Iterator[Metric]:
-    """Each column whose heading ends in a unit. Rows of one name are told apart by the columns before the first."""
-    keys = [heading.lower() for heading in sheet.headings]
+    """Each column whose heading ends in a unit."""
     measures = {heading.lower(): found for heading in sheet.headings if (found := _MEASURE.fullmatch(heading))}
-    parameters = keys[keys.index(label) + 1 : keys.index(next(iter(measures)))]
+    parameters = _parameters(rows, label, [key for key in map(str.lower, sheet.headings) if key not in measures])
     counts = Counter(row.cells[label] for row in rows)
     notation = Notation((row.cells[key] for row in rows for key in measures), sheet.delimiter)
     for row in (row for row in rows if row.cells[label]):
         name = "/".join(row.cells[key] for key in (label, *(parameters if counts[row.cells[label]] > 1 else ())))
         for key, found in measures.items():
             if not _NO_VALUE.fullmatch(row.cells[key]):
-                yield described(f"{name} {(found[1] or found[2]).lower()}", _number(row, key, notation), found[2])
+                unit = found[2].lower() if re.fullmatch(r"[NUM]?S", found[2]) else found[2]
+                yield described(f"{name} {(found[1] or unit).lower()}", _number(row, key, notation), unit)
+
+
+def _parameters(rows: list[Row], label: str, others: list[str]) -> list[str]:
+    """The columns, such as a size, that tell rows of one name apart. Those that differ from run to run are not."""
+    chosen, distinct = [label], len({row.cells[label] for row in rows})
+    for key in others[:_MAX_PARAMETERS]:
+        if not _BOOKKEEPING.search(key) and all(re.fullmatch(r"[\w-]{0,40}", row.cells[key]) for row in rows):
+            count = len({tuple(row.cells[one] for one in (*chosen, key)) for row in rows})
+            if count > distinct:
+                chosen, distinct = [*chosen, key], count
+    return chosen[1:]
 
 
 def _metric(row: Row, label: str, notation: Notation) -> Metric:

@@ -60,7 +60,7 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for record in reader:
-            if any(cells := [cell.strip() for cell in record]):
+            if any(cells := [" ".join(cell.split()) for cell in record]):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise BadRow(reader.line_num, str(error)) from None
