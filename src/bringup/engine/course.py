@@ -105,7 +105,10 @@ class Course:
                     journal.add(record, key, JobFinished(result, {}, self._masker.hide_text(reason)))
                 case messages.Claim(key, group, cancel_in_progress, queue):
                     place = record.heading.repository, group, record.id, key
-                    self.claims[key] = claims.add(*place, cancel_in_progress=cancel_in_progress, queue=queue)
+                    is_late = self.resources.is_late and record.attempt == 1
+                    self.claims[key] = claims.add(
+                        *place, cancel_in_progress=cancel_in_progress, queue=queue, is_late=is_late
+                    )
                 case messages.Release(key):
                     claims.release(self.claims.pop(key))
                 case messages.Conclude(result, why):

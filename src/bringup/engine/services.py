@@ -70,6 +70,7 @@ class Resources(NamedTuple):
     environments: Callable[[str], Values] = lambda name: Values()  # may raise BringupError
     has_private_cache: bool = False  # whether it must not write to the scope of its ref
     upstream: Callable[[JobSpec], Upstream] | None = None  # by default the user's forge and GITHUB_TOKEN
+    is_late: bool = False  # it is of an older commit than the runs before it, so its first attempt displaces none
 
 
 class LocalServices:

@@ -26,6 +26,7 @@ class Cause(NamedTuple):
     branch: str = ""  # that people know it by, by default the ref's
     head_sha: str = ""  # the commit that statuses go to, if that is not `sha`
     pull: int | None = None
+    is_late: bool = False  # its news came out of order, and its ref has moved on
     # For a person's or a schedule's choice. With `workflows` no filter applies, and one that cannot run is an error.
     workflows: Sequence[str] = ()  # paths, or names in .github/workflows
     inputs: Mapping[str, str] = {}

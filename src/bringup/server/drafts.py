@@ -27,6 +27,7 @@ class Draft(NamedTuple):
     request: Request | BringupError  # a workflow that cannot run still gets a run, which says why
     variables: Mapping[str, str]
     callees: Mapping[str, str]
+    is_late: bool = False
 
     def heading(self) -> Heading:
         repository, event, ref, _ = self.occasion
@@ -36,7 +37,8 @@ class Draft(NamedTuple):
         """Its `wishes` are in the form that a local run has them."""
         repository, event, ref, payload = self.request.occasion if isinstance(self.request, Request) else self.occasion
         settled = self.wishes._replace(event=event, ref=ref, payload=payload, filters=False)
-        return {"served": True, "default_branch": repository.default_branch, "wishes": settled._asdict()}
+        about = {"served": True, "default_branch": repository.default_branch, "late": self.is_late}
+        return {**about, "wishes": settled._asdict()}
 
 
 def drafts_of(supplies: Supplies, repo: Repo, cause: Cause) -> list[Draft]:
@@ -53,7 +55,7 @@ def drafts_of(supplies: Supplies, repo: Repo, cause: Cause) -> list[Draft]:
         if cause.workflows and isinstance(draft.request, BringupError):
             raise draft.request
         if not reason:
-            drafts.append(draft)
+            drafts.append(draft._replace(is_late=cause.is_late))
     return drafts
 
 
@@ -62,7 +64,8 @@ def draft_again(supplies: Supplies, repo: Repo, run: RunRecord, recipe: Mapping[
     repository = copy.repository(heading.sha, heading.ref, served.provenance.actor)
     repository = repository._replace(default_branch=recipe["default_branch"])
     values = Wishes(**recipe["wishes"]), served.attempt.variables, served.attempt.callees
-    return _draft(supplies, Workflows(copy, heading.sha), repository, heading.workflow, *values)[0]
+    draft, _ = _draft(supplies, Workflows(copy, heading.sha), repository, heading.workflow, *values)
+    return draft._replace(is_late=recipe.get("late", False))
 
 
 def _draft(

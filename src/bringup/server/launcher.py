@@ -156,7 +156,8 @@ class Launcher:
             resume_from=served.attempt.resume_from,
         )
         wanted = ProjectValues.wanted_by(request)
-        return _Plan(served, request, self._supplies.resources(repo, repository, served, wanted))
+        resources = self._supplies.resources(repo, repository, served, wanted)
+        return _Plan(served, request, resources._replace(is_late=draft.is_late))
 
     def _register(self, cause: int, draft: Draft, served: Served, plan: _Plan | BringupError) -> RunRecord:
         if isinstance(plan, _Plan):

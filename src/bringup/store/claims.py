@@ -23,21 +23,38 @@ class Claims:
         self._database = database
         self._owner = owner.name
 
-    def add(self, repository: str, group: str, run: int, key: str, *, cancel_in_progress: bool, queue: bool) -> int:
-        """Join a group and return the claim's id. A displaced holder keeps the group until it has cleaned up."""
+    def add(
+        self,
+        repository: str,
+        group: str,
+        run: int,
+        key: str,
+        *,
+        cancel_in_progress: bool,
+        queue: bool,
+        is_late: bool = False,
+    ) -> int:
+        """Join a group and return the claim's id. A displaced holder keeps the group until it has cleaned up.
+
+        A late claim is itself displaced by the run that it would have displaced.
+        """
         place = repository.lower(), group.encode(errors="replace").decode()
         self._drop_those_of_the_dead()
         with self._database.transaction() as connection:
             live = "repository = ? AND name = ? AND displaced_by IS NULL"
+            rivals, newer = f"{live} AND (? OR NOT holding)", None
             if cancel_in_progress or not queue:
-                sql = f"UPDATE claims SET displaced_by = ? WHERE {live} AND (? OR NOT holding)"
-                connection.execute(sql, (run, *place, cancel_in_progress))
+                sql = f"SELECT max(run) FROM claims WHERE {rivals} AND run != ?"
+                newer = connection.execute(sql, (*place, cancel_in_progress, run)).fetchone()[0] if is_late else None
+                if not newer:
+                    sql = f"UPDATE claims SET displaced_by = ? WHERE {rivals}"
+                    connection.execute(sql, (run, *place, cancel_in_progress))
             (waiting,) = connection.execute(
                 f"SELECT count(*) FROM claims WHERE {live} AND NOT holding", place
             ).fetchone()
             inserted = connection.execute(
                 "INSERT INTO claims (repository, name, run, key, owner, displaced_by) VALUES (?, ?, ?, ?, ?, ?)",
-                (*place, run, key, self._owner, QUEUE_IS_FULL if waiting >= MAX_WAITING else None),
+                (*place, run, key, self._owner, QUEUE_IS_FULL if waiting >= MAX_WAITING else newer),
             )
             _admit(connection)
         return inserted.lastrowid or 0

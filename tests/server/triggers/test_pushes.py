@@ -199,3 +199,15 @@ def test_a_merge_group_is_known_by_its_branch_too(rig):
     group = rig.payload(run)["merge_group"]
     assert (run["event"], run["sha"], group["base_sha"]) == ("merge_group", push["after"], base)
     assert rig.deliver("merge_group", {"action": "checks_requested", "merge_group": group}) == []
+
+
+@pytest.mark.parametrize("cancel_in_progress", ["true", "false"])
+def test_a_late_webhook_does_not_displace_the_newer_pushs_run(rig, cancel_in_progress):
+    rig.workflow("push", head=f"concurrency: {{group: one, cancel-in-progress: {cancel_in_progress}}}").enrol()
+    rig.server.drain(draining=True)
+    rig.deliver("push", rig.push())
+    older, newer = rig.push(), rig.push()
+    [of_newer], [of_older] = rig.deliver("push", newer), rig.deliver("push", older)
+    assert rig.wait(int(of_older["id"]))["reason"] == f"run {of_newer['id']} took its place in their concurrency group"
+    rig.server.drain(draining=False)
+    assert rig.wait(int(of_newer["id"]))["result"] == "success"

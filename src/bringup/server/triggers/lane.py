@@ -83,7 +83,7 @@ def _act(scene: Scene, delivery: Delivery, move: Move | None) -> bool:
     is_latest = not move or move.before == tip or move.after in ("", CLOSED) or scene.copy.tip(move.ref) == move.after
     is_overtaken = move and not is_latest and scene.tips.deliveries_of(move) - {delivery.key}
     if not (is_overtaken or is_echo(scene, delivery)):
-        _start_all(scene, causes_in(scene, delivery, move))
+        _start_all(scene, (cause._replace(is_late=not is_latest) for cause in causes_in(scene, delivery, move)))
     return is_latest
 
 
