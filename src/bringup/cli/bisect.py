@@ -2,7 +2,7 @@
 
 Commits that do not build are skipped, and flaky or noisy results are repeated until the answer is 99% sure. The
 checkout stays as it is, and its uncommitted work is left out. After Ctrl-C, the same command goes on from the
-stored results.
+stored results. With BRINGUP_URL set, the runs are made on that server.
 
 examples:
   bringup bisect ci.yml --good v1.4 --bad HEAD
@@ -20,21 +20,27 @@ import os
 import sys
 from contextlib import closing
 
+from bringup.cli.backend import _is_server_named, open_server
+from bringup.cli.bisect_local import LocalRunner
 from bringup.cli.bisect_plan import Plan
-from bringup.cli.bisect_runner import LocalRunner
+from bringup.cli.bisect_remote import RemoteRunner
 from bringup.cli.bisect_view import BisectView, as_json
 from bringup.cli.driving_flags import _positive, add_driving_flags, add_isolation_flag, stream_for
-from bringup.cli.selection import add_selecting_flags, open_project
+from bringup.cli.managing import add_repo_flag
+from bringup.cli.selection import Project, add_selecting_flags, open_project
 from bringup.cli.text import print_json
 from bringup.errors import BringupError
 from bringup.forge.git import Git
 from bringup.forge.repository import open_repository
-from bringup.insight.bisect.bisection import Bisection
+from bringup.insight.bisect.bisection import Bisection, Runner
 from bringup.insight.bisect.commits import graph_between
+from bringup.insight.bisect.evidence import Evidence, ReportedEvidence, StoredEvidence
 from bringup.insight.bisect.failing_job import FailingJob
 from bringup.insight.bisect.failing_test import FailingTest
+from bringup.insight.bisect.graph import Graph
 from bringup.insight.bisect.moved_metric import MovedMetric
 from bringup.insight.bisect.symptoms import Symptom
+from bringup.isolation.choice import choose_kind
 from bringup.store.database import Database
 
 _WIDTH = 3  # three commits at once halve the rounds; it takes seven to save a further third
@@ -61,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     running = parser.add_argument_group("running")
     add_isolation_flag(running)
     running.add_argument("--committed", action="store_true", help="as is always so here")
+    add_repo_flag(running)
     add_driving_flags(running)
 
 
@@ -71,15 +78,14 @@ def main(arguments: argparse.Namespace) -> int:
         raise BringupError("the name of a test or a metric cannot be empty")
     gc.enable()
     project = open_project(open_repository(os.getcwd()), uncommitted=False, offline=arguments.offline)
-    git, database = Git(project.repository.root), Database(project.home)
-    graph = graph_between(git, arguments.good, arguments.bad, first_parent=arguments.first_parent)
-    bisection, view = Bisection(graph, _symptom(database, arguments)), BisectView(stream_for(arguments), project)
+    graph = graph_between(
+        Git(project.repository.root), arguments.good, arguments.bad, first_parent=arguments.first_parent
+    )
+    view = BisectView(stream_for(arguments), project)
     with closing(project.sources):
-        plan = Plan(project, graph, arguments)
-        if os.environ.get("BRINGUP_URL", "").strip():
-            print("These runs are on this machine; unset BRINGUP_URL to see them with 'bringup show'.", file=sys.stderr)
+        plan, runner, evidence = (_on_server if _is_server_named() else _here)(project, graph, arguments)
+        bisection = Bisection(graph, _symptom(evidence, arguments))
         view.begin(graph, plan.describe())
-        runner = LocalRunner(plan, database, arguments)
         try:
             answer = bisection.carry_out(runner, arguments.jobs or _WIDTH, arguments.max_runs, view.see_round)
         except KeyboardInterrupt:
@@ -93,7 +99,22 @@ def main(arguments: argparse.Namespace) -> int:
     return int(answer.outcome != "found")
 
 
-def _symptom(database: Database, arguments: argparse.Namespace) -> Symptom:
+def _here(project: Project, graph: Graph, arguments: argparse.Namespace) -> tuple[Plan, Runner, Evidence]:
+    if arguments.repo:
+        raise BringupError("--repo is for a server", "name one in BRINGUP_URL")
+    kind, remark = choose_kind(None if arguments.isolation == "auto" else arguments.isolation, project.home)
+    if remark:
+        print(remark, file=sys.stderr)
+    plan, database = Plan(project, graph, arguments, kind), Database(project.home)
+    return plan, LocalRunner(plan, database, arguments), StoredEvidence(database)
+
+
+def _on_server(project: Project, graph: Graph, arguments: argparse.Namespace) -> tuple[Plan, Runner, Evidence]:
+    plan, server = Plan(project, graph, arguments, None), open_server()
+    return plan, RemoteRunner(plan, server, graph, arguments), ReportedEvidence(server.findings)
+
+
+def _symptom(evidence: Evidence, arguments: argparse.Namespace) -> Symptom:
     if arguments.metric:
-        return MovedMetric(database, arguments.metric)
-    return FailingTest(database, arguments.test) if arguments.test else FailingJob(arguments.job)
+        return MovedMetric(evidence, arguments.metric)
+    return FailingTest(evidence, arguments.test) if arguments.test else FailingJob(arguments.job)

@@ -6,11 +6,9 @@ import argparse
 import hashlib
 import json
 import os
-import sys
 from collections.abc import Iterator
 
 from bringup.cli.assignments import gather
-from bringup.cli.driving import Order
 from bringup.cli.plan import check_matrix_filter
 from bringup.cli.selection import Project, select, wishes_of, workflow_paths
 from bringup.engine.recipe import Recipe
@@ -20,43 +18,42 @@ from bringup.errors import BringupError
 from bringup.forge.git import Git
 from bringup.forge.repository import at_commit
 from bringup.host.stop import Stop
-from bringup.insight.bisect.aside import set_aside
+from bringup.insight.bisect.bisection import Probe
 from bringup.insight.bisect.commits import actions_missing_from, export_workflows, workflow_files
 from bringup.insight.bisect.graph import Graph
-from bringup.isolation.choice import choose_kind
+from bringup.isolation.protocol import Kind
 from bringup.workflow.model import Workflow
 
 
 class Plan:
-    def __init__(self, project: Project, graph: Graph, arguments: argparse.Namespace) -> None:
+    def __init__(self, project: Project, graph: Graph, arguments: argparse.Namespace, kind: Kind | None) -> None:
+        """A server has its own `kind` of isolation."""
+        self.kind = kind
         self.project = project
         self.secrets = gather(arguments.secret_file, arguments.secret)
         self._git = Git(project.repository.root)
-        self._wishes = wishes_of(arguments)._replace(filters=False)
+        self.wishes = wishes_of(arguments)._replace(filters=False)
         self._folders: dict[tuple[tuple[str, str], ...], str] = {}
-        self.kind, remark = choose_kind(None if arguments.isolation == "auto" else arguments.isolation, project.home)
-        if remark:
-            print(remark, file=sys.stderr)
         self.uses_own_workflows = arguments.workflow_from == "commit"
         paths = workflow_paths(arguments.workflows, project.files)
         if len(paths) != 1:
             raise BringupError(f"{arguments.workflows[0]} holds {len(paths)} workflows", "name one")
-        self._path = paths[0]
+        self._file = paths[0]
         todays = self._request(project, project.files)
-        self._shown_path = todays.workflow.source.path
+        self.path = todays.workflow.source.path
         if arguments.matrix:
             check_matrix_filter([todays], project)
         if not arguments.workflow_from:
             self.uses_own_workflows = self._own_will_do(todays.workflow, graph)
-        self._wishes = self._wishes._replace(bisection=self._digest(todays, is_timed=bool(arguments.metric)))
+        self.wishes = self.wishes._replace(bisection=self._digest(todays, is_timed=bool(arguments.metric)))
 
     @property
     def configuration(self) -> str:
         """Stands for all but the commit that a result depends on."""
-        return self._wishes.bisection
+        return self.wishes.bisection
 
     def describe(self) -> str:
-        return f"each commit's own {self._shown_path}" if self.uses_own_workflows else f"your {self._shown_path}"
+        return f"each commit's own {self.path}" if self.uses_own_workflows else f"your {self.path}"
 
     def project_at(self, commit: str) -> Project:
         """Its sources must be closed. The checkout's workflow brings along the local actions that a commit lacks."""
@@ -67,18 +64,18 @@ class Plan:
         sources = SharedSources(project.home, repository, config, uncommitted=False, offline=project.sources.offline)
         return project._replace(config=config, repository=repository, sources=sources)
 
-    def order(self, project: Project) -> Order:
-        """Raises BringupError if that commit's workflow cannot start."""
-        files = self._workflows_of(project.repository.sha) if self.uses_own_workflows else project.files
-        request = set_aside(self._request(project, files))
-        recipe = Recipe.of(request, self._wishes, self.kind, True, self.secrets)
-        stored = recipe.stored(project.secrets(project.secrets_wanted_by(request), self.secrets))
-        return Order(request, stored, variables=self._wishes.variables)
+    def request(self, project: Project) -> Request | Probe:
+        """A probe that says why, if that commit's workflow cannot start."""
+        commit = project.repository.sha
+        try:
+            return self._request(project, self._workflows_of(commit) if self.uses_own_workflows else project.files)
+        except BringupError as error:
+            return Probe(commit, None, f"its workflow cannot start: {error.cause}")
 
     def _request(self, project: Project, files: str) -> Request:
-        path = self._path if files == project.files else os.path.join(files, self._shown_path)
+        path = self._file if files == project.files else os.path.join(files, self.path)
         requests, declined = select(
-            project._replace(files=files), [path], self._wishes, self.secrets, callees_required=True
+            project._replace(files=files), [path], self.wishes, self.secrets, callees_required=bool(self.kind)
         )
         if declined:
             raise BringupError(f"{declined[0].workflow.source.path} does not run: {declined[0].reason}")
@@ -90,7 +87,7 @@ class Plan:
             _, bad = (self._request(self.project, self._workflows_of(end)) for end in (graph.good, graph.bad))
         except BringupError:
             return False
-        return not self._shown_path.startswith(("/", "..")) and [*_texts(bad.workflow)] == [*_texts(todays)]
+        return not self.path.startswith(("/", "..")) and [*_texts(bad.workflow)] == [*_texts(todays)]
 
     def _workflows_of(self, commit: str) -> str:
         key = tuple(workflow_files(self._git, commit).items())
@@ -101,8 +98,8 @@ class Plan:
 
     def _digest(self, todays: Request, *, is_timed: bool) -> str:
         """Runs that had the machine to themselves are told from those that may not have."""
-        project, wishes = self.project, self._wishes._replace(variables=todays.variables, ref=todays.occasion.ref)
-        recipe = Recipe(project.repository.name, self._shown_path, wishes, self.kind, True, sorted(self.secrets))
+        project, wishes = self.project, self.wishes._replace(variables=todays.variables, ref=todays.occasion.ref)
+        recipe = Recipe(project.repository.name, self.path, wishes, self.kind or "none", True, sorted(self.secrets))
         texts = [] if self.uses_own_workflows else [*_texts(todays.workflow)]
         parts = recipe.stored(self.secrets), texts, project.config.actions, project.config.repositories, is_timed
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import Sequence
 from functools import cache, partial
 from statistics import median
 from typing import Any, TextIO
 
+from bringup.cli.driving_flags import stream_for
+from bringup.cli.plain_view import PlainView
 from bringup.cli.selection import Project
 from bringup.cli.text import Painter, counted, printable
 from bringup.forge.repository import Repository, at_commit
 from bringup.insight.bisect.bisection import Bisection
 from bringup.insight.bisect.graph import Graph
 from bringup.insight.bisect.search import Answer
+from bringup.store.events import Event, Output, Style
+from bringup.store.records import JobRecord, RunRecord
 
 _COLOURS = {"good": "green", "bad": "red", "skipped": "yellow", "measured": "cyan"}
 _LISTED = 30
@@ -44,7 +49,7 @@ class BisectView:
 
     def see_round(self, bisection: Bisection, commits: Sequence[str]) -> None:
         self._show_news(bisection)
-        left = len(bisection.search.best_guess(0.9).commits)
+        left = len(bisection.search.best_guess(0.5).commits)
         self._say(self._paint(f"{left} left; trying {', '.join(commit[:7] for commit in commits)}", "dim"))
 
     def conclude(self, bisection: Bisection, answer: Answer, *, uses_own_workflows: bool) -> None:
@@ -60,8 +65,9 @@ class BisectView:
             self._say(f"  {commit} {self._subject(commit)}")
         if len(answer.commits) > _LISTED:
             self._say(f"  and {len(answer.commits) - _LISTED} more, which --json lists")
-        if answer.outcome == "good says nothing" and uses_own_workflows:
-            self._say("It ran its own workflow; to run yours, use --workflow-from checkout.")
+        if answer.outcome == "good says nothing":
+            whose, word = ("your", "checkout") if uses_own_workflows else ("its own", "commit")
+            self._say(f"Or let it run {whose} workflow, with --workflow-from {word}.")
         if answer.outcome != "unsure" and any(probe.is_stored for probe in bisection.probes):
             self._say("Some results are stored ones; if the machine has changed since, use --fresh.")
         return self._say("No first bad commit was found.")
@@ -78,7 +84,8 @@ class BisectView:
             self._say("  It is a merge, and none of its parents is bad.")
         before, after = _move(bisection, answer)
         if before is not None and after is not None:
-            self._say(f"  {before:.6g} → {after:.6g}" + (f" ({(after - before) / abs(before):+.1%})" if before else ""))
+            ends = (median(bisection.search.values(end)) for end in (bisection.graph.good, bisection.graph.bad))
+            self._say(f"  It moves {_change(before, after)}; from the good commit to the bad it is {_change(*ends)}.")
 
     def _show_news(self, bisection: Bisection) -> None:
         for probe, reading in [*zip(bisection.probes, bisection.readings, strict=True)][self._shown :]:
@@ -94,6 +101,18 @@ class BisectView:
 
     def _say(self, line: str) -> None:
         print(line, file=self._stream, flush=True)
+
+
+class _WaitsOnly(PlainView):
+    """Shows what bringup says before a job starts, such as who holds its device."""
+
+    def see(self, run: RunRecord, job: JobRecord, event: Event) -> None:
+        if isinstance(event, Output) and event.style == Style.NOTE and not job.start:
+            super().see(run, job, event)
+
+
+def run_view(arguments: argparse.Namespace) -> PlainView:
+    return (PlainView if arguments.plain else _WaitsOnly)(stream_for(arguments))
 
 
 def as_json(bisection: Bisection, answer: Answer, repository: Repository) -> dict[str, Any]:
@@ -135,3 +154,7 @@ def _move(bisection: Bisection, answer: Answer) -> tuple[float | None, float | N
     culprit, values = answer.commits[0], bisection.search.values
     before = [value for parent in bisection.graph.parents[culprit] for value in values(parent)]
     return (median(before), median(values(culprit))) if before and values(culprit) else (None, None)
+
+
+def _change(before: float, after: float) -> str:
+    return f"{before:.6g} → {after:.6g}" + (f" ({(after - before) / abs(before):+.1%})" if before else "")

@@ -107,8 +107,8 @@ def test_one_test_among_others_that_fail(project, is_quiet):
 
 
 def test_a_flaky_break(project):
-    every_other = 'echo >> "$SCRATCH/flips"; test $(($(wc -l < "$SCRATCH/flips") % 3)) != 2'
-    commits = history(project, 8, lambda number: every_other if number >= 3 else "true")
+    two_in_three = 'echo >> "$SCRATCH/flips"; test $(($(wc -l < "$SCRATCH/flips") % 3)) != 2'
+    commits = history(project, 8, lambda number: two_in_three if number >= 3 else "true")
     assert bisect(project, commits, "--json").json["commit"] == commits[3]
 
 
@@ -235,3 +235,11 @@ def test_it_goes_on_after_ctrl_c_and_after_its_bound(project):
     assert project.finish(project.started[-1]).code == 130
     assert bisect(project, commits, "--json").json["commit"] == commits[3]
     assert ran(project).count(8) == 1
+
+
+def test_a_hang_is_a_failure(project):
+    job = "main: {runs-on: any, timeout-minutes: '${{ github.sha == vars.HANGS && 0.02 || 9 }}', steps: [run: STEP]}"
+    project.jobs(job.replace("STEP", "'test $GITHUB_SHA != ${{ vars.HANGS }} || exec sleep 100'")).commit({})
+    commits = history(project, 2, from_commit(9), steps=None)
+    unsure = bisect(project, commits, "--json", f"--var=HANGS={commits[1]}", "--max-runs=2").json
+    assert [run["verdict"] for run in unsure["runs"]] == ["bad", "good"]

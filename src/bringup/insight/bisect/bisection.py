@@ -24,7 +24,7 @@ class Runner(Protocol):
         """Stored runs with the same configuration. With one such run as a model, more may be found."""
 
     def run(self, commits: Sequence[str]) -> Sequence[Probe]:
-        """All at once. Raises KeyboardInterrupt if one is cancelled."""
+        """All at once, to their ends."""
 
 
 class Bisection:
@@ -52,9 +52,11 @@ class Bisection:
                 return self.search.best_guess()
             tell(self, commits)
             probes = runner.run(commits)
+            if any(probe.run and probe.run.result == "cancelled" and probe.run.reason for probe in probes):
+                raise KeyboardInterrupt  # someone has cancelled it, where a timeout gives no reason
             self._add(probes)
             if waited := _how_many_waited([probe.run for probe in probes if probe.run]):
-                width = len(commits) - waited
+                width = max(1, len(commits) - waited)
 
     @property
     def runs_made(self) -> int:
@@ -88,7 +90,10 @@ class Bisection:
 
 
 def _how_many_waited(runs: Sequence[RunRecord]) -> int:
-    """For a slot or a device: they began only when a job of another had ended. So many fewer are worth trying."""
-    spans = [[(job.started, job.finished) for job in run.jobs.values() if job.started and job.finished] for run in runs]
-    first_end = min((end for own in spans for _, end in own), default=math.inf)
-    return sum(min(own)[0] > first_end for own in spans if own)
+    """For a slot or a device: they began only when a job of another was over. So many fewer are worth trying."""
+    jobs = [job for run in runs for job in run.jobs.values() if job.steps]
+    # By its last step, since a job gives up its device before its end is recorded.
+    ends = (max(step.started + (step.end.seconds if step.end else 0) for step in job.steps.values()) for job in jobs)
+    first_end = min(ends, default=math.inf)
+    starts = ([job.started for job in run.jobs.values() if job.started] for run in runs)
+    return sum(min(own) > first_end for own in starts if own)

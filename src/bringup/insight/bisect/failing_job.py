@@ -40,7 +40,7 @@ class FailingJob:
 
 def _shows(run: RunRecord, place: Place) -> bool:
     return any(
-        job.steps.get(failure.step) is _step_at(job, place)
+        job.steps[failure.step] is _step_at(job, place) if failure.step else not place.step
         for job in run.jobs.values()
         if job.leg.job == place.job and (failure := failure_of(job))
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
 from statistics import median
 from typing import Literal, NamedTuple
@@ -15,6 +15,7 @@ CONFIDENCE = 0.99
 _PASSES_OF_BAD = 8  # after which the bad end is believed to be good; they miss a failure of one run in three by 4%
 _FAILURES_OF_GOOD = 4
 _MEASUREMENTS_OF_ENDS = 20
+_WEIGHED = 100  # about so many commits are enough to choose the next from
 _SILENCES = 2  # of a commit that is needed, or that has spoken before
 
 Outcome = Literal[
@@ -50,8 +51,10 @@ class Search:
             return advice if isinstance(advice, Answer) else advice[:width]
         likeliest, contents = self._cells[0], self._graph.contents
         usable = [commit for commit in contents if self._is_usable(commit)]
-        if likeliest.probability < CONFIDENCE or any(0 < likeliest.share(contents[one]) < 1 for one in usable):
-            return most_telling(self._graph, self._cells, self._chances_to_build(), width)
+        dividing = [one for one in usable if contents[one] & likeliest.suspects not in (0, likeliest.suspects)]
+        if dividing or likeliest.probability < CONFIDENCE:
+            weighed = {*_thinned(usable), *_thinned(dividing), *filter(self._is_usable, self._results)}
+            return most_telling(self._graph, self._cells, self._chances_to_build(weighed), width)
         match commits := self._graph.members(likeliest.suspects):
             case []:
                 return Answer("no difference")
@@ -129,13 +132,17 @@ class Search:
         is_needed = spoken or commit in (self._graph.good, self._graph.bad)
         return len(results) - spoken < (spoken + _SILENCES if is_needed else 1)
 
-    def _chances_to_build(self) -> dict[str, float]:
+    def _chances_to_build(self, commits: Container[str]) -> dict[str, float]:
         """Broken builds come in stretches, so a commit is taken to be like the nearest ones that were tried."""
         line = [self._graph.good, *self._graph.suspects]
         tried = [(place, bool(self.values(one))) for place, one in enumerate(line) if self._results.get(one)]
         chances = {}
         for place, commit in enumerate(line):
-            built, broken = (min((abs(place - at) for at, ok in tried if ok == kind), default=0) for kind in (1, 0))
-            if self._is_usable(commit):
+            if commit in commits:
+                built, broken = (min((abs(place - at) for at, ok in tried if ok == kind), default=0) for kind in (1, 0))
                 chances[commit] = broken / (broken + built) if broken else 1
         return chances
+
+
+def _thinned(commits: Sequence[str]) -> Sequence[str]:
+    return commits[:: len(commits) // _WEIGHED + 1]
