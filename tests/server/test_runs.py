@@ -79,6 +79,7 @@ def test_a_concurrency_group_holds_across_runs_and_a_restart(project, lab):
     lab.close()
     lab.start()
     eventually(lambda: [job["reason"] for job in waiting_jobs(lab.server)] == ["run 1 holds its concurrency group"])
+    assert lab.show(third)["waiting"] == "run 1 holds its concurrency group"
     assert not (project.scratch / str(third)).exists()
     (project.scratch / "go").touch()
     assert [lab.wait(run)["result"] for run in (first, third)] == ["success", "success"]

@@ -11,6 +11,7 @@ from bringup.errors import BringupError
 from bringup.server.controls import Person
 from bringup.server.environments import Environment
 from bringup.server.errors import Conflict, Forbidden
+from bringup.server.listing import waiting_jobs
 from bringup.server.repos import describe
 from bringup.server.vault import KEY_FILE, Place, Vault
 from bringup.store.artifacts import list_artifacts
@@ -66,6 +67,9 @@ def test_a_fork_waits_for_approval_of_each_commit_even_across_a_restart(stocked)
     controls.review(first, DEVELOPER, approved=True)
     assert stocked.wait(first)["result"] == "success"
     assert (stocked.show(second)["awaits_approval"], stocked.show(second)["jobs"]) == (True, [])
+    assert [(job["run"], job["reason"]) for job in waiting_jobs(stocked.server)] == [
+        (str(second), "the commit of tester needs the approval of a developer")
+    ]
     controls.review(second, DEVELOPER, approved=False)
     assert stocked.wait(second)["reason"] == "dev rejected it"
     for run in first, second:

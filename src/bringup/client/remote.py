@@ -57,6 +57,8 @@ class Remote:
 
     def remarks(self, run: RunRecord) -> Iterator[str]:
         described = run.as_json()
+        if described["waiting"]:
+            yield f"It waits: {described['waiting']}"
         yield from (f"{job['name']} waits: {job['waiting']}" for job in described["jobs"] if job["waiting"])
         if described["awaits_approval"] or described["pending_reviews"]:
             yield f"It waits for a review. Let it go on with: bringup approve {run.id}"

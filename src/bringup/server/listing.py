@@ -23,6 +23,7 @@ SELECT id, repository, workflow, number, event, ref, attempts.*,
 FROM runs JOIN attempts ON attempts.run = id LEFT JOIN served_runs ON served_runs.run = id
 WHERE attempt = (SELECT max(attempt) FROM attempts WHERE run = id)
 """
+_OF_FORKS = f"{_SELECT} AND result IS NULL AND origin = 'fork' ORDER BY +id LIMIT ?"
 
 
 class Filter(NamedTuple):
@@ -84,9 +85,11 @@ def describe_run(server: Server, run: RunRecord) -> dict[str, Any]:
         for job, described in zip(run.jobs.values(), run.as_json()["jobs"], strict=True)
     ]
     held = [] if run.result else [held.environment for held in server.gate.held() if held.order.run.id == run.id]
+    of_whole = next((reason for key, reason in waiting.items() if key not in run.jobs), None)
     pending = {environment.name: list(environment.reviewers) for environment in held}
     return {
         **summary,
+        "waiting": of_whole,
         "reviews": [review._asdict() for review in server.served.reviews(run)],
         "pending_reviews": [{"environment": name, "reviewers": reviewers} for name, reviewers in pending.items()],
         "jobs": jobs,
@@ -108,6 +111,10 @@ def waiting_jobs(server: Server, run_id: int | None = None, limit: int = MAX_PAG
         if ticket.demand not in reasons:
             reasons[ticket.demand] = server.dispatcher.why_waiting(ticket)
         entries.append(_entry(ticket.order.run, ticket.order.job.key, ticket.since, reasons[ticket.demand]))
+    for row in server.database.query(_OF_FORKS, limit) if run_id is None else ():  # last, since anyone can add to them
+        if not server.served.review_of(run := record_of(row), FORK):
+            reason = f"the commit of {row['actor']} needs the approval of a developer"
+            entries.append(_entry(run, "", run.created, reason))
     return entries[:limit]
 
 

@@ -98,6 +98,8 @@ class PendingReview(Answer):
 
 
 class Run(RunSummary):
+    waiting: str | None
+    """Why it, or a workflow that it calls, waits as a whole."""
     reviews: list[Review]
     pending_reviews: list[PendingReview]
     jobs: list[Job]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fastapi import APIRouter, Request, Response
 
-from bringup.server.listing import Filter, find_runs, running_jobs, waiting_jobs
+from bringup.server.listing import running_jobs, waiting_jobs
 from bringup.server.pages.rendering import page
 from bringup.server.web import TheServer
 
@@ -15,12 +15,10 @@ _MAX_ROWS = 200
 
 @router.get("/queue")
 def queue_page(request: Request, server: TheServer) -> Response:
-    unfinished = find_runs(server, Filter(result="in_progress"), limit=_MAX_ROWS)
     return page(
         request,
         "queue.html",
         waiting=waiting_jobs(server, limit=_MAX_ROWS + 1),
-        forks=[run for run in unfinished if run["awaits_approval"]],
         running=running_jobs(server),
         limit=_MAX_ROWS,
         is_draining=server.dispatcher.is_draining,
