@@ -44,6 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for verb in adding, setting:
         _add_settings(verb)
     setting.add_argument("--webhook", action="store_true", help="make its webhook at the forge, with its credentials")
+    text = "replace the secret of its webhook, or the key of its badges (repeatable)"
+    setting.add_argument("--rotate", choices=("webhook", "badges"), action="append", help=text)
 
 
 def _add_settings(verb: argparse.ArgumentParser) -> None:
@@ -85,10 +87,14 @@ def _list(api: Api, arguments: argparse.Namespace) -> None:
 
 
 def _set(api: Api, arguments: argparse.Namespace) -> None:
-    if not ((settings := _settings(arguments)) or arguments.webhook):
+    settings = _settings(arguments) | ({"rotate": arguments.rotate} if arguments.rotate else {})
+    if not (settings or arguments.webhook):
         raise BringupError("say what to change", "see 'bringup repo set --help'")
     if settings:
-        print(f"{api.call('PATCH', path('repos', arguments.name), settings)['name']} is changed.")
+        repo = api.call("PATCH", path("repos", arguments.name), settings)
+        print(f"{repo['name']} is changed.")
+        if repo["webhook_secret"]:
+            print(f"Its webhook's new secret, which is not shown again: {repo['webhook_secret']}")
     if arguments.webhook:
         api.call("PUT", path("repos", arguments.name, "webhook"))
         print(printable(f"The forge has the webhook of {arguments.name}."))

@@ -21,6 +21,7 @@ from bringup.cli.temporal_flags import add_temporal_flags, cluster_address
 from bringup.errors import BringupError, missing_extra
 from bringup.isolation.choice import choose_kind
 from bringup.isolation.protocol import Kind
+from bringup.store.database import Database
 from bringup.store.home import Home
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tls-key", metavar="FILE", help="its private key, in PEM")
     text = "listen beyond loopback with no TLS, on a network where nobody else can listen in"
     parser.add_argument("--plain-http", action="store_true", help=text)
+    text = "if vault.key is missing, delete the secrets, variables and forge credentials that it encrypted"
+    parser.add_argument("--forget-secrets", action="store_true", help=text)
     add_temporal_flags(parser)
 
 
@@ -60,6 +63,7 @@ def main(arguments: argparse.Namespace) -> int:
         from bringup.server.core import Server
         from bringup.server.endpoint import Endpoint
         from bringup.server.listening import Listener, announced, provide_admin_token
+        from bringup.server.vault import forget_unreadable
     except ModuleNotFoundError as error:
         raise missing_extra("the server", error.name, "server") from None
 
@@ -69,6 +73,9 @@ def main(arguments: argparse.Namespace) -> int:
     home, endpoint = Home.from_environment(), Endpoint(arguments.listen, arguments.tls_cert, arguments.tls_key)
     cluster = cluster_address(arguments)
     isolation = None if arguments.fleet or cluster else strict_isolation(arguments.isolation, home)
+    if arguments.forget_secrets:
+        with closing(Database(home)) as database:
+            forget_unreadable(database)
     with closing(Server(home, isolation, arguments.jobs)) as server, ExitStack() as held:
         endpoint.check(server.settings, plain_http=arguments.plain_http)
         socket = endpoint.open()

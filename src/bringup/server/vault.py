@@ -42,7 +42,8 @@ class Vault:
         self._path = os.path.join(database.home.path, KEY_FILE)
         if not os.path.exists(self._path):
             if database.query("SELECT 1 FROM vault LIMIT 1"):
-                raise BringupError(f"{self._path} is missing", "put it back: the stored secrets cannot be read without")
+                remedy = "put it back, or if it is lost, give up what it encrypts with 'bringup serve --forget-secrets'"
+                raise BringupError(f"{self._path} is missing", remedy)
             write_private(self._path, os.urandom(32).hex() + "\n")
         try:
             with open(self._path) as file:
@@ -85,6 +86,12 @@ class Vault:
         except InvalidTag:
             cause = f"a stored value does not match {self._path}"
             raise BringupError(cause, "restore the key that belongs to this database, or set it again") from None
+
+
+def forget_unreadable(database: Database) -> None:
+    """All that is in the vault, if its key is gone."""
+    if not os.path.exists(os.path.join(database.home.path, KEY_FILE)):
+        database.query("DELETE FROM vault")
 
 
 def _label(place: Place, kind: Kind, name: str) -> bytes:

@@ -13,6 +13,7 @@ from bringup.host.stop import POLL_SECONDS, Stop
 from bringup.server import repos, triggers
 from bringup.server.api.models import Answer, Line, TheRepo, Time, Wish
 from bringup.server.errors import Conflict
+from bringup.server.pages.badges import renew_badge_key
 from bringup.server.triggers.watches import watch_of
 from bringup.server.web import Admin, TheServer, audit
 
@@ -47,6 +48,11 @@ class NewRepo(RepoChange):
     """For git, with no credentials in it."""
 
 
+class Amendment(RepoChange):
+    rotate: list[Literal["webhook", "badges"]] = []
+    """Replace the secret of its webhook, or the key of its badges. The old one stops working at once."""
+
+
 class Trouble(Answer):
     of: str
     message: str
@@ -74,6 +80,11 @@ class Repo(Answer):
     poll_seconds: float
     created: Time
     health: Health
+
+
+class ChangedRepo(Repo):
+    webhook_secret: str | None
+    """If it was rotated. It cannot be had again."""
 
 
 class AddedRepo(Repo):
@@ -104,7 +115,7 @@ def add_repo(_: Admin, wish: NewRepo, server: TheServer, request: Request) -> Ad
 
 
 @router.patch("/{repo}")
-def change_repo(_: Admin, repo: TheRepo, wish: RepoChange, server: TheServer, request: Request) -> Repo:
+def change_repo(_: Admin, repo: TheRepo, wish: Amendment, server: TheServer, request: Request) -> ChangedRepo:
     """What is left out stays as it is. New credentials replace all the old ones, if the remote takes them."""
     if wish.forge not in (None, repo.forge) or wish.api_url:
         usual = _described(repo.name, repo.url, wish.model_copy(update={"forge": wish.forge or repo.forge}))
@@ -114,11 +125,14 @@ def change_repo(_: Admin, repo: TheRepo, wish: RepoChange, server: TheServer, re
     if wish.credentials:
         triggers.change_credentials(server, repo, wish.credentials.model_dump())
     server.repos.update(repo)
+    if "badges" in wish.rotate:
+        renew_badge_key(server, repo)
+    secret = triggers.renew_secret(server, repo) if "webhook" in wish.rotate else None
     if watch := watch_of(server, repo):
         watch.try_again()
-    changes = wish.model_dump_json(exclude={"credentials"}, exclude_none=True)
+    changes = wish.model_dump_json(exclude={"credentials"}, exclude_defaults=True)
     audit(request, "repo.change", f"{repo.name}: {changes}" + ", and its credentials" * bool(wish.credentials))
-    return get_repo(repo, server)
+    return ChangedRepo(**dict(get_repo(repo, server)), webhook_secret=secret)
 
 
 @router.put("/{repo}/webhook", status_code=204)

@@ -30,8 +30,11 @@ _HEADERS = {
 def badge_key(server: Server, repo: Repo) -> str:
     """It is made when it is first asked for."""
     with server.database.transaction():
-        if not (key := _stored_key(server, repo)):
-            server.vault.put(Place(repo.id), "credential", _KEY, key := secrets.token_urlsafe(18))
+        return _stored_key(server, repo) or renew_badge_key(server, repo)
+
+
+def renew_badge_key(server: Server, repo: Repo) -> str:
+    server.vault.put(Place(repo.id), "credential", _KEY, key := secrets.token_urlsafe(18))
     return key
 
 

@@ -6,8 +6,18 @@ order. Each repository has threads of its own (`watches.py`), so a slow one hold
 
 from __future__ import annotations
 
-from bringup.server.triggers.enrolment import Enrolment, change_credentials, connect, enrol, withdraw
+from bringup.server.triggers.enrolment import Enrolment, change_credentials, connect, enrol, renew_secret, withdraw
 from bringup.server.triggers.watches import attach, health
 from bringup.server.triggers.webhooks import router
 
-__all__ = ["Enrolment", "attach", "change_credentials", "connect", "enrol", "health", "router", "withdraw"]
+__all__ = [
+    "Enrolment",
+    "attach",
+    "change_credentials",
+    "connect",
+    "enrol",
+    "health",
+    "renew_secret",
+    "router",
+    "withdraw",
+]

@@ -42,7 +42,7 @@ def enrol(server: Server, repo: Repo, credentials: Mapping[str, str]) -> Enrolme
     listing = _listing(server, repo, hosting)
     if repo.url.startswith(("/", "file://")) and repo.poll_seconds == DEFAULT_POLL_SECONDS:
         repo = repo._replace(poll_seconds=_LOCAL_POLL_SECONDS)
-    tips, notes, secret = {REFS: branches_and_tags(listing)}, [], secrets.token_hex(32)
+    tips, notes = {REFS: branches_and_tags(listing)}, []
     if repo.api_url:
         try:
             tips[PULLS] = heads_of(open_pulls(hosting))
@@ -54,7 +54,8 @@ def enrol(server: Server, repo: Repo, credentials: Mapping[str, str]) -> Enrolme
         notes.append("no commit statuses are sent, and no pull requests are polled, unless its forge is named")
     with server.database.transaction():
         repo = server.repos.add(repo._replace(default_branch=default_branch(repo, listing)))
-        for name, value in {**credentials, SECRET: secret}.items():
+        secret = renew_secret(server, repo)
+        for name, value in credentials.items():
             server.vault.put(Place(repo.id), "credential", name, value)
         for kind, listed in tips.items():
             Tips(server.database, repo.id).begin(kind, listed)
@@ -67,9 +68,15 @@ def connect(server: Server, repo: Repo) -> None:
     hosting = server.forges.hosting(repo)
     if not (repo.api_url and hosting.has_credentials):
         raise BringupError(f"bringup cannot make a webhook for {repo.name}", "name its forge, and give a token")
-    secret = server.vault.values(Place(repo.id), "credential")[SECRET]
+    secret = server.vault.values(Place(repo.id), "credential").get(SECRET) or renew_secret(server, repo)
     events = [event for event in WEBHOOK_EVENTS if event not in _ONLY_FOR_APPS]
     hosting.add_webhook(_webhook_url(server, repo), secret, events)
+
+
+def renew_secret(server: Server, repo: Repo) -> str:
+    """Its webhook's. The old one is refused from now on."""
+    server.vault.put(Place(repo.id), "credential", SECRET, secret := secrets.token_hex(32))
+    return secret
 
 
 def change_credentials(server: Server, repo: Repo, credentials: Mapping[str, str]) -> None:
