@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import changes
 import engine
 import fleet
 import insight
@@ -14,7 +15,7 @@ import server
 import storage
 from harness import Bench, Figure, Unavailable
 
-MODULES = engine, storage, isolation, server, pages, fleet, insight
+MODULES = engine, storage, isolation, server, pages, fleet, insight, changes
 BENCHMARKS = {benchmark.__name__: benchmark for module in MODULES for benchmark in module.BENCHMARKS}
 
 
