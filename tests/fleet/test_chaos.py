@@ -9,6 +9,8 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from itertools import groupby
 
+from project import eventually
+
 from bringup.store.database import Database
 from bringup.store.events import JobFinished
 from bringup.store.home import Home
@@ -70,9 +72,10 @@ class Chaos:
         self._whole_at = defaultdict(float)
 
     def play_round(self):
+        self.cut_until_lost()
         kills = [self.kill_server, self.kill_temporal, self.kill_agent]
         for fault in self._chance.sample([*kills, self.cut_briefly, self.cut_briefly, self.cut_for_long], 6):
-            time.sleep(self._chance.uniform(0.5, 3))
+            time.sleep(self._chance.uniform(0.2, 2))
             fault()
 
     def close(self):
@@ -103,6 +106,16 @@ class Chaos:
         if agent := self._victim("long cut", self._fleet.agents[1:]):
             agent.cut()
             self._repair(agent, SILENCE + GRACE + self._chance.uniform(0, 8), agent.mend)
+
+    def cut_until_lost(self):
+        """Nothing is killed meanwhile, since each restart of the server or of Temporal begins the grace anew."""
+        running = dict(query(self._fleet, "SELECT agent, id FROM placements WHERE job = 'soak' AND events > 0"))
+        if agent := self._victim(
+            "cut until lost", [agent for agent in self._fleet.agents[1:] if agent.name in running]
+        ):
+            agent.cut()
+            eventually(lambda: (running[agent.name],) not in query(self._fleet, "SELECT id FROM placements"))
+            self._repair(agent, self._chance.uniform(0, 2), agent.mend)
 
     def _victim(self, fault, agents):
         if not (whole := [agent for agent in agents if self._whole_at[agent] < time.monotonic()]):
@@ -158,6 +171,7 @@ def test_each_job_has_one_result_each_card_one_holder_and_each_log_every_line_on
         fleet.agent(f"agent{number}", config=CARDS, apart=True)
     runs, began = [fleet.dispatch() for _ in range(count // JOBS_PER_RUN)], time.monotonic()
 
+    eventually(lambda: len(query(fleet, "SELECT DISTINCT agent FROM placements WHERE job = 'soak' AND events > 0")) > 1)
     with closing(Chaos(fleet)) as chaos:
         chaos.play_round()
         while not is_over(fleet):
@@ -178,5 +192,5 @@ def test_each_job_has_one_result_each_card_one_holder_and_each_log_every_line_on
     assert query(fleet, "SELECT count(*) FROM events WHERE kind = 'JobQueued'") == [(count,)]
     assert query(fleet, "SELECT * FROM placements") == query(fleet, "SELECT * FROM facts") == []
     assert [agent.output for agent in fleet.agents if agent.process.poll() is not None] == []
-    assert losses, "no fault has met a job"
+    assert losses["an agent stopped answering while it ran"] and list(fleet.project.scratch.glob("agent? npu?"))
     print(f"{count} jobs in {time.monotonic() - began:.0f} s: {dict(chaos.done)}; tried again: {dict(losses)}")

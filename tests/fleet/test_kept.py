@@ -1,6 +1,8 @@
+import os
 import subprocess
 
 from project import BRINGUP, eventually, is_running
+from sandboxes import needs_sandbox
 
 from bringup.isolation.kept import list_kept
 from bringup.store.home import Home
@@ -28,8 +30,8 @@ def shell(fleet, script, role="developer"):
     return fleet.project.bringup("shell", "1", "--", "sh", "-c", script, **fleet.env(role))
 
 
-def start_shell(fleet, script):
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+def start_shell(fleet, script, **streams):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | streams
     command = [*BRINGUP, "shell", "1", "--", "sh", "-c", script]
     fleet.project.started.append(subprocess.Popen(command, env=fleet.project.env | fleet.env(), **pipes))
     return fleet.project.started[-1]
@@ -66,6 +68,22 @@ def test_a_shell_mends_a_job_on_its_agent_and_a_resume_waits_for_that_agent(flee
     job = fleet.wait(1)["jobs"][0]
     assert (job["result"], job["machine"], fleet.project.await_file("builds")) == ("success", "a", "a")
     assert kept_by(agent) == []
+
+
+@needs_sandbox
+def test_a_shell_in_a_sandbox_has_a_terminal(fleet):
+    fleet.project.write(
+        {"config.toml": f'[sandbox]\nshare = ["{fleet.project.scratch}"]'}, fleet.project.folder / "home-a"
+    )
+    fail_on_a(fleet, flags=["--isolation", "sandbox"])
+    outer, inner = os.openpty()
+    with open(outer, "wb", buffering=0) as keyboard, open(inner) as terminal:
+        user = start_shell(fleet, "tty > $SCRATCH/tty; read word; echo $word > mended", stdin=terminal, stdout=terminal)
+        assert fleet.project.await_file("tty").startswith("/dev/")
+        keyboard.write(b"typed\r")
+        assert user.wait(60) == 0
+    fleet.api("POST", "runs/1/resume", {})
+    assert fleet.wait(1)["result"] == "success" and "typed" in fleet.logs(1)
 
 
 def test_a_shell_ends_with_its_user_its_server_and_its_agent(fleet):

@@ -32,7 +32,7 @@ def test_commands_list_drain_quarantine_and_remove_across_the_fleet(fleet):
     (fleet.project.scratch / "go").touch()
     assert drain.communicate(timeout=60)[0] == "No job runs on its machine.\n" and fleet.wait(run)["result"]
     assert states("machines") == ["drained", "ready"]
-    assert bringup("machines", "undo", "a").code == bringup("devices", "quarantine", "--machine", "b").code == 0
+    assert bringup("machines", "undo", "a").code == bringup("devices", "quarantine", "b", "--machine").code == 0
     assert [one["state"] for one in bringup("machines", "--json").json] == ["ready", "out_of_service"]
     fleet.api("DELETE", "devices/npu0/quarantine", machine="b")
     assert states("devices") == ["free", "free"]
@@ -40,6 +40,6 @@ def test_commands_list_drain_quarantine_and_remove_across_the_fleet(fleet):
     second.kill()
     eventually(lambda: states("machines") == ["ready", "offline"])
     assert states("devices") == ["free", "unknown"]
-    assert "b is not connected" in bringup("devices", "restore", "--machine", "b").stderr
+    assert "b is not connected" in bringup("devices", "restore", "b", "--machine").stderr
     assert bringup("machines", "remove", "b").code == 0 and states("machines") == ["ready"]
     assert "there is no agent 'b'" in bringup("drain", "b").stderr

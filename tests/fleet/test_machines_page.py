@@ -27,6 +27,7 @@ def remember_a_week(fleet):
 def test_the_page_names_the_card_to_buy_and_an_admin_drains_and_quarantines(fleet):
     expect.set_options(timeout=30_000)
     fleet.start().agent("a", "linux", config=CARDS)
+    fleet.agent("takes-any-label").stop()
     fleet.push_jobs(HELD)
     remember_a_week(fleet)
     fleet.dispatch()
@@ -39,6 +40,7 @@ def test_the_page_names_the_card_to_buy_and_an_admin_drains_and_quarantines(flee
         page.goto("/machines")
         expect(page.locator("#shortage")).to_contain_text("More n150 would help most. Jobs waited 28h 0m in all")
         expect(page.locator("tbody tr").last).to_contain_text("1 × <b>h100 10% 168")  # noqa: RUF001
+        expect(page.locator("#demand")).not_to_contain_text("unusable")
         page.get_by_role("link", name="24 hours").click()
         expect(page.locator("#shortage")).to_contain_text("Jobs waited 4h")
 

@@ -7,7 +7,7 @@
   bringup devices restore --machine
 
 A job that is running is left to finish. With a fleet's server it covers all agents: a device is MACHINE/ID, or its id
-alone if no other has that, and --machine is followed by the names of machines.
+alone if no other has that, and 'bringup devices restore NAME --machine' is for a whole one.
 """
 
 from __future__ import annotations

@@ -61,10 +61,10 @@ def demands_of(server: Server, seconds: float) -> list[Demand]:
     waits: defaultdict[Labels, list[Sum]] = defaultdict(list)
     for labels, magnitude in sorted(tally.waits):
         waits[labels].append(tally.waits[labels, magnitude])
-    waited = Counter({labels: round(sum(one.seconds for one in sums)) for labels, sums in waits.items()})
+    waited = {labels: sum(one.seconds for one in sums) for labels, sums in waits.items()}
     queued, hosts = Counter(ticket.labels for ticket in waiting), list(server.dispatcher.hosts.values())
     demands = []
-    for labels, total in waited.most_common(MAX_ROWS):
+    for labels, total in sorted(waited.items(), key=lambda item: -item[1])[:MAX_ROWS]:
         jobs, supply = sum(one.jobs for one in waits[labels]), _supply(labels, hosts, tally)
         demands.append(Demand(labels, jobs, total, _ninth_tenth(waits[labels]), queued[labels], supply))
     return demands
@@ -88,17 +88,19 @@ def _ninth_tenth(by_magnitude: Sequence[Sum]) -> float:
 def _supply(labels: Labels, hosts: Sequence[Host], tally: Tally) -> Supply:
     shares: dict[tuple[str, str], float] = {}
     kinds: Counter[str] = Counter()
-    unusable = 0
+    unusable = set()
     for host in (host for host in hosts if host.offer.has(labels)):
         offer, need = host.offer, need_of(labels, host.offer.needs)
         is_out = bool(host.closed or offer.out_of_service)
         if not need.devices:
             shares[host.name, ALL_JOBS] = min(1, tally.share(host.name, ALL_JOBS) / (1 if need.whole else offer.slots))
-            unusable += is_out
+            if is_out:
+                unusable.add((host.name, ALL_JOBS))
         for device in (device for device in offer.devices if need.devices and need.of.issubset(device.labels)):
             shares[host.name, device.id] = min(1, tally.share(host.name, device.id))
             kinds[device.kind] += 1
-            unusable += is_out or bool(device.quarantined)
+            if is_out or device.quarantined:
+                unusable.add((host.name, device.id))
     if kinds:  # a machine that takes any label is no card
         shares = {place: share for place, share in shares.items() if place[1] != ALL_JOBS}
-    return Supply(frozenset(shares), kinds, unusable, sum(shares.values()) / max(1, len(shares)))
+    return Supply(frozenset(shares), kinds, len(unusable & shares.keys()), sum(shares.values()) / max(1, len(shares)))
