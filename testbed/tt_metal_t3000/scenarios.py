@@ -6,6 +6,7 @@ import signal
 
 from testbed.harness.pipeline import Pipeline
 from testbed.tt_metal_t3000 import stand_ins
+from testbed.tt_metal_t3000.fleet import across_two_agents
 from testbed.tt_metal_t3000.stand_ins import BOARDS, HOOK, WORKFLOW
 
 PROFILER, TESTS = "T3000 profiler tests", "Run profiler regression tests"
@@ -93,7 +94,7 @@ def with_stand_in_actions(bed):
 
 PIPELINE = Pipeline(
     "tt-metal T3000",
-    [green, failure_posts_only_on_main, hang_holds_machine_until_timeout, with_stand_in_actions],
+    [green, failure_posts_only_on_main, hang_holds_machine_until_timeout, with_stand_in_actions, across_two_agents],
     quick=[with_stand_in_actions],
     programs=["cmake", "ninja", "g++", "git-lfs", "python3", "curl", "node"],
     actions=list(stand_ins.ACTIONS),

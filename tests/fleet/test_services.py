@@ -187,6 +187,21 @@ def test_a_job_waits_for_a_builder_on_another_agent_until_that_is_lost(fleet, li
     eventually(lambda: not any((project.home / "depot").iterdir()))
 
 
+def test_a_cancel_ends_a_transfer(fleet, link):
+    fleet.agent("a", BRINGUP_URL=link.url)
+    fleet.push_jobs("only: {runs-on: any, steps: [run: touch f, {uses: actions/upload-artifact@v4, with: {path: f}}]}")
+
+    def lose_every_piece(exchange):
+        lose_answer(exchange)
+        link.once("PUT .*/uploads/", after=lose_every_piece)
+
+    link.once("PUT .*/uploads/", after=lose_every_piece)
+    run = fleet.dispatch()
+    eventually(lambda: link.seen("PUT .*/uploads/"))
+    fleet.api("POST", f"runs/{run}/cancel", {})
+    assert [step["outcome"] for step in fleet.wait(run)["jobs"][0]["steps"]][-1] == "cancelled"
+
+
 def test_a_call_of_the_api_is_carried_out_once(fleet, link, project):
     fleet.agent("a", BRINGUP_URL=link.url)
     fleet.push_jobs("""

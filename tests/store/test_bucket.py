@@ -10,8 +10,12 @@ import pytest
 from buckets import bucket, store  # noqa: F401
 from fleets import fleet  # noqa: F401
 from project import eventually
+from sandboxes import needs_sandbox
 
 from bringup.errors import BringupError
+from bringup.server.backup import write_backup
+from bringup.server.restore import restore_backup
+from bringup.store.artifacts import list_artifacts, open_artifact
 from bringup.store.blobs import Damaged
 from bringup.store.bucket_settings import Place, read_bucket
 from bringup.store.cache import CacheStore, collect_garbage, list_entries
@@ -137,6 +141,33 @@ def test_agents_and_the_api_get_what_is_in_the_bucket(bucket, fleet):
     assert "said: cached uploaded" in fleet.logs(run)
     assert sorted(key.split("/")[1] for key in bucket.objects()) == ["artifacts", "caches"]
     assert fleet.client("viewer").get(f"/api/runs/{run}/artifacts/artifact").content.startswith(b"PK")
+
+
+def test_a_backup_holds_the_artifacts_and_leaves_the_objects_to_their_home(bucket, project, tmp_path):
+    project.configure(bucket.settings)
+    project.steps("- {uses: actions/checkout@v4}\n- {uses: actions/upload-artifact@v4, with: {path: README}}")
+    assert project.run().code == 0
+    write_backup(Home(str(project.home)), tmp_path / "backup", with_key=False)
+    restore_backup(restored := Home(str(tmp_path / "restored")), tmp_path / "backup")
+    database = Database(restored)
+    (artifact,) = list_artifacts(database, 1)
+    with open_artifact(database, artifact) as file:
+        assert file.read().startswith(b"PK")
+    database.query("UPDATE artifacts SET expires = 0")
+    database.close()
+    assert "artifact" in project.bringup("gc", BRINGUP_HOME=restored.path).stdout
+    assert len(bucket.objects()) == 1
+    refused = project.bringup("backup", tmp_path / "other", AWS_SECRET_ACCESS_KEY="wrong")
+    assert (refused.code, "cannot use the bucket" in refused.stderr) == (2, True)
+
+
+@needs_sandbox
+def test_jobs_do_not_get_the_credentials(project):
+    project.configure('[blobs]\nurl = "s3://unused"')
+    (file := project.folder / "credentials").write_text("filed")
+    project.steps(f"- run: say \"[$AWS_SECRET_ACCESS_KEY$(cat '{file}')]\"")
+    given = {"AWS_SECRET_ACCESS_KEY": "set", "AWS_SHARED_CREDENTIALS_FILE": str(file)}
+    assert project.run("--isolation", "sandbox", **given).said == ["[]"]
 
 
 def test_no_metadata_service_is_among_the_sources_of_credentials(monkeypatch):

@@ -1,10 +1,14 @@
-"""The cache and the artifacts as a job sees them: streams of bytes under names."""
+"""The cache and the artifacts as a job sees them: streams of bytes under names.
+
+On an agent, `save` and `open` move the bytes over the network, and raise Stopped if their `stop` comes meanwhile.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO, Protocol
 
+from bringup.host.stop import Stop
 from bringup.store.artifacts import Artifact
 from bringup.store.cache import CacheEntry
 
@@ -30,10 +34,10 @@ class Cache(Protocol):
     def is_taken(self, key: str, version: str) -> bool:
         """Whether `save` would raise Taken."""
 
-    def save(self, key: str, version: str, chunks: Iterable[bytes]) -> CacheEntry:
+    def save(self, key: str, version: str, chunks: Iterable[bytes], *, stop: Stop | None = None) -> CacheEntry:
         """Raises Taken. If anything is raised, by `chunks` too, there is no entry."""
 
-    def open(self, entry: CacheEntry) -> BinaryIO:
+    def open(self, entry: CacheEntry, stop: Stop | None = None) -> BinaryIO:
         """Its bytes, seekable. Raises Damaged."""
 
     def drop(self, entry: CacheEntry) -> None:
@@ -58,10 +62,11 @@ class Artifacts(Protocol):
         zipped: bool = True,
         retention_days: int = 0,
         replacing: Artifact | None = None,
+        stop: Stop | None = None,
     ) -> Artifact:
         """Raises Taken if another than `replacing` has the name. 0 days is the longest retention that is allowed."""
 
-    def open(self, artifact: Artifact) -> BinaryIO:
+    def open(self, artifact: Artifact, stop: Stop | None = None) -> BinaryIO:
         """Its bytes, seekable. Raises Damaged."""
 
     def delete(self, artifact: Artifact) -> None: ...

@@ -20,6 +20,7 @@ from bringup.isolation.protocol import Blueprint, Kind
 from bringup.isolation.tool_cache import ToolCache
 from bringup.isolation.work_folder import WorkFolder
 from bringup.job.hooks import Hooks
+from bringup.store.bucket_settings import credential_variables
 from bringup.store.home import Home
 
 # What a CI system or a git hook that started bringup has set, which would mislead a job about where it is.
@@ -44,6 +45,7 @@ class Site:
             minutes=machine.number("hook_minutes", 10),
             on_failure=self.lab.take_out_of_service,
         )
+        hidden = {*hidden, *credential_variables(config.settings)}
         self.environment = {
             name: value
             for name, value in os.environ.items()

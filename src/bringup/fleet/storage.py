@@ -40,14 +40,15 @@ class RemoteCache:
     def is_taken(self, key: str, version: str) -> bool:
         return bool(self._server.ask("cache/is-taken", key=key, version=version))
 
-    def save(self, key: str, version: str, chunks: Iterable[bytes]) -> CacheEntry:
+    def save(self, key: str, version: str, chunks: Iterable[bytes], *, stop: Stop | None = None) -> CacheEntry:
         if self.is_taken(key, version):
             raise Taken(f"the cache already has an entry with the key {key}")
-        with self._stock.adding(chunks) as (file, digest):
-            return CacheEntry(*self._server.upload("cache", file, digest, key=key, version=version))
+        with self._stock.adding(chunks) as (file, digest), self._server.until(stop) as server:
+            return CacheEntry(*server.upload("cache", file, digest, key=key, version=version))
 
-    def open(self, entry: CacheEntry) -> BinaryIO:
-        return _open(self._server, self._stock, f"cache/entries/{entry.id}", entry.size)
+    def open(self, entry: CacheEntry, stop: Stop | None = None) -> BinaryIO:
+        with self._server.until(stop) as server:
+            return _open(server, self._stock, f"cache/entries/{entry.id}", entry.size)
 
     def drop(self, entry: CacheEntry) -> None:
         self._server.send("DELETE", f"cache/entries/{entry.id}", b"")
@@ -85,15 +86,17 @@ class RemoteArtifacts:
         zipped: bool = True,
         retention_days: int = 0,
         replacing: Artifact | None = None,
+        stop: Stop | None = None,
     ) -> Artifact:
         check_name(name)
         fields = {"name": name, "zipped": zipped, "days": retention_days, "replacing": replacing and replacing.id}
-        with self._stock.adding(chunks) as (file, digest):
-            return Artifact(*self._server.upload("artifacts", file, digest, **fields))
+        with self._stock.adding(chunks) as (file, digest), self._server.until(stop) as server:
+            return Artifact(*server.upload("artifacts", file, digest, **fields))
 
-    def open(self, artifact: Artifact) -> BinaryIO:
+    def open(self, artifact: Artifact, stop: Stop | None = None) -> BinaryIO:
         run = self._other_runs.get(artifact.run, {})
-        return _open(self._server, self._stock, f"artifacts/entries/{artifact.id}", artifact.size, **run)
+        with self._server.until(stop) as server:
+            return _open(server, self._stock, f"artifacts/entries/{artifact.id}", artifact.size, **run)
 
     def delete(self, artifact: Artifact) -> None:
         self._server.send("DELETE", f"artifacts/entries/{artifact.id}", b"")

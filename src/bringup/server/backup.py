@@ -12,11 +12,13 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import zstandard
 
 from bringup import __version__
 from bringup.errors import BringupError
+from bringup.store.blobs import Damaged, open_blob
 from bringup.store.home import Home
 from bringup.store.logs import INDEX_SUFFIX
 
@@ -76,8 +78,13 @@ def _add_manifest(archive: tarfile.TarFile) -> None:
 def _add_state(archive: tarfile.TarFile, root: Path, database: sqlite3.Connection, *, with_key: bool) -> None:
     for name in ("config.toml", *[KEY] * with_key):
         _add(archive, root / name, root)
-    for (blob,) in database.execute("SELECT blob FROM artifacts").fetchall():
-        if not _add(archive, root / "artifacts" / blob, root):  # it has expired or been replaced since
+    for blob, size in database.execute("SELECT blob, size FROM artifacts").fetchall():
+        member = tarfile.TarInfo(f"artifacts/{blob}")
+        member.size, member.mtime, member.mode = size, int(time.time()), 0o600
+        try:
+            with open_blob(str(root / member.name), size) as content:  # a restored home shares no object with this one
+                _add_member(archive, member, content)
+        except Damaged:  # or it has expired or been replaced since
             database.execute("DELETE FROM artifacts WHERE blob = ?", (blob,))
     for run, is_unfinished in database.execute("SELECT run, max(result IS NULL) FROM attempts GROUP BY run"):
         for path in _files(root / "logs" / str(run)):
@@ -109,12 +116,14 @@ def _files(folder: Path) -> Iterator[Path]:
     return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
 
 
-def _add(archive: tarfile.TarFile, path: Path, root: Path) -> bool:
-    """Returns whether it was still there. Of a file that grows, it takes what there is now."""
+def _add(archive: tarfile.TarFile, path: Path, root: Path) -> None:
+    """If it is still there. Of a file that grows, it takes what there is now."""
     with suppress(FileNotFoundError), open(path, "rb") as file:
         status, member = os.fstat(file.fileno()), tarfile.TarInfo(str(path.relative_to(root)))
         member.size, member.mtime, member.mode = status.st_size, int(status.st_mtime), 0o600
-        archive.addfile(member, file)
-        archive.members.clear()  # type: ignore[attr-defined]  # or it would hold millions
-        return True
-    return False
+        _add_member(archive, member, file)
+
+
+def _add_member(archive: tarfile.TarFile, member: tarfile.TarInfo, content: BinaryIO) -> None:
+    archive.addfile(member, content)
+    archive.members.clear()  # type: ignore[attr-defined]  # or it would hold millions

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from bringup.errors import BringupError
+from bringup.host.stop import Stop
 from bringup.store.blobs import DIRECT, Blobs, Delivery, Taken
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
@@ -66,6 +67,7 @@ class ArtifactStore:
         retention_days: int = 0,
         replacing: Artifact | None = None,
         delivery: Delivery = DIRECT,
+        stop: Stop | None = None,
     ) -> Artifact:
         from hashlib import sha256
 
@@ -92,7 +94,7 @@ class ArtifactStore:
             self._blobs.discard(blob)
         return Artifact(added.lastrowid or 0, *values)
 
-    def open(self, artifact: Artifact) -> BinaryIO:
+    def open(self, artifact: Artifact, stop: Stop | None = None) -> BinaryIO:
         return open_artifact(self._database, artifact)
 
     def delete(self, artifact: Artifact) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 from bringup.errors import BringupError
+from bringup.host.stop import Stop
 from bringup.store.blobs import DIRECT, Blobs, Damaged, Delivery, Taken, digest_of
 from bringup.store.cache_builders import Builders
 from bringup.store.database import Database
@@ -79,7 +80,9 @@ class CacheStore:
         entry = self._best_match(self._scopes[0], key, version)
         return entry is not None and entry.key.lower() == key.lower()
 
-    def save(self, key: str, version: str, chunks: Iterable[bytes], delivery: Delivery = DIRECT) -> CacheEntry:
+    def save(
+        self, key: str, version: str, chunks: Iterable[bytes], delivery: Delivery = DIRECT, *, stop: Stop | None = None
+    ) -> CacheEntry:
         if delivery.id:
             sql = f"{_SELECT} WHERE repository = ? AND scope = ? AND version = ? AND delivery = ?"
             for row in self._database.query(sql, self._repository, self._scopes[0], version, delivery.id):
@@ -97,7 +100,7 @@ class CacheStore:
         remove_entries(self._database, _evictable(self._database, self._quota_bytes))
         return CacheEntry(added.lastrowid or 0, *values)
 
-    def open(self, entry: CacheEntry) -> BinaryIO:
+    def open(self, entry: CacheEntry, stop: Stop | None = None) -> BinaryIO:
         return self._blobs.open(entry.id)
 
     def drop(self, entry: CacheEntry) -> None:

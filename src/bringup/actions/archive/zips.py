@@ -57,7 +57,7 @@ def add_to_zip(artifacts: Artifacts, name: str, sources: Sequence[Source], packi
         try:
             with tempfile.TemporaryFile(dir=packing.spool) as spool:
                 if older:
-                    with artifacts.open(older) as content:
+                    with artifacts.open(older, packing.stop) as content:
                         spool.writelines(chunks_of(content, packing.stop))
                 return _fill_and_save(artifacts, name, sources, packing, older, spool)
         except (Taken, Damaged):
@@ -84,7 +84,7 @@ def _fill_and_save(
             archive.getinfo(source.name).external_attr = (stat.S_IFREG | 0o644) << 16
     spool.seek(0)
     chunks = chunks_of(spool, packing.stop)
-    return artifacts.save(name, chunks, retention_days=packing.retention_days, replacing=replacing)
+    return artifacts.save(name, chunks, retention_days=packing.retention_days, replacing=replacing, stop=packing.stop)
 
 
 @contextmanager

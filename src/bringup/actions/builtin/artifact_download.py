@@ -48,7 +48,7 @@ def fetch(
     for artifact in artifacts:
         step.log.info(f"- {artifact.name} (ID: {artifact.id}, Size: {artifact.size}, Digest: sha256:{artifact.digest})")
         try:
-            with step.services.artifacts.open(artifact) as content:
+            with step.services.artifacts.open(artifact, step.stop) as content:
                 if on_mismatch != "ignore" and not matches_digest(artifact, content, step.stop):
                     if on_mismatch == "error":
                         raise Damaged("digest validation failed")

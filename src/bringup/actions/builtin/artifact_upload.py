@@ -42,7 +42,10 @@ def upload(step: Invocation) -> None:
     elif len(sources) == 1:
         name, days = os.path.basename(sources[0].name), packing.retention_days
         older = _to_replace(step, name, overwrite)
-        _announce(step, artifacts.save(name, sources[0].read(), zipped=False, retention_days=days, replacing=older))
+        chunks = sources[0].read()
+        _announce(
+            step, artifacts.save(name, chunks, zipped=False, retention_days=days, replacing=older, stop=step.stop)
+        )
     else:
         raise BringupError(f"'archive' is false, and {len(sources)} files were found", "upload a single file")
 

@@ -65,7 +65,7 @@ def _unpack(step: Invocation, entry: CacheEntry) -> None:
 
     step.log.info(_size(entry))
     try:
-        with step.services.cache.open(entry) as archive:
+        with step.services.cache.open(entry, step.stop) as archive:
             roots = [unfollowed(step.machine.reach, root) for root in _glob(step).search_paths]
             unpack_tree(archive, roots, step.stop)
     except Damaged as error:
@@ -98,7 +98,7 @@ def _save(step: Invocation, key: str) -> None:
             )
             return
         chunks = pack_tree(matches, glob.search_paths, step.machine.reach, step.stop)
-        entry = step.services.cache.save(key, _version(step), chunks)
+        entry = step.services.cache.save(key, _version(step), chunks, stop=step.stop)
     except Taken:
         step.log.info(f"Failed to save: Unable to reserve cache with key {key}, another job has created this cache.")
     except (BringupError, OSError) as error:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 
 from bringup.isolation.sandbox.mount_table import read_mounts
+from bringup.store.bucket_settings import credential_files
 from bringup.store.settings import Section
 from bringup.tuples import NamedTuple
 
@@ -31,7 +32,8 @@ def read_config(settings: Section, environment: Mapping[str, str]) -> Config:
             raise section.error(key, f"{text} cannot be shared, since it does not exist", "create it on this machine")
         return os.path.realpath(path)
 
-    return Config(*(tuple(resolve(key, text) for text in section.strings(key)) for key in Config._fields))
+    config = Config(*(tuple(resolve(key, text) for text in section.strings(key)) for key in Config._fields))
+    return config._replace(hide=(*config.hide, *credential_files(settings)))
 
 
 def user_home(environment: Mapping[str, str]) -> str:
