@@ -74,9 +74,9 @@ class Keeper:
             if size > self._site.config.retention.kept_gib * 2**30:
                 self._log.note("The job's files are not kept: they are larger than [retention] kept_gib allows.")
                 return False
-            blanks = [
-                blank for path in ([] if masker.is_empty else files) for blank in scrub(path, masker, self._secrets)
-            ]
+            # A token that ends with the job is worth no search, but for the scripts that a shell can run again.
+            searched = [path for path in files if not masker.is_empty or "/_temp/step-" in path]
+            blanks = [blank for path in searched for blank in scrub(path, masker, self._secrets)]
             contents = {
                 "spec": json.loads(self._spec.encode()),
                 "checkpoint": checkpoint,

@@ -91,6 +91,12 @@ def test_a_kept_job_gets_a_token_that_works_where_it_had_the_old_one(project, la
     assert "is gone" not in resumed.text
 
 
+def test_a_shell_runs_again_a_script_that_has_the_token_in_its_text(project):
+    project.steps(f"- run: say $({STATUS} -u x:${{{{ github.token }}}} {OWN_RUN}); false").run()
+    assert not [path for path in project.home.rglob("step-*") if b"bringup_job_" in path.read_bytes()]
+    assert "said: 200" in project.bringup("shell", "--", "sh", "-c", "$BRINGUP_STEP").text
+
+
 def test_other_routes_go_to_the_forge_past_a_proxy_unless_offline(project, forge):
     project.steps("""
         - run: |
