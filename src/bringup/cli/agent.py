@@ -18,7 +18,7 @@ from contextlib import suppress
 from bringup import __version__
 from bringup.cli.driving_flags import _positive
 from bringup.cli.serve import PLACES, add_isolation_flag, strict_isolation
-from bringup.errors import BringupError, quoted
+from bringup.errors import BringupError, missing_extra, quoted
 from bringup.host import system
 from bringup.host.stop import Stop, Stopped
 from bringup.store.home import Home
@@ -45,8 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
         from bringup.fleet.agent import Agent
         from bringup.fleet.link import Link
     except ModuleNotFoundError as error:
-        remedy = "install it with: pip install 'bringup[fleet]'"
-        raise BringupError(f"an agent needs the package {error.name}", remedy) from None
+        raise missing_extra("an agent", error.name, "fleet") from None
 
     gc.freeze()
     gc.enable()

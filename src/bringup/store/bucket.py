@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from bringup.errors import BringupError
+from bringup.errors import BringupError, missing_extra
 from bringup.store.bucket_settings import Place
 
 try:
@@ -19,9 +19,7 @@ try:
     from botocore.config import Config
     from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 except ModuleNotFoundError as error:
-    raise BringupError(
-        f"[blobs] needs the package {error.name}", "install it with: pip install 'bringup[s3]'"
-    ) from None
+    raise missing_extra("[blobs]", error.name, "s3") from None
 
 if TYPE_CHECKING:
     from botocore.response import StreamingBody

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from fastapi import FastAPI
 
-from bringup.errors import BringupError
+from bringup.errors import missing_extra
 from bringup.fleet.temporal.address import Address
 from bringup.fleet.temporal.binary import Binary
 from bringup.server.agents.fleet import Fleet
@@ -18,7 +18,7 @@ from bringup.server.agents.fleet import Fleet
 def attached_fleet(app: FastAPI, cluster: Address | None) -> Iterator[list[str]]:
     """Before the server starts. With no cluster it runs the single binary. Gives lines for a person to read."""
     if not find_spec("temporalio"):
-        raise BringupError("a fleet needs the package temporalio", "install it with: pip install 'bringup[fleet]'")
+        raise missing_extra("a fleet", "temporalio", "fleet")
     server, notes = (
         app.state.server,
         ["Jobs run on agents: set BRINGUP_URL and BRINGUP_TOKEN, and run 'bringup agent'."],

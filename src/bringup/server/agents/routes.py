@@ -33,7 +33,7 @@ def join(fields: dict[str, Any], fleet: TheFleet, request: Request) -> None:
     """The version is looked at first, since another may send anything."""
     if (version := fields.pop("version", None)) != __version__:
         cause = f"this agent runs bringup {quoted(str(version))}, and the server runs '{__version__}'"
-        raise Conflict(cause, f"install the same here: pip install 'bringup[fleet]=={__version__}'")
+        raise Conflict(cause, f"install bringup {__version__} here")
     name, token = request.headers.get(NAME_HEADER, ""), token_of(request)
     if not (token and re.fullmatch(NAME_PATTERN, name) and request.headers.get(SESSION_HEADER)):
         raise BringupError(f"an agent cannot be called {quoted(name)}, or be without a session")
