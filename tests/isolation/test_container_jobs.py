@@ -194,3 +194,15 @@ def test_a_shell_finds_what_the_job_installed_but_no_secret(boxed):
     finally:
         discard(str(work))
     assert set(before) - set(podman("images", "--all", "--quiet").split())
+
+
+def test_a_job_with_an_image_says_that_it_runs_in_a_container(boxed, image):
+    boxed.jobs(f"""
+        a:
+          runs-on: any
+          strategy: {{matrix: {{image: ["{image}", ""]}}}}
+          container: {{image: "${{{{ matrix.image }}}}"}}
+          steps: [{{run: "true", shell: sh}}]
+    """)
+    jobs = boxed.run().json["jobs"]
+    assert [(job["result"], job["isolation"]) for job in jobs] == [("success", "container"), ("success", "none")]

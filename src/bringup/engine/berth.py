@@ -15,8 +15,10 @@ from bringup.errors import BringupError
 from bringup.host.marks import Scarce
 from bringup.host.stop import Stopped
 from bringup.isolation.kept import Kept, discard_kept, list_kept
+from bringup.isolation.protocol import Kind
 from bringup.isolation.work_folder import WorkFolder
 from bringup.job.checkpoint import Checkpoint
+from bringup.job.contexts import definition
 from bringup.job.log import StepLog
 from bringup.job.masking import Masker
 from bringup.job.runner import run_job
@@ -72,7 +74,7 @@ class Berth:
         with self._occupied(avoid or ()) as (state, lease):
             if avoid is not None:
                 self._assignment.emit(JobRetried())
-            self._assignment.emit(JobStarted(self._site.name, self._site.kind, lease.record))
+            self._assignment.emit(JobStarted(self._site.name, self._isolation(), lease.record))
             resumed = self._checkpoint
             if avoid is not None or self._assignment.first_step > 1 or self._spec.github["run_attempt"] != "1":
                 self._assignment.forget_artifacts(resumed.progress.time if resumed else 0)
@@ -83,6 +85,16 @@ class Berth:
                 finished = finished._replace(result="failure", reason=blame, fault="device")
             self._checkpoint = None if finished.result == "success" else stopped_at or resumed
         return finished._replace(kept=self._is_kept), lease.avoid
+
+    def _isolation(self) -> Kind:
+        """A job that has an image runs in that, whatever the machine's kind is."""
+        if any(label.lower() in self._site.image_labels() for label in self._assignment.labels):
+            return "container"
+        if not (job := definition(self._spec.frames[-1])[1]).container:
+            return self._site.kind
+        from bringup.job.containers import names_an_image
+
+        return "container" if names_an_image(self._spec, job) else self._site.kind
 
     def _try_again(self, first: JobFinished, suspects: Collection[str]) -> JobFinished:
         """A fresh job starts afresh, and a resumed one from where it has got to."""

@@ -57,6 +57,17 @@ def start_containers(state: JobState, spec: JobSpec, job: Job, log: StepLog) -> 
     return machine
 
 
+def names_an_image(spec: JobSpec, job: Job) -> bool:
+    """Before the job starts. Its `container` may be an expression that gives none."""
+    scope = Scope({"github": spec.github, "vars": spec.variables, **spec.frames[-1].contexts})
+    node = job.container.get("image") if isinstance(job.container, Table) else job.container
+    try:
+        value = render(_may_be_empty(node), scope)
+    except BringupError:  # which fails the job in a moment
+        return True
+    return bool(value.get("image") if isinstance(value, Mapping) else value)
+
+
 def container_group(state: JobState, log: StepLog) -> ContainerGroup:
     """It is made when the job first needs a container."""
     with state.fetching:
