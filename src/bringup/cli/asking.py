@@ -11,8 +11,8 @@ from bringup.cli.stored import open_database
 from bringup.store.database import Database
 
 
-def ask(locally: Callable[[Database], Any], route: str, /, **query: object) -> Any:
-    """The route gives the same plain data as the function."""
+def ask(locally: Callable[[Database], Any], route: str, body: bytes | None = None, /, **query: object) -> Any:
+    """The route gives the same plain data as the function. With a body it is a POST."""
     if isinstance(open_backend(), Local):
         return locally(open_database())
-    return open_server().api.get(route, **query)
+    return open_server().api.call("GET" if body is None else "POST", route, body, **query)

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from bringup.cli.asking import ask
 from bringup.cli.perf_view import print_changes, print_histories, print_metrics
-from bringup.cli.stored import open_database
 from bringup.cli.text import counted, print_json
 from bringup.errors import BringupError, explained
 from bringup.insight.export import as_csv
@@ -48,8 +48,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     if arguments.view == "import":
-        rows = _read(arguments.file)
-        added = import_history(open_database(), rows, arguments.repository or "")
+        (data, rows), repository = _read(arguments.file), arguments.repository or ""
+        added = ask(
+            lambda database: {"added": import_history(database, rows, repository)}, "perf/import", data, repo=repository
+        )["added"]
         known = f"; {len(rows) - added} were there already" * (added < len(rows))
         print(
             f"Imported {counted(added, 'value')} of {counted(len({row.metric.name for row in rows}), 'metric')}{known}."
@@ -57,7 +59,11 @@ def main(arguments: argparse.Namespace) -> int:
     else:
         arguments.view = arguments.view or "list"
         question = question_of(arguments)
-        present(METRIC_VIEWS[arguments.view](open_database(), question), question, arguments)
+        route = "perf" if arguments.view == "list" else f"perf/{arguments.view}"
+        query = {"name": question.name, "repo": question.repository, "branch": question.branch, "limit": question.limit}
+        present(
+            ask(lambda database: METRIC_VIEWS[arguments.view](database, question), route, **query), question, arguments
+        )
     return 0
 
 
@@ -98,13 +104,13 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_argument("--csv", action="store_true", help="print CSV, in which text stays text in a spreadsheet")
 
 
-def _read(path: str) -> list[Imported]:
+def _read(path: str) -> tuple[bytes, list[Imported]]:
     try:
         with open(path, "rb") as file:
             data = file.read(_MAX_FILE_MIB * 2**20 + 1)
         if len(data) > _MAX_FILE_MIB * 2**20:
             raise BringupError(f"it is larger than {_MAX_FILE_MIB} MiB", "split it")
-        return read_history(data)
+        return data, read_history(data)
     except OSError as error:
         raise BringupError(f"cannot read {explained(error)}") from None
     except BringupError as error:

@@ -38,11 +38,14 @@ def missing_is_not_found() -> Iterator[None]:
         raise (NotFound(error.cause, error.remedy) if error.cause.startswith("there is no") else error) from None
 
 
-def tests_from(database: Database, containing: str, repository: str | None, offset: int) -> Iterator[dict[str, Any]]:
-    """As `list_tests`, one at a time, and with no work for those that are passed over."""
+def tests_from(
+    database: Database, containing: str, repository: str | None, offset: int
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """As `list_tests`, one at a time, and each with its offset. Those that are passed over cost little."""
     sightings = Sightings(database)
-    for test in islice(_chosen(database, containing, repository), offset, None):
-        yield _summary(sightings, test)
+    for index, test in islice(enumerate(_chosen(database, containing, repository)), offset, None):
+        if (summary := _summary(sightings, test))["recent"]:  # one that only a fork has had is not in history
+            yield index, summary
 
 
 def count_tests(database: Database, containing: str, repository: str | None) -> int:

@@ -31,6 +31,7 @@ LEAST_ROLES = {
     "POST /api/runs/{run}/shell": "developer",
     "POST /api/shells/{shell}": "developer",
     "* /api/repos/{repo}/uploads*": "developer",
+    "POST /api/perf/import": "developer",
     "GET /repos/{name}/dispatch": "developer",
     "* /api/tokens*": "admin",
     "* /api/audit": "admin",

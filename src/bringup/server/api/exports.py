@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Annotated, Any, Literal
 
@@ -17,15 +17,17 @@ from bringup.server.api.models import verbatim
 Format = Annotated[Literal["json", "csv"], Query(description="in CSV, text stays text in a spreadsheet")]
 Count = Annotated[int | None, Query(ge=1, le=2**62, description="at most this many; by default all")]
 Part = Annotated[str, Query(description="any part of a name")]
+Name = Annotated[str, Query(min_length=1, description="its name, or a part that no other name has")]
+Branch = Annotated[str, Query(description="by default, the default branch")]
 Records = Iterable[Mapping[str, Any]]
 
 ALSO_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}
 _RECORDS_AT_ONCE = 500
 
 
-def exported(form: str, name: str, answer: Any, columns: Sequence[str], records: Records) -> Response:
-    """`answer` is the JSON, and `records` are the same as rows."""
-    return streamed(form, name, columns, records) if form == "csv" else verbatim(answer)
+def exported(form: str, name: str, answer: Any, table: Callable[[], tuple[Sequence[str], Records]]) -> Response:
+    """`answer` is the JSON, and `table` gives the same as columns and records."""
+    return streamed(form, name, *table()) if form == "csv" else verbatim(answer)
 
 
 def streamed(form: str, name: str, columns: Sequence[str], records: Records) -> Response:

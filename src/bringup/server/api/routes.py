@@ -11,11 +11,13 @@ from bringup.server.api import (
     operation,
     own_machine,
     people,
+    perf,
     reports,
     repos,
     runs,
     shells,
     storage,
+    tests,
     uploads,
     values,
     workflows,
@@ -23,7 +25,7 @@ from bringup.server.api import (
 
 router = APIRouter(prefix="/api")
 for _module in (
-    *(repos, workflows, uploads, runs, logs, reports, shells, storage),
+    *(repos, workflows, uploads, runs, logs, reports, shells, storage, tests, perf),
     *(values, environments, devices, own_machine, people, operation),
 ):
     router.include_router(_module.router)

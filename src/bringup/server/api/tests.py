@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 from itertools import islice
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 
 from bringup.errors import BringupError
 from bringup.insight.views import VIEWS, Question, table_of
 from bringup.server import insights
-from bringup.server.api.exports import ALSO_CSV, Count, Format, Part, exported, streamed
+from bringup.server.api.exports import ALSO_CSV, Branch, Count, Format, Name, Part, exported, streamed
 from bringup.server.api.result_models import Coverage, CoverageHistory, Grid, TestHistory, TestSummary
 from bringup.server.api.storage import Repository
 from bringup.server.core import Server
 from bringup.server.web import TheServer
 
 router = APIRouter(prefix="/tests", tags=["tests"], responses=ALSO_CSV)
-
-Name = Annotated[str, Query(min_length=1, description="its name, or a part that no other name has")]
-Branch = Annotated[str, Query(description="by default, the default branch")]
 
 _COVERAGE_COLUMNS = ("repository", "workflow", "job", "branch", "run", "sha", "lines", "covered", "percent")
 
@@ -31,7 +27,7 @@ def list_tests(
     """The latest to fail come first, and then the others by name."""
     tests = insights.tests_from(server.database, name, insights.full_name(server, repo), 0)
     columns, _ = table_of("list", [])
-    return streamed(format, "tests", columns, islice((test for test in tests if test["recent"]), limit))
+    return streamed(format, "tests", columns, islice((test for _, test in tests), limit))
 
 
 @router.get("/history", response_model=TestHistory)
@@ -68,9 +64,9 @@ def get_coverage_history(
     """Of each job's last 200 runs on a branch."""
     legs = insights.coverage_over_commits(server.database, insights.full_name(server, repo), branch or None)
     records = ({**leg, **point, "run": int(point["run"])} for leg in legs for point in leg["points"])
-    return exported(format, "coverage", legs, _COVERAGE_COLUMNS, records)
+    return exported(format, "coverage", legs, lambda: (_COVERAGE_COLUMNS, records))
 
 
 def _view(server: Server, view: str, question: Question, form: str) -> Response:
     answer = VIEWS[view](server.database, question)
-    return exported(form, f"tests-{view}", answer, *table_of(view, answer))
+    return exported(form, f"tests-{view}", answer, lambda: table_of(view, answer))

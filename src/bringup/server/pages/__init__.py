@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from fastapi import APIRouter
 
-from bringup.server.pages import assets, badges, devices, job, machines, queue, repos, run, runs, tests
+from bringup.server.pages import assets, badges, devices, job, machines, performance, queue, repos, run, runs, tests
 
 router = APIRouter(include_in_schema=False)
-for module in (assets, runs, run, job, tests, queue, machines, devices, repos, badges):
+for module in (assets, runs, run, job, tests, performance, queue, machines, devices, repos, badges):
     router.include_router(module.router)

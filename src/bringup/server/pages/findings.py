@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from bringup.insight.comparison import MOVED
 from bringup.insight.diagnosis import findings_of_run
+from bringup.reports.metrics import STEP_PREFIX
 from bringup.store.database import Database
 from bringup.store.records import JobRecord, RunRecord
 from bringup.tuples import NamedTuple
@@ -34,6 +36,22 @@ class Findings:
             for one in tests["failures"]:
                 failed.setdefault((one["name"], one["remark"]), FailedTest(one, [])).jobs.append(job)
         return sorted(failed.values(), key=lambda one: (one.failure["outcome"], "new" not in one.failure["marks"]))
+
+    def metrics(self) -> list[tuple[JobRecord, Mapping[str, Any]]]:
+        """Those that moved come first, the worse before the better. Step times are here only if they moved."""
+        ranks = [*MOVED, "steady", None]
+        shown = [
+            (job, one)
+            for job, metrics in self.of_kind("metrics")
+            for one in metrics
+            if one["verdict"] in MOVED or not one["metric"].startswith(STEP_PREFIX)
+        ]
+        return sorted(shown, key=lambda pair: ranks.index(pair[1]["verdict"]))
+
+    def explains(self, job: JobRecord, step: int) -> bool:
+        """Whether the output of its failed tests says more than the end of that step's."""
+        failures = self.jobs.get(job, {}).get("tests", {}).get("failures", ())
+        return any(one["step"] == step and one["outcome"] == "failed" and one["output"] for one in failures)
 
     def failure_count(self) -> int:
         return sum(tests["failed"] for _, tests in self.of_kind("tests"))

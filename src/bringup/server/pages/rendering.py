@@ -12,14 +12,17 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bringup.errors import BringupError
+from bringup.insight.metric_views import amount, leg_name
 from bringup.server import web
 from bringup.server.pages import assets, formats, plots
+from bringup.server.pages.commits import short
 from bringup.server.pages.markup import markdown
 from bringup.server.pages.sanitiser import LINK_RELATION, safe_url
 
 NAVIGATION = {
     "Runs": "/",
     "Tests": "/tests",
+    "Performance": "/performance",
     "Queue": "/queue",
     "Machines": "/machines",
     "Devices": "/devices",
@@ -37,6 +40,7 @@ templates = Environment(
 templates.filters.update(
     {shape.__name__: shape for shape in formats.FILTERS}, markdown=markdown, safe_url=safe_url, shell_quoted=quote
 )
+templates.filters.update(amount=amount, leg_name=leg_name, short=short)
 templates.globals.update(
     NAVIGATION=NAVIGATION, STATES=formats.STATES, LINK_RELATION=LINK_RELATION, assets=assets, link=formats.link
 )

@@ -29,8 +29,16 @@ _PLOTS = 20
 @router.get("")
 def tests_page(request: Request, server: TheServer, name: str = "", repo: str = "", offset: Number = 0) -> Response:
     choice = name.strip(), insights.full_name(server, repo)
-    tests = list(islice(insights.tests_from(server.database, *choice, offset), _PAGE_LENGTH))
-    return page(request, "tests.html", tests=tests, offset=offset, length=_PAGE_LENGTH, **_search(server, *choice))
+    found = list(islice(insights.tests_from(server.database, *choice, offset), _PAGE_LENGTH + 1))
+    return page(
+        request,
+        "tests.html",
+        tests=[test for _, test in found[:_PAGE_LENGTH]],
+        offset=offset,
+        next_offset=found[-1][0] if len(found) > _PAGE_LENGTH else None,
+        length=_PAGE_LENGTH,
+        **_search(server, *choice),
+    )
 
 
 @router.get("/grid")
@@ -73,11 +81,7 @@ def coverage_page(request: Request, server: TheServer, repo: str = "", branch: s
 
 
 def _search(server: Server, name: str, repository: str | None) -> dict[str, Any]:
-    return {
-        "wanted": {"name": name, "repo": repository},
-        "count": insights.count_tests(server.database, name, repository),
-        "repos": server.repos.all(),
-    }
+    return {"wanted": {"name": name, "repo": repository}, "repos": server.repos.all()}
 
 
 def _duration(result: Record) -> Dot:

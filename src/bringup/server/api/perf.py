@@ -1,0 +1,95 @@
+"""The history of metrics. Each view of `bringup perf` is a route."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from bringup.errors import BringupError
+from bringup.insight.importing import import_history
+from bringup.insight.metric_views import METRIC_VIEWS, MetricQuestion, metric_table
+from bringup.reports.metric_sheets import read_history
+from bringup.server import insights
+from bringup.server.api.exports import ALSO_CSV, Branch, Count, Format, Name, Part, exported
+from bringup.server.api.metric_models import Import, MetricChange, MetricHistory, MetricSummary
+from bringup.server.api.storage import Repository
+from bringup.server.core import Server
+from bringup.server.trends import trends_in
+from bringup.server.web import MIB, Developer, TheServer, audit, body_limit
+
+router = APIRouter(prefix="/perf", tags=["metrics"])
+
+_MAX_IMPORT_MIB = 4  # it is stored in one transaction, during which all else waits
+_CSV_BODY = {"requestBody": {"required": True, "content": {"text/csv": {}}}}
+
+
+@router.get("", response_model=list[MetricSummary], responses=ALSO_CSV)
+def list_metrics(
+    server: TheServer,
+    name: Part = "",
+    repo: Repository = "",
+    branch: Branch = "",
+    limit: Count = None,
+    format: Format = "json",
+) -> Response:
+    question = MetricQuestion(name, insights.full_name(server, repo), branch or None, limit)
+    return _exported("list", METRIC_VIEWS["list"](server.database, question), format)
+
+
+@router.get("/history", response_model=list[MetricHistory], responses=ALSO_CSV)
+def get_metric_history(
+    server: TheServer,
+    name: Name,
+    repo: Repository = "",
+    branch: Branch = "",
+    limit: Count = None,
+    format: Format = "json",
+) -> Response:
+    """Each series of one metric. `limit` counts its latest commits."""
+    question = MetricQuestion(name, insights.full_name(server, repo), branch or None, limit)
+    with insights.missing_is_not_found():
+        return _exported("history", METRIC_VIEWS["history"](server.database, question), format)
+
+
+@router.get("/changes", response_model=list[MetricChange], responses=ALSO_CSV)
+def list_metric_changes(
+    server: TheServer,
+    name: Part = "",
+    repo: Repository = "",
+    branch: Branch = "",
+    limit: Count = None,
+    format: Format = "json",
+) -> Response:
+    """By metric, and the oldest first."""
+    repository, trends = insights.full_name(server, repo), trends_in(server.database)
+    if branch:
+        changes = METRIC_VIEWS["changes"](server.database, MetricQuestion(name, repository, branch, limit))
+    else:
+        changes = list(
+            islice((one for each in trends.find(name, repository) for one in trends.of(each).changes), limit)
+        )
+    return _exported("changes", changes, format)
+
+
+@router.post("/import", dependencies=[body_limit(_MAX_IMPORT_MIB * MIB)], openapi_extra=_CSV_BODY)
+async def import_metrics(_: Developer, server: TheServer, request: Request, repo: Repository = "") -> Import:
+    """The body has the columns commit, metric and value, the oldest first. All of it is taken, or nothing."""
+    return await run_in_threadpool(_import, server, request, repo, await request.body())
+
+
+def _import(server: Server, request: Request, repo: str, data: bytes) -> Import:
+    repository = insights.full_name(server, repo) or ""
+    try:
+        rows = read_history(data)
+    except BringupError as error:
+        raise BringupError(f"nothing is imported: {error.cause}", error.remedy) from None
+    added = import_history(server.database, rows, repository)
+    audit(request, "perf.import", f"{repository or 'no repository'}: {added} added")
+    return Import(values=len(rows), metrics=len({row.metric.name for row in rows}), added=added)
+
+
+def _exported(view: str, answer: list[dict[str, Any]], form: str) -> Response:
+    return exported(form, f"metrics-{view}", answer, lambda: metric_table(view, answer))

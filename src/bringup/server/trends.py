@@ -1,0 +1,70 @@
+"""Each metric's course on its default branch. Its changes are looked for when asked, and again only when it grows."""
+
+from __future__ import annotations
+
+import threading
+from functools import lru_cache
+from typing import Any
+
+from bringup.insight.series import IMPORTED, Series, select_series
+from bringup.insight.trends import series_history
+from bringup.store.database import Database
+from bringup.tuples import NamedTuple
+
+Record = dict[str, Any]
+
+_CHOSEN = "instr(lower(name), lower(?1)) AND series.repository = coalesce(?2, series.repository)"
+_LAST_IMPORTED = "SELECT max(position) + 1 FROM imported_measurements WHERE series = ?"
+_LAST_MEASURED = """
+SELECT trial FROM measurements JOIN measured_trials USING (trial) JOIN trials ON id = trial
+WHERE series = ? AND counts AND succeeded AND branch != '' ORDER BY measurements.trial DESC LIMIT 1
+"""
+
+
+class Version(NamedTuple):
+    series: Series
+    number: int  # it grows with the series
+
+
+class Trend(NamedTuple):
+    version: int
+    recent: list[float]
+    changes: list[Record]
+    runs: dict[str, int]  # by the commit of each change, unless it was imported
+
+
+class Trends:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._known: dict[int, Trend] = {}
+        self._one_at_a_time = threading.Lock()
+
+    def find(self, containing: str, repository: str | None) -> list[Version]:
+        """The series that have a history, by name."""
+        chosen = select_series(self._database, _CHOSEN, containing, repository)
+        return [Version(series, number) for series in chosen if (number := self._version_of(series))]
+
+    def is_known(self, version: Version) -> bool:
+        return version.series.id in self._known and self._known[version.series.id].version >= version.number
+
+    def of(self, version: Version) -> Trend:
+        with self._one_at_a_time:
+            if not self.is_known(version):
+                self._known[version.series.id] = self._examine(version)
+            return self._known[version.series.id]
+
+    def _version_of(self, series: Series) -> int | None:
+        rows = self._database.query(_LAST_IMPORTED if series.leg == IMPORTED else _LAST_MEASURED, series.id)
+        return rows[0][0] if rows else None
+
+    def _examine(self, version: Version) -> Trend:
+        if not (history := series_history(self._database, version.series.id)):  # it has just been forgotten
+            return Trend(version.number, [], [], {})
+        moved = {change["commit"] for change in history["changes"]}
+        runs = {one["commit"]: int(one["run"]) for one in history["points"] if one["commit"] in moved and one["run"]}
+        return Trend(version.number, history["recent"], history["changes"], runs)
+
+
+@lru_cache(1)
+def trends_in(database: Database) -> Trends:
+    return Trends(database)
