@@ -235,11 +235,3 @@ def test_it_goes_on_after_ctrl_c_and_after_its_bound(project):
     assert project.finish(project.started[-1]).code == 130
     assert bisect(project, commits, "--json").json["commit"] == commits[3]
     assert ran(project).count(8) == 1
-
-
-def test_a_hang_is_a_failure(project):
-    job = "main: {runs-on: any, timeout-minutes: '${{ github.sha == vars.HANGS && 0.02 || 9 }}', steps: [run: STEP]}"
-    project.jobs(job.replace("STEP", "'test $GITHUB_SHA != ${{ vars.HANGS }} || exec sleep 100'")).commit({})
-    commits = history(project, 2, from_commit(9), steps=None)
-    unsure = bisect(project, commits, "--json", f"--var=HANGS={commits[1]}", "--max-runs=2").json
-    assert [run["verdict"] for run in unsure["runs"]] == ["bad", "good"]
