@@ -18,7 +18,6 @@ from bringup.server.access.guard import Guard, answer_refusal, refusal_rate
 from bringup.server.access.tokens import Tokens
 from bringup.server.agents import admin, job_api, job_artifacts, job_cache, job_sources, routes
 from bringup.server.agents.depot import Depot
-from bringup.server.api import machines
 from bringup.server.api.document import document
 from bringup.server.api.routes import router as api_router
 from bringup.server.chores import log
@@ -54,8 +53,7 @@ def create_app(server: Server) -> FastAPI:
 
     app.add_api_route("/healthz", health, methods=["GET", "HEAD"], include_in_schema=False)
     app.add_api_route("/metrics", metrics.show, include_in_schema=False)
-    of_machines = machines.router, admin.router, routes.router
-    for router in (login.router, api_router, *of_machines, triggers.router, pages.router):
+    for router in (login.router, api_router, admin.router, routes.router, triggers.router, pages.router):
         app.include_router(router)
     for part in (job_sources, job_cache, job_artifacts, job_api):
         app.include_router(part.router)

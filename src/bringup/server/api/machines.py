@@ -13,7 +13,7 @@ from bringup.server.agents.host import AgentHost
 from bringup.server.api.models import Answer, Time
 from bringup.server.web import TheServer
 
-router = APIRouter(prefix="/api/machines", tags=["machines"])
+router = APIRouter(prefix="/machines", tags=["machines"])
 
 State = Literal["ready", "draining", "drained", "outdated", "out_of_service", "offline"]
 

@@ -8,6 +8,7 @@ from bringup.server.api import (
     devices,
     environments,
     logs,
+    machines,
     operation,
     own_machine,
     people,
@@ -26,6 +27,6 @@ from bringup.server.api import (
 router = APIRouter(prefix="/api")
 for _module in (
     *(repos, workflows, uploads, runs, logs, reports, shells, storage, tests, perf),
-    *(values, environments, devices, own_machine, people, operation),
+    *(values, environments, devices, own_machine, machines, people, operation),
 ):
     router.include_router(_module.router)
