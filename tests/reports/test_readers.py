@@ -118,7 +118,38 @@ def test_a_session_that_stops_early_says_nothing_of_the_rest():
 
 
 def test_a_build_triggers_nothing():
-    assert not may_hold_results(b"[12/90] Building CXX object Test/Pass.cpp.o\nerror: no llvm::Value\nFAILED: a.o\n")
+    assert not may_hold_results(b"[12/90] Building CXX object Test/Pass.cpp.o\nerror: no llvm::Value\nERROR: a.o\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "outcome"),
+    [
+        ("PASS: s :: a.mlir", "s :: a.mlir", PASSED),
+        ("TIMEOUT: a.mlir (1 of 2)", "a.mlir", FAILED),
+        ("UNRESOLVED: s :: a (1 of 1)", "s :: a", FAILED),
+        ("t.py::a FAILED", "t.py::a", FAILED),
+        ("ERROR t.py::a - OSError", "t.py::a", FAILED),
+        ("1/1 Test #1: a .b ....   Passed    0.01 sec", "a .b", PASSED),
+        ("1/1 Test #1: a .b ....***Failed    0.01 sec", "a .b", FAILED),
+        ("1/1 Test #1: a ................................Subprocess aborted***Exception:   0.00 sec", "a", FAILED),
+        ("[       OK ] A.B", "A.B", PASSED),
+        ("[  FAILED  ] A.B (0 ms)", "A.B", FAILED),
+        ("[  PASSED  ] 1 test.\n[  FAILED  ] 1 test, listed below:\n[  FAILED  ] A.B", "A.B", FAILED),
+        ("//a:b FAILED in 0.1s", "//a:b", FAILED),
+        ("//a:b FLAKY, failed in 1 out of 2 in 0.1s", "//a:b", FLAKY),
+        ("Test Summary: | Pass  Fail  Total  Time\nk | 2 1 3 0.1s", "k", FAILED),
+    ],
+)
+def test_a_result_needs_no_banner(line, name, outcome):
+    assert outcomes(f"{line}\n") == {name: outcome}
+
+
+def test_the_closing_list_of_googletest_is_no_new_session():
+    sessions = []
+    readers = LogReaders(sessions.append)
+    readers.read(SAMPLES["googletest.log"])
+    readers.finish()
+    assert len(sessions) == 1
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ from bringup.reports.results import Excerpt, LogReader
 
 _START = re.compile(r" {4,}Start +(\d+): ")
 _RESULT = re.compile(
-    r" *(?:\d+/\d+ )?(?:Test|MemCheck) +#(\d+): (.+?) \.+(?: +Passed|\*\*\*(.*?)) *(\d{1,9}\.\d+) sec$"
+    r" *(?:\d+/\d+ )?(?:Test|MemCheck) +#(\d+): (.+?) \.++"
+    r"(?: ++Passed ++|([^*.]{0,60}+\*\*\*.*?))(\d{1,9}(?:\.\d{1,9})?) sec$"  # as in "Subprocess aborted***Exception:"
 )
 _VERBOSE = re.compile(r"(\d+): ?(.*)")
 _END = re.compile(r"\d+% tests passed|The following tests passed:")
@@ -41,6 +42,7 @@ class CTest(LogReader):
     def _record(self, number: str, name: str, trouble: str | None, seconds: str) -> None:
         self.is_busy, self._output = True, None
         printed = str(self._running.pop(number, ""))
+        trouble = trouble and " ".join(trouble.replace("***", " ").split()).rstrip(":")
         if trouble is None:
             self._session.add(name, PASSED, float(seconds))
         elif trouble.startswith(("Skipped", "Not Run (Disabled)")):

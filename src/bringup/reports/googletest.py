@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import deque
+from collections.abc import Callable
 
 from bringup.reports.outcomes import FAILED, PASSED, SKIPPED
-from bringup.reports.results import LogReader
+from bringup.reports.results import LogReader, Session
 
 _OUTCOMES = {"       OK ": PASSED, "  FAILED  ": FAILED, "  SKIPPED ": SKIPPED}
 
@@ -19,12 +20,18 @@ _END = re.compile(r"\[  PASSED  \] (\d{1,9}) tests?\.")
 class GoogleTest(LogReader):
     tool = "googletest"
 
+    def __init__(self, deliver: Callable[[Session], None]) -> None:
+        super().__init__(deliver)
+        self._listed_again: set[str] = set()  # after the end of their session, with no time
+
     def read(self, line: str) -> bool:
         if found := _RUN.search(line):
             self._note_crash()
             self.is_busy, self._running = True, found[1]
             self._printed.clear()
-        elif (found := _RESULT.search(line)) and (found[3] or found[2] == self._running):  # else the closing list
+        elif (found := _RESULT.search(line)) and (
+            found[3] or found[2] == self._running or found[2] not in self._listed_again
+        ):
             self._record(found[2], _OUTCOMES[found[1]], int(found[3]) / 1000 if found[3] else None)
         elif found := _END.search(line):
             self._session.passed, self._session.is_whole = int(found[1]), self._has_run_all
@@ -52,6 +59,8 @@ class GoogleTest(LogReader):
 
     def _record(self, name: str, outcome: int, seconds: float | None) -> None:
         self._session.add(name, outcome, seconds)
+        if outcome != PASSED and name in self._session.results:
+            self._listed_again.add(name)
         for line in self._printed if outcome == FAILED else ():
             self._session.output_of(name).add(line)
         self.is_busy, self._running = True, ""

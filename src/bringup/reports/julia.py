@@ -73,6 +73,8 @@ class Julia(LogReader):
             return None
         headings = {found.end(): found[0] for found in re.finditer(r"\w+", self._header.partition("|")[2])}
         counts = {headings.get(found.end()): int(found[0]) for found in re.finditer(r" \d{1,12}(?= |$)", cells)}
+        if None in counts:  # a table that has lost its spacing
+            counts = dict(zip(headings.values(), map(int, re.findall(r" (\d{1,12})(?= |$)", cells)), strict=False))
         time = _TIME.search(cells)
         seconds = int(time[1] or 0) * 60 + float(time[2]) if time else None
         depth = (len(label) - len(label.lstrip())) // 2

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 # Colour codes split none of these. One need not be in a tool's first line, since what came just before is read too.
-# They go by one of their bytes, as a search for that alone is twenty times as fast.
+# They go by a byte of their line, as a search for that alone is twenty times as fast.
 _TRIGGERS = {
+    b"#": (b" sec\n",),  # ctest
     b"=": (b"==========",),  # GoogleTest, pytest and Bazel
     b"E": (b"Executed ", b"Error During Test"),  # Bazel; Julia
-    b"F": (b"FAIL: ", b"Test Failed"),  # lit; Julia
+    b"F": (b"FAIL", b"Test Failed"),  # lit, pytest, Bazel and GoogleTest; Julia
+    b"K": (b"  OK ] ", b" FLAKY"),  # GoogleTest; Bazel
+    b"M": (b"TIMEOUT",),  # lit and Bazel
     b"P": (b"PASS",),  # lit, pytest and Bazel
     b"R": (b"[ RUN      ]",),  # GoogleTest
     b"S": (b"    Start ", b"Test Summary:"),  # ctest; Julia
     b"T": (b"-- Testing: ",),  # lit
-    b"p": (b" passed",),  # ctest and pytest
+    b"V": (b"UNRESOLVED: ",),  # lit
+    b"p": (b" passed",),  # pytest
+    b"y": (b".py::",),  # pytest
 }
 
 
