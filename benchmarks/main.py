@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import bisecting
 import changes
 import engine
 import fleet
@@ -15,7 +16,7 @@ import server
 import storage
 from harness import Bench, Figure, Unavailable
 
-MODULES = engine, storage, isolation, server, pages, fleet, insight, changes
+MODULES = engine, storage, isolation, server, pages, fleet, insight, changes, bisecting
 BENCHMARKS = {benchmark.__name__: benchmark for module in MODULES for benchmark in module.BENCHMARKS}
 
 

@@ -16,7 +16,7 @@ import signal
 from contextlib import suppress
 
 from bringup import __version__
-from bringup.cli.driving_flags import _positive
+from bringup.cli.driving_flags import whole_number
 from bringup.cli.serve import PLACES, add_isolation_flag, strict_isolation
 from bringup.errors import BringupError, missing_extra, quoted
 from bringup.host import system
@@ -29,7 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "a label for runs-on; repeat it, or put commas between"
     parser.add_argument("--label", action="append", default=[], help=text)
     add_isolation_flag(parser)
-    parser.add_argument("--jobs", metavar="N", type=_positive, help="how many jobs run at once (default: one a core)")
+    parser.add_argument(
+        "--jobs", metavar="N", type=whole_number, help="how many jobs run at once (default: one a core)"
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:

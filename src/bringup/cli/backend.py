@@ -69,7 +69,7 @@ class Backend(Protocol):
 def open_backend() -> Backend:
     from bringup.cli.local import Local
 
-    return open_server() if _is_server_named() else Local()
+    return open_server() if is_server_named() else Local()
 
 
 def open_server() -> Remote:
@@ -93,7 +93,7 @@ def find_run_to_change(text: str | None) -> tuple[RunRecord, Remote | None]:
     """Also gives the server that must do it, which for a run that a server made is so with no BRINGUP_URL too."""
     from bringup.cli.local import Local
 
-    if not _is_server_named():
+    if not is_server_named():
         run = find_run(local := Local(), text)
         if not local.is_served(run):
             return run, None
@@ -102,8 +102,8 @@ def find_run_to_change(text: str | None) -> tuple[RunRecord, Remote | None]:
 
 
 def starting_command() -> str:
-    return "'bringup submit'" if _is_server_named() else "'bringup run'"
+    return "'bringup submit'" if is_server_named() else "'bringup run'"
 
 
-def _is_server_named() -> bool:
+def is_server_named() -> bool:
     return bool(os.environ.get("BRINGUP_URL", "").strip())

@@ -20,12 +20,12 @@ import os
 import sys
 from contextlib import closing
 
-from bringup.cli.backend import _is_server_named, open_server
+from bringup.cli.backend import is_server_named, open_server
 from bringup.cli.bisect_local import LocalRunner
 from bringup.cli.bisect_plan import Plan
 from bringup.cli.bisect_remote import RemoteRunner
 from bringup.cli.bisect_view import BisectView, as_json
-from bringup.cli.driving_flags import _positive, add_driving_flags, add_isolation_flag, stream_for
+from bringup.cli.driving_flags import add_driving_flags, add_isolation_flag, stream_for, whole_number
 from bringup.cli.managing import add_repo_flag
 from bringup.cli.selection import Project, add_selecting_flags, open_project
 from bringup.cli.text import print_json
@@ -61,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     search.add_argument("--fresh", action="store_true", help="use no stored results")
     search.add_argument(
-        "--max-runs", metavar="N", type=_positive, default=150, help="stop after so many (default: 150)"
+        "--max-runs", metavar="N", type=whole_number, default=150, help="stop after so many (default: 150)"
     )
     add_selecting_flags(parser, one_workflow=True)
     running = parser.add_argument_group("running")
@@ -83,7 +83,7 @@ def main(arguments: argparse.Namespace) -> int:
     )
     view = BisectView(stream_for(arguments), project)
     with closing(project.sources):
-        plan, runner, evidence = (_on_server if _is_server_named() else _here)(project, graph, arguments)
+        plan, runner, evidence = (_on_server if is_server_named() else _here)(project, graph, arguments)
         bisection = Bisection(graph, _symptom(evidence, arguments))
         view.begin(graph, plan.describe())
         try:

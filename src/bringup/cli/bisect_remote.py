@@ -9,9 +9,9 @@ from contextlib import closing
 
 from bringup.cli.bisect_plan import Plan
 from bringup.cli.bisect_view import run_view
-from bringup.cli.following import _leave, _tell_to_the_end, _Teller, refuse_local_flags
+from bringup.cli.following import Teller, leave, refuse_local_flags, tell_to_the_end
 from bringup.cli.managing import chosen_repo
-from bringup.cli.submit import _choice, _send
+from bringup.cli.submit import choice_of, send_commit
 from bringup.client.api import path
 from bringup.client.parcel import Parcel
 from bringup.client.remote import Remote
@@ -44,7 +44,7 @@ class RemoteRunner:
         self._view = run_view(arguments)
         for end in graph.bad, graph.good:  # the others are their ancestors
             with closing(plan.project_at(end).sources) as sources:
-                _send(server.api, self._repo, Parcel(sources()))
+                send_commit(server.api, self._repo, Parcel(sources()))
 
     def recall(self, commits: Container[str], model: RunRecord | None) -> list[RunRecord]:
         if self._is_fresh or model:
@@ -60,8 +60,8 @@ class RemoteRunner:
             for commit in commits:
                 probes.append(self._start(commit))
             runs = [probe.run for probe in probes if probe.run]
-            with self._view.showing(runs, self._server.lock, _leave):
-                _tell_to_the_end(self._server, [_Teller(self._server, run, self._view.see) for run in runs])
+            with self._view.showing(runs, self._server.lock, leave):
+                tell_to_the_end(self._server, [Teller(self._server, run, self._view.see) for run in runs])
         except KeyboardInterrupt:
             self._server.api.close()
             for run in (probe.run for probe in probes if probe.run and not probe.run.result):
@@ -77,7 +77,7 @@ class RemoteRunner:
         _refuse_shared_groups(request.workflow)
         submission = {
             "branch": self._branch + commit[:12],
-            "runs": [_choice(request, wishes)],
+            "runs": [choice_of(request, wishes)],
             **{name: getattr(wishes, name) for name in ("matrix", "variables", "env")},
         }
         (started,) = self._server.api.call("POST", path("repos", self._repo, "uploads", commit, "runs"), submission)

@@ -17,7 +17,7 @@ def add_isolation_flag(group: argparse._ActionsContainer) -> None:
 
 
 def add_driving_flags(group: argparse._ActionsContainer) -> None:
-    group.add_argument("--jobs", metavar="N", type=_positive, help="how many jobs run at once (default: one a core)")
+    group.add_argument("--jobs", metavar="N", type=whole_number, help="how many jobs run at once (default: one a core)")
     text = "stop before this step, by its id or name, and keep the job for a shell"
     group.add_argument("--break", dest="breaks", metavar="STEP", action="append", default=[], help=text)
     group.add_argument("--offline", action="store_true", help="use only the actions and repositories fetched before")
@@ -33,7 +33,7 @@ def stream_for(arguments: argparse.Namespace) -> TextIO:
     return sys.stderr if arguments.json else sys.stdout
 
 
-def _positive(text: str) -> int:
+def whole_number(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError("write a whole number from 1 on")
     return int(text)

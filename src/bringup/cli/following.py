@@ -50,14 +50,14 @@ def follow(server: Remote, runs: Sequence[RunRecord], arguments: argparse.Namesp
     if is_live := is_terminal(stream) and not arguments.plain:
         from bringup.cli.live_view import LiveView
     view = LiveView(stream) if is_live else PlainView(stream)
-    tellers = [_Teller(server, run, view.see) for run in runs]
+    tellers = [Teller(server, run, view.see) for run in runs]
     interruptions = 0
-    with view.showing(runs, server.lock, _leave):
+    with view.showing(runs, server.lock, leave):
         while True:
             try:
                 for run in runs if interruptions else ():
                     server.cancel(run, force=interruptions > 1)
-                _tell_to_the_end(server, tellers)
+                tell_to_the_end(server, tellers)
                 break
             except KeyboardInterrupt:
                 server.api.close()
@@ -68,11 +68,11 @@ def follow(server: Remote, runs: Sequence[RunRecord], arguments: argparse.Namesp
     return INTERRUPTED if interruptions else code
 
 
-def _leave(reason: str) -> None:
+def leave(reason: str) -> None:
     raise BrokenPipeError(reason)
 
 
-def _tell_to_the_end(server: Remote, tellers: Sequence[_Teller]) -> None:
+def tell_to_the_end(server: Remote, tellers: Sequence[Teller]) -> None:
     while True:
         for teller in tellers:
             teller.tell_news()
@@ -82,7 +82,7 @@ def _tell_to_the_end(server: Remote, tellers: Sequence[_Teller]) -> None:
             server.later(teller.run)
 
 
-class _Teller:
+class Teller:
     """Gives a view the events and lines of a run in the order that they happened in."""
 
     def __init__(self, server: Remote, run: RunRecord, see: Callable[[RunRecord, JobRecord, Event], None]) -> None:

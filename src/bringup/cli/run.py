@@ -21,7 +21,7 @@ from contextlib import closing
 from typing import TextIO
 
 from bringup.cli.assignments import gather
-from bringup.cli.driving_flags import add_driving_flags, stream_for
+from bringup.cli.driving_flags import add_driving_flags, add_isolation_flag, stream_for
 from bringup.cli.selection import add_selecting_flags, open_project, select, wishes_of
 from bringup.cli.text import printable
 from bringup.engine.requests import Declined
@@ -33,12 +33,7 @@ from bringup.store.home import Home
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_selecting_flags(parser)
     running = parser.add_argument_group("running")
-    running.add_argument(
-        "--isolation",
-        choices=["auto", "none", "sandbox", "container"],
-        default="auto",
-        help="what keeps a job from changing this machine (default: auto, the sandbox where it works)",
-    )
+    add_isolation_flag(running)
     running.add_argument("--committed", action="store_true", help="check out HEAD without the uncommitted work")
     add_driving_flags(running)
 

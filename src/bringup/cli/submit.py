@@ -52,10 +52,10 @@ def main(arguments: argparse.Namespace) -> int:
         parcel = Parcel(project.sources())
         if not (requests := _select(project, parcel, arguments.workflows, wishes)):
             return conclude([], as_json=arguments.json)
-        _send(server.api, repo, parcel)
+        send_commit(server.api, repo, parcel)
     submission = {
         "branch": project.repository.ref.split("/", 2)[-1].encode(errors="replace").decode()[:200],
-        "runs": [_choice(request, wishes) for request in requests],
+        "runs": [choice_of(request, wishes) for request in requests],
         **{name: getattr(wishes, name) for name in ("matrix", "variables", "env")},
     }
     started = server.api.call("POST", path("repos", repo, "uploads", parcel.sha, "runs"), submission)
@@ -90,7 +90,7 @@ def _select(project: Project, parcel: Parcel, names: list[str], wishes: Wishes) 
     return requests
 
 
-def _send(api: Api, repo: str, parcel: Parcel) -> None:
+def send_commit(api: Api, repo: str, parcel: Parcel) -> None:
     terms = api.call("POST", path("repos", repo, "uploads"), {"commits": parcel.commits_to_offer()})
     known: Sequence[str] = terms["known"]
     for omission in parcel.omissions(known):
@@ -107,6 +107,6 @@ def _send(api: Api, repo: str, parcel: Parcel) -> None:
         api.call("PUT", path("repos", repo, "uploads", parcel.sha), bundle)
 
 
-def _choice(request: Request, wishes: Wishes) -> dict[str, object]:
+def choice_of(request: Request, wishes: Wishes) -> dict[str, object]:
     own = Recipe.of(request, wishes, "none", True, {}).wishes  # the jobs and inputs that this workflow has
     return {"workflow": request.workflow.source.path, "event": own.event, "inputs": own.inputs, "jobs": own.jobs}

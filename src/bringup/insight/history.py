@@ -26,7 +26,7 @@ def list_tests(
 ) -> list[dict[str, Any]]:
     """The latest to fail come first. `recent` and `durations` are the oldest first; `seconds` is their median."""
     sightings = Sightings(database)
-    summaries = (_summary(sightings, test) for test in _chosen(database, containing, repository))
+    summaries = (summary_of(sightings, test) for test in chosen_tests(database, containing, repository))
     return list(islice((summary for summary in summaries if summary["recent"]), limit))
 
 
@@ -35,7 +35,7 @@ def history_of(database: Database, name: str, repository: str | None = None, lim
     test, sightings = _find(database, name, repository), Sightings(database)
     sql = "SELECT output FROM failures JOIN trials ON id = trial WHERE test = ? AND counts ORDER BY trial DESC LIMIT 1"
     return {
-        **_summary(sightings, test),
+        **summary_of(sightings, test),
         "output": next((output for (output,) in database.query(sql, test["id"])), None),
         "results": [_result(one) for one in reversed(sightings.latest(test["id"], limit or -1))],
     }
@@ -48,14 +48,14 @@ def device_grid(
     sightings = Sightings(database)
     rows = (
         {"name": test["name"], "repository": test["repository"], "cells": cells}
-        for test in _chosen(database, containing, repository)
+        for test in chosen_tests(database, containing, repository)
         if (cells := _cells(sightings.latest(test["id"], _GRID_RESULTS)))
     )
     tests = list(islice(rows, limit))
     return {"places": sorted({place for test in tests for place in test["cells"]}), "tests": tests}
 
 
-def _chosen(database: Database, containing: str, repository: str | None) -> Iterator[Row]:
+def chosen_tests(database: Database, containing: str, repository: str | None) -> Iterator[Row]:
     choice = storable(containing), storable(repository)
     last_failure = "(SELECT trial FROM failures JOIN trials ON trials.id = trial WHERE test = tests.id AND counts"
     failed = database.query(
@@ -90,7 +90,7 @@ def _find(database: Database, name: str, repository: str | None) -> Row:
     raise BringupError(f"several tests have {quoted(name)} in their names", f"name one, such as {examples}")
 
 
-def _summary(sightings: Sightings, test: Row) -> dict[str, Any]:
+def summary_of(sightings: Sightings, test: Row) -> dict[str, Any]:
     runs, failures = sightings.tally(test["id"])
     recent = sightings.latest(test["id"], RECENT)
     durations = [one.seconds for one in recent if one.outcome and one.seconds is not None]

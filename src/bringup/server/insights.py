@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from bringup.errors import BringupError
-from bringup.insight.history import _chosen, _summary
+from bringup.insight.history import chosen_tests, summary_of
 from bringup.insight.sightings import Sightings
 from bringup.insight.trials import TRIALS, Trial
 from bringup.server.core import Server
@@ -43,8 +43,8 @@ def tests_from(
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """As `list_tests`, one at a time, and each with its offset. Those that are passed over cost little."""
     sightings = Sightings(database)
-    for index, test in islice(enumerate(_chosen(database, containing, repository)), offset, None):
-        if (summary := _summary(sightings, test))["recent"]:  # one that only a fork has had is not in history
+    for index, test in islice(enumerate(chosen_tests(database, containing, repository)), offset, None):
+        if (summary := summary_of(sightings, test))["recent"]:  # one that only a fork has had is not in history
             yield index, summary
 
 
