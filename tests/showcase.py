@@ -76,13 +76,15 @@ LIT = r"""
 printf -- '-- Testing: 412 tests, 16 workers --\n'
 seq 411 | sed 's|.*|\x1b[32mPASS\x1b[0m: TILE :: Transforms/lower-&.mlir (& of 412)|'
 sleep 0.$((${#1} + 1))
-[ $1 = strix ] && [ -e fuse ] || exit 0
+[ $1 = strix ] && [ -e fuse ] || { echo 'PASS: TILE :: Transforms/fuse-dma.mlir (412 of 412)'; exit 0; }
 printf '\033[1;31mFAIL\033[0m: TILE :: Transforms/fuse-dma.mlir (412 of 412)\n'
+echo "******************** TEST 'TILE :: Transforms/fuse-dma.mlir' FAILED ********************"
 printf '# RUN: tile-opt --fuse-dma test/Transforms/fuse-dma.mlir | FileCheck test/Transforms/fuse-dma.mlir\n'
 printf '\033[1mfuse-dma.mlir:31:11: \033[31merror: \033[39mCHECK: expected string not found in input\033[0m\n'
 printf '// CHECK: tile.dma_start(%%buf, 4096)\n\033[1;32m          ^\033[0m\n'
 printf '\033[1m<stdin>:18:5: \033[36mnote: \033[39mpossible intended match here\033[0m\n'
 printf '    tile.dma_start(%%buf, 2048)\n\033[1;32m    ^\033[0m\n'
+echo '********************'
 printf 'Failed Tests (1):\n  TILE :: Transforms/fuse-dma.mlir\n'
 printf 'Total Discovered Tests: 412\n  Passed: 411 (99.76%%)\n  Failed:   1 (0.24%%)\n'
 exit 1
@@ -98,8 +100,10 @@ def staged():
         patch.setattr(system, "host_name", lambda: "lab-01")
         project = Project(Path(held.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))))
         project.configure(CONFIG)
-        project.workflow(WORKFLOW).write({"ninja.sh": NINJA, "lit.sh": LIT, "fuse": ""})
+        project.workflow(WORKFLOW).write({"ninja.sh": NINJA, "lit.sh": LIT})
         lab = held.enter_context(closing(Lab(project, patch).start()))
+        lab.wait(*lab.push())
+        project.write({"fuse": ""})
         pull = {"event": "pull_request", "ref": "refs/pull/1284/merge", "branch": "fuse-dma", "pull": 1284}
         [run] = lab.push(title="Fuse adjacent DMA transfers", actor="mira", filters=False, **pull)
         lab.wait(run)
@@ -115,5 +119,5 @@ def _slow_down(database, run):
 
 if __name__ == "__main__":
     with chromium() as browser, staged() as (site, run):
-        page = site.visit(browser, f"/runs/{run}", viewport={"width": 1120, "height": 1345})
+        page = site.visit(browser, f"/runs/{run}", viewport={"width": 1120, "height": 1124})
         page.screenshot(path=Path(__file__).parent.parent / "docs/images/run.png")

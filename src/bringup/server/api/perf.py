@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from bringup.errors import BringupError
@@ -13,7 +13,7 @@ from bringup.insight.importing import import_history
 from bringup.insight.metric_views import METRIC_VIEWS, MetricQuestion, metric_table
 from bringup.reports.metric_sheets import read_history
 from bringup.server import insights
-from bringup.server.api.exports import ALSO_CSV, Branch, Count, Format, Name, Part, exported
+from bringup.server.api.exports import ALSO_CSV, Branch, Count, Format, Part, exported
 from bringup.server.api.metric_models import Import, MetricChange, MetricHistory, MetricSummary
 from bringup.server.api.storage import Repository
 from bringup.server.core import Server
@@ -26,52 +26,35 @@ _MAX_IMPORT_MIB = 4  # it is stored in one transaction, during which all else wa
 _CSV_BODY = {"requestBody": {"required": True, "content": {"text/csv": {}}}}
 
 
+def _question(
+    server: TheServer, name: Part = "", repo: Repository = "", branch: Branch = "", limit: Count = None
+) -> MetricQuestion:
+    return MetricQuestion(name, insights.full_name(server, repo), branch or None, limit)
+
+
+TheQuestion = Annotated[MetricQuestion, Depends(_question)]
+
+
 @router.get("", response_model=list[MetricSummary], responses=ALSO_CSV)
-def list_metrics(
-    server: TheServer,
-    name: Part = "",
-    repo: Repository = "",
-    branch: Branch = "",
-    limit: Count = None,
-    format: Format = "json",
-) -> Response:
-    question = MetricQuestion(name, insights.full_name(server, repo), branch or None, limit)
+def list_metrics(server: TheServer, question: TheQuestion, format: Format = "json") -> Response:
     return _exported("list", METRIC_VIEWS["list"](server.database, question), format)
 
 
 @router.get("/history", response_model=list[MetricHistory], responses=ALSO_CSV)
-def get_metric_history(
-    server: TheServer,
-    name: Name,
-    repo: Repository = "",
-    branch: Branch = "",
-    limit: Count = None,
-    format: Format = "json",
-) -> Response:
-    """Each series of one metric. `limit` counts its latest commits."""
-    question = MetricQuestion(name, insights.full_name(server, repo), branch or None, limit)
+def get_metric_history(server: TheServer, question: TheQuestion, format: Format = "json") -> Response:
+    """Each series of the one metric that `name` picks. `limit` counts its latest commits."""
     with insights.missing_is_not_found():
         return _exported("history", METRIC_VIEWS["history"](server.database, question), format)
 
 
 @router.get("/changes", response_model=list[MetricChange], responses=ALSO_CSV)
-def list_metric_changes(
-    server: TheServer,
-    name: Part = "",
-    repo: Repository = "",
-    branch: Branch = "",
-    limit: Count = None,
-    format: Format = "json",
-) -> Response:
+def list_metric_changes(server: TheServer, question: TheQuestion, format: Format = "json") -> Response:
     """By metric, and the oldest first."""
-    repository, trends = insights.full_name(server, repo), trends_in(server.database)
-    if branch:
-        changes = METRIC_VIEWS["changes"](server.database, MetricQuestion(name, repository, branch, limit))
-    else:
-        changes = list(
-            islice((one for each in trends.find(name, repository) for one in trends.of(each).changes), limit)
-        )
-    return _exported("changes", changes, format)
+    if question.branch:
+        return _exported("changes", METRIC_VIEWS["changes"](server.database, question), format)
+    trends = trends_in(server.database)
+    changes = (one for series in trends.find(question.name, question.repository) for one in trends.of(series).changes)
+    return _exported("changes", list(islice(changes, question.limit)), format)
 
 
 @router.post("/import", dependencies=[body_limit(_MAX_IMPORT_MIB * MIB)], openapi_extra=_CSV_BODY)
