@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fleets import HELD
 from project import eventually, is_running
+from sandboxes import needs_sandbox
 
 
 def test_jobs_run_on_the_agents_with_their_labels(fleet):
@@ -43,6 +44,17 @@ def _the_token_and_temporal_are_out_of_a_jobs_way(fleet):
     assert os.readlink(f"/proc/{fleet.temporal_pid}/ns/net") != os.readlink("/proc/self/ns/net")
     stored = b"".join(path.read_bytes() for path in fleet.project.home.glob("temporal/temporal.db*"))
     assert b"bringup-job" in stored and b"hunter2" not in stored and b"SCRATCH" not in stored
+
+
+@needs_sandbox
+def test_a_sandbox_hides_the_home_of_a_server_on_the_same_machine(fleet):
+    fleet.start()
+    fleet.agent("a", flags=["--isolation", "sandbox"])
+    home = fleet.project.home
+    fleet.push_jobs(
+        f"main: {{runs-on: any, steps: [run: test -d {home} -a ! -e {home}/token -a ! -e {home}/temporal]}}"
+    )
+    assert fleet.wait(fleet.dispatch())["result"] == "success"
 
 
 def test_a_name_is_one_tokens_and_one_processes_until_the_token_is_revoked(fleet):

@@ -18,6 +18,7 @@ from bringup.fleet.errands import run_errand
 from bringup.fleet.link import Link, Refused
 from bringup.fleet.protocol import Directions, Timing, holdings_for
 from bringup.fleet.seat import Seat
+from bringup.fleet.secrecy import hide_servers_home
 from bringup.fleet.task import Task
 from bringup.forge import sources
 from bringup.host.stop import POLL_SECONDS, Stop, Stopped
@@ -54,7 +55,8 @@ class Agent:
         """Waits for the server. Raises Refused, or Stopped."""
         self._reported = self._report()
         greeting = {"version": __version__, "seat": self._seat.id, "report": self._reported}
-        self._link.call("POST", "join", self.leaving, json=greeting)
+        welcome = self._link.call("POST", "join", self.leaving, json=greeting).json()
+        hide_servers_home(self._site.home, welcome["home"])
 
     def serve(self) -> None:
         """Until it has left. Raises Refused if the server sends it away."""

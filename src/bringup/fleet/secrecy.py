@@ -1,12 +1,15 @@
-"""Keep an agent's token from its jobs, which run as the same user."""
+"""Keep an agent's token, and its server's, from its jobs, which run as the same user."""
 
 from __future__ import annotations
 
 import ctypes
 import os
 import sys
+from contextlib import suppress
 
+from bringup.forge.origin import digest
 from bringup.isolation.sandbox.inside.kernel import become_opaque
+from bringup.store.home import NEIGHBOURS, Home
 
 
 def hide_token() -> None:
@@ -18,3 +21,10 @@ def hide_token() -> None:
     os.environ.pop("BRINGUP_TOKEN", None)
     if sys.platform == "linux":
         become_opaque("bringup")
+
+
+def hide_servers_home(home: Home, path: str) -> None:
+    """If the server is on this machine. Its home has the admin's token, the secrets and the way into Temporal."""
+    if path != home.path and os.path.exists(os.path.join(path, "server.json")):
+        with suppress(FileExistsError):
+            os.symlink(path, os.path.join(home.folder(NEIGHBOURS), digest(path)))

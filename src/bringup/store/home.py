@@ -7,6 +7,8 @@ import os
 from bringup.errors import BringupError
 from bringup.host import system
 
+NEIGHBOURS = "neighbours"
+
 
 class Home:
     def __init__(self, path: str) -> None:
@@ -15,6 +17,13 @@ class Home:
     @classmethod
     def from_environment(cls) -> Home:
         return cls(os.environ.get("BRINGUP_HOME") or os.path.join(system.data_folder(), "bringup"))
+
+    def neighbours(self) -> list[str]:
+        """Links to other homes on this machine, which a sandbox hides as it does this one."""
+        try:
+            return [entry.path for entry in os.scandir(os.path.join(self.path, NEIGHBOURS))]
+        except FileNotFoundError:
+            return []
 
     def folder(self, *names: str) -> str:
         """The path of a folder in the home, which is made if it is missing."""

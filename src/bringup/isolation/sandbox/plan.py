@@ -22,7 +22,7 @@ def make_plan(blueprint: Blueprint, config: Config, layers: Layers) -> list[Step
     mounts, environment = read_mounts(), blueprint.environment
     leased = _real(blueprint.devices)
     withheld = _real(blueprint.withheld) - leased
-    state = _real([blueprint.home.path, os.path.dirname(blueprint.work), *spill_roots()])
+    state = _real([blueprint.home.path, *blueprint.home.neighbours(), os.path.dirname(blueprint.work), *spill_roots()])
     hidden = {*_CONTAINER_STORES, *config.hide, *(alias for path in state for alias in aliases(path, mounts))}
 
     left_out = {WORK, *system_view.FOLDERS, *hidden}

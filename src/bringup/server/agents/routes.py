@@ -28,8 +28,8 @@ router = APIRouter(prefix="/api/agent", include_in_schema=False)
 router.include_router(shells.router)
 
 
-@router.post("/join", status_code=204)
-def join(fields: dict[str, Any], fleet: TheFleet, request: Request) -> None:
+@router.post("/join")
+def join(fields: dict[str, Any], fleet: TheFleet, request: Request) -> Response:
     """The version is looked at first, since another may send anything."""
     if (version := fields.pop("version", None)) != __version__:
         cause = f"this agent runs bringup {quoted(str(version))}, and the server runs '{__version__}'"
@@ -44,6 +44,7 @@ def join(fields: dict[str, Any], fleet: TheFleet, request: Request) -> None:
         raise BringupError(f"the server cannot take this agent's {place}: {error.errors()[0]['msg'].lower()}") from None
     fleet.join(name, Tenant(token.id, greeting.seat, session_of(request), __version__), greeting.report)
     audit(request, "agent.join", name)
+    return verbatim({"home": fleet.server.home.path})
 
 
 @router.put("/report", status_code=204)
