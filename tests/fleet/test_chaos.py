@@ -152,7 +152,9 @@ def check_job(fleet, run, job, tries):
     assert (job.result, job.end.fault) == ("failure" if job.key == "test[2]" else "success", None), job.end
     assert len(tries) <= 1 + job.retries
     assert len(job.steps) == (2 if job.leg.job == "test" else 1)
-    assert [note for note in job.annotations if fleet.agents[0].name in note.message] == []
+    spared = fleet.agents[0].name
+    assert not any(spared in note.message for note in job.annotations), job.annotations
+    assert not any(name.startswith(spared) for name in tries[:-1]), job.annotations
 
     logged = lines_by_try(fleet, run, job)
     names, (last, lines) = [name for name, _ in logged], logged[-1]
