@@ -66,19 +66,26 @@ CREATE TABLE served_attempts (
     PRIMARY KEY (run, attempt)
 ) WITHOUT ROWID;
 
--- Each stay of a job on a machine, for the figures on waiting and use.
-CREATE TABLE stays (
-    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
-    job TEXT NOT NULL,
-    machine TEXT NOT NULL,
+-- Waiting and use as sums, so that a page reads as little after a million jobs as after a thousand.
+CREATE TABLE waits (
+    span INTEGER NOT NULL,          -- in seconds: an hour or a day
+    start INTEGER NOT NULL,
     labels TEXT NOT NULL,           -- a JSON list, in lower case and sorted
-    devices TEXT NOT NULL,          -- a JSON list of ids
-    waited REAL NOT NULL,           -- in seconds
-    started REAL NOT NULL,
-    ended REAL NOT NULL
-);
-CREATE INDEX stays_by_end ON stays (ended);
-CREATE INDEX stays_of_run ON stays (run);
+    magnitude INTEGER NOT NULL,     -- these jobs waited less than 2 to this power, in seconds
+    jobs INTEGER NOT NULL,
+    seconds REAL NOT NULL,
+    PRIMARY KEY (span, start, labels, magnitude)
+) WITHOUT ROWID;
+
+CREATE TABLE uses (
+    span INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    machine TEXT NOT NULL,
+    device TEXT NOT NULL,           -- or empty, for all the jobs of the machine
+    jobs INTEGER NOT NULL,
+    seconds REAL NOT NULL,
+    PRIMARY KEY (span, start, machine, device)
+) WITHOUT ROWID;
 
 CREATE TABLE reviews (
     run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
