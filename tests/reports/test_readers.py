@@ -144,6 +144,25 @@ def test_a_result_needs_no_banner(line, name, outcome):
     assert outcomes(f"{line}\n") == {name: outcome}
 
 
+def test_what_only_looks_like_a_result_is_none():
+    assert not outcomes("// FAILED: soon\n//CHECK: PASSED\nFAIL: the download (1 of 3)\nPASS: a.sh\nFAILED: a.o\n")
+
+
+def test_ranks_that_print_at_once_have_not_crashed():
+    a, b = (f"[ RUN      ] K.{name}\n" for name in "AB")
+    a_ok, b_ok = (f"[       OK ] K.{name} (1 ms)\n" for name in "AB")
+    end = "[  PASSED  ] 2 tests.\n"
+    assert outcomes(a + a + a_ok + b + a_ok + b + b_ok + end + b_ok + end) == {"K.A": PASSED, "K.B": PASSED}
+    assert outcomes(a + b + b_ok + end) == {"K.A": FAILED, "K.B": PASSED}
+
+
+def test_a_banner_that_a_test_prints_is_no_section_of_pytest():
+    log = "=== test session starts ===\nt.py::a \n=== chip 0 ===\nPASSED\nt.py::b FAILED\nt.py::c FAILED\n"
+    log += "=== FAILURES ===\n___ b ___\n=== chip 0 ===\n___ c ___\nno link\n"
+    assert outcomes(log) == {"t.py::a": PASSED, "t.py::b": FAILED, "t.py::c": FAILED}
+    assert ledger_of(log.encode()).merged()[0]["t.py::c"].output == "no link"
+
+
 def test_the_closing_list_of_googletest_is_no_new_session():
     sessions = []
     readers = LogReaders(sessions.append)

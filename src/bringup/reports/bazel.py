@@ -16,7 +16,7 @@ _OUTCOMES = {
 _RULE = "=" * 80
 
 _RESULT = re.compile(
-    rf"(@{{0,2}}[\w.+~-]*//\S*) +(\([^()]*cached\) +)?({'|'.join(_OUTCOMES)})(?:.* in (\d{{1,9}}\.\d)s)?"
+    rf"(@{{0,2}}[\w.+~-]*//\S*[^\s:]) +(\([^()]*cached\) +)?({'|'.join(_OUTCOMES)})(?:.* in (\d{{1,9}}\.\d)s)?"
 )
 _OUTPUT = re.compile(r"={20} Test output for (\S+?)(?: \(.*\))?:$")
 _END = re.compile(r"Executed \d+ out of \d+ tests?: (?:(\d{1,9}) tests? pass)?")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from bringup.reports.outcomes import FAILED, PASSED, SKIPPED
-from bringup.reports.results import LogReader, Session
+from bringup.reports.results import MAX_OUTPUTS, LogReader, Session
 
 _OUTCOMES = {"       OK ": PASSED, "  FAILED  ": FAILED, "  SKIPPED ": SKIPPED}
 
@@ -26,13 +26,14 @@ class GoogleTest(LogReader):
 
     def read(self, line: str) -> bool:
         if found := _RUN.search(line):
-            self._note_crash()
+            self._set_aside()
             self.is_busy, self._running = True, found[1]
             self._printed.clear()
         elif (found := _RESULT.search(line)) and (
             found[3] or found[2] == self._running or found[2] not in self._listed_again
         ):
-            self._record(found[2], _OUTCOMES[found[1]], int(found[3]) / 1000 if found[3] else None)
+            self._unfinished.pop(found[2], None)
+            self._record(found[2], _OUTCOMES[found[1]], int(found[3]) / 1000 if found[3] else None, self._printed)
         elif found := _END.search(line):
             self._session.passed, self._session.is_whole = int(found[1]), self._has_run_all
             self.finish()
@@ -43,25 +44,29 @@ class GoogleTest(LogReader):
         return True
 
     def finish(self) -> None:
-        self._note_crash()
+        self._set_aside()
+        for name, printed in self._unfinished.items():
+            if name not in self._session.results:
+                self._record(name, FAILED, None, [*printed, "The program ended during this test."])
         super().finish()
 
     def _start_afresh(self) -> None:
         super()._start_afresh()
         self._running = ""
+        self._unfinished: dict[str, list[str]] = {}
         self._has_run_all = False
         self._printed: deque[str] = deque(maxlen=80)
 
-    def _note_crash(self) -> None:
-        if self._running:
-            self._printed.append("The program ended during this test.")
-            self._record(self._running, FAILED, None)
+    def _set_aside(self) -> None:
+        """Its program has died, unless several print at once."""
+        if self._running and len(self._unfinished) < MAX_OUTPUTS:
+            self._unfinished[self._running] = list(self._printed)
 
-    def _record(self, name: str, outcome: int, seconds: float | None) -> None:
+    def _record(self, name: str, outcome: int, seconds: float | None, printed: Iterable[str]) -> None:
         self._session.add(name, outcome, seconds)
         if outcome != PASSED and name in self._session.results:
             self._listed_again.add(name)
-        for line in self._printed if outcome == FAILED else ():
+        for line in printed if outcome == FAILED else ():
             self._session.output_of(name).add(line)
         self.is_busy, self._running = True, ""
         self._printed.clear()

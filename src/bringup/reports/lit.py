@@ -15,8 +15,9 @@ _OUTCOMES = {
 }
 _PASSES = ("Passed", "Passed With Retry", "Expectedly Failed", "Expected Passes", "Expected Failures")
 _RULE = "*" * 20
+_PLACE = r" \(\d+ of \d+[^()]*\)"
 
-_RESULT = re.compile(rf" *(?:Testing:[ \d.]*)?({'|'.join(_OUTCOMES)}): (?:(.+) \(\d+ of \d+[^()]*\)|(.+ :: .+))$")
+_RESULT = re.compile(rf" *(?:Testing:[ \d.]*)?({'|'.join(_OUTCOMES)}): (.+? :: .+?|\S+(?= \(\d))(?:{_PLACE})?$")
 _TIME = re.compile(r"(\d{1,9}\.\d+)s: (.+)")
 _SUMMARY = re.compile(r"Testing Time: |Total Discovered Tests: (\d{1,9})")
 _COUNT = re.compile(r"  ([A-Z][A-Za-z ]+): +(\d{1,9})(?: \(|$)")
@@ -30,8 +31,8 @@ class Lit(LogReader):
         if not self._output and (found := _RESULT.match(line)):
             if self._is_summing_up:
                 self.finish()
-            self.is_busy, self._latest = True, found[2] or found[3]
-            self._session.add(self._latest, _OUTCOMES[found[1]])
+            self.is_busy, self._latest = True, found[2]
+            self._session.add(found[2], _OUTCOMES[found[1]])
         elif self._output:
             self._output = None if line == _RULE else self._output
             self._capture(line)

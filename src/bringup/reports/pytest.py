@@ -9,6 +9,8 @@ from bringup.reports.results import MAX_OUTPUTS, Excerpt, LogReader
 
 _OUTCOMES = {"PASSED": PASSED, "XPASS": PASSED, "FAILED": FAILED, "ERROR": FAILED, "SKIPPED": SKIPPED, "XFAIL": SKIPPED}
 _WORD = rf"(?P<word>{'|'.join(_OUTCOMES)}|RERUN)"
+_WITH_OUTPUTS = ("FAILURES", "ERRORS", "PASSES", "XFAILURES", "XPASSES")
+_SECTIONS = (*_WITH_OUTPUTS, "warnings summary", "slowest", "short test summary info", "rerun test summary info")
 _ID = r"(?P<id>[^\s:]+::[^\s\[]+(?:\[.*?\])?)"
 
 _SECTION = re.compile(r"={3,} (.+) ={3,}$")
@@ -37,7 +39,7 @@ class Pytest(LogReader):
             return self._enter(found[1])
         elif self.is_busy and line.startswith("!!!"):
             self._was_stopped = True
-        elif self._section in ("FAILURES", "ERRORS", "PASSES", "XFAILURES"):
+        elif self._section in _WITH_OUTPUTS:
             self._read_output(line)
         elif self._section.startswith("slowest") and (found := _DURATION.match(line)):
             self._times[found[2]] = float(found[1])
@@ -71,6 +73,8 @@ class Pytest(LogReader):
             self.finish()
         elif not (self.is_busy or section in ("FAILURES", "ERRORS", "short test summary info")):
             return False
+        elif not section.startswith(_SECTIONS):  # a plugin's, or a banner that a test prints
+            section = self._section
         self.is_busy, self._section, self._output = True, section, None
         return True
 
