@@ -51,6 +51,11 @@ def test_bad_json_is_refused(data):
         read_benchmark_json(data)
 
 
+def test_a_table_is_not_held_past_its_limit():
+    with pytest.raises(BringupError, match="500,000 cells"):
+        read_metric_sheet("a.csv", b"metric,value" + b",x" * 5000 + b"\na,1" * 1_000_000)
+
+
 def test_the_profiler_adds_up_the_calls_of_the_busiest_chip():
     data = b"""OP CODE,OP TYPE,DEVICE ID,ATTRIBUTES,HOST DURATION [ns],DEVICE KERNEL DURATION [ns]
 start,signpost,,,,

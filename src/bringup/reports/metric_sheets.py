@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 from bringup.errors import BringupError
 from bringup.reports.metrics import Metric, described
@@ -13,13 +14,14 @@ from bringup.reports.numbers import Notation
 from bringup.reports.sheets import BadRow, Row, Sheet, open_sheet
 from bringup.tuples import NamedTuple
 
-_OP, _KERNEL_TIME = "op code", "device kernel duration [ns]"
+_OP, _CHIP, _KERNEL_TIME = "op code", "device id", "device kernel duration [ns]"
 _LABELS = ("metric", "benchmark", "kernel")
 _LOOSE_LABELS = ("name", "test", "op", "model")
 _UNIT = r"[nuµμm]s|s|sec|seconds|cycles|[kmgt]?(?:fl)?ops|fps|[kmgt]i?b|bytes|[a-z]+/s(?:ec)?"
 _MEASURE = re.compile(rf"(?i)(?:(.{{1,80}}?)[ _(\[]{{1,3}})?({_UNIT})[)\]]?")
 _BOOKKEEPING = re.compile(r"run|rep|round|iter|sample|trial|time|date|seed")
 _MAX_PARAMETERS = 20
+_MAX_CELLS = 500_000  # of a job's table, which is held whole
 _NO_VALUE = re.compile(r"(?i)-?|n/?a|[-+]?(?:nan|inf(?:inity)?)")
 
 
@@ -40,7 +42,9 @@ def read_metric_sheet(name: str, data: bytes) -> list[Metric]:
     keys = [heading.lower() for heading in sheet.headings]
     if _KERNEL_TIME in keys:
         return list(_from_profiler(sheet))
-    rows, label = list(sheet.rows), _label(name, keys)
+    rows, label = list(islice(sheet.rows, _MAX_CELLS // len(keys))), _label(name, keys)
+    if next(sheet.rows, None):
+        raise BringupError(f"it has more than {_MAX_CELLS:,} cells")
     if len({row.cells.get("commit") for row in rows}) > 1:  # a history, and not what this job measured
         return []
     if "value" not in keys:
@@ -71,13 +75,17 @@ def _label(name: str, keys: Sequence[str]) -> str:
 
 def _from_profiler(sheet: Sheet) -> Iterator[Metric]:
     """tt-metal's has a row for each call on each chip. Chips work at once, so the busiest one counts."""
-    rows = [row for row in sheet.rows if not _NO_VALUE.fullmatch(row.cells[_KERNEL_TIME])]  # as ops on the host have
+    rows = [
+        Row(line, {key: cells.get(key, "") for key in (_OP, _CHIP, _KERNEL_TIME)})
+        for line, cells in sheet.rows
+        if not _NO_VALUE.fullmatch(cells[_KERNEL_TIME])  # as ops on the host have
+    ]
     notation = Notation((row.cells[_KERNEL_TIME] for row in rows), sheet.delimiter)
     totals: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for row in rows:
         nanoseconds = _number(row, _KERNEL_TIME, notation)
         for op in row.cells[_OP], "all ops":
-            totals[op][row.cells.get("device id", "")] += nanoseconds
+            totals[op][row.cells[_CHIP]] += nanoseconds
     for op, by_chip in totals.items():
         yield Metric(f"{op} kernel time", "ns", "lower", max(by_chip.values()))
 

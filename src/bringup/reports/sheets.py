@@ -14,6 +14,7 @@ from bringup.tuples import NamedTuple
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
+_MAX_CELLS = 20_000_000  # with those that short rows leave out
 
 
 class BadRow(BringupError):
@@ -67,7 +68,9 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _rows(records: Iterator[tuple[int, list[str]]], keys: list[str]) -> Iterator[Row]:
-    for line, cells in records:
+    for count, (line, cells) in enumerate(records, 1):
+        if count * len(keys) > _MAX_CELLS:
+            raise BringupError(f"it has more than {_MAX_CELLS:,} cells")
         if any(cells[len(keys) :]):
             raise BadRow(line, "it has more cells than the header", "put quotes around a cell that holds the separator")
         cells += [""] * (len(keys) - len(cells))
