@@ -109,10 +109,11 @@ def test_bad_reports_are_warnings_that_name_them(project):
         "good": junit(case("good", "it failed")),
     }
     script = "for f in cut entities other good; do cp $f $f.xml; done; touch junit.xml; truncate -s 65M test-huge.xml"
+    script += "; ln -s good results.xml; ln -s good compile_commands.json"
     commit_steps(project, script, "printf 'SF:a.c\\nDA:1,1\\n' > lcov.info", files=files)
     outcome = project.run()
     warned = {note["message"].split()[2] for note in outcome.json["jobs"][0]["annotations"]}
-    assert warned == {"cut.xml", "entities.xml", "junit.xml", "test-huge.xml", "lcov.info"}
+    assert warned == {"cut.xml", "entities.xml", "junit.xml", "test-huge.xml", "results.xml", "lcov.info"}
     assert outcome.code == 0
     assert set(tallies(project)) == {"k.good"}
 

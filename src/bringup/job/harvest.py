@@ -72,8 +72,11 @@ class Harvest:
     def read_file(self, name: str, path: str) -> None:
         """Whatever is wrong with it, that is only a warning."""
         try:
-            with open(path, "rb", opener=open_plainly) as file:
-                self._read(name, file)
+            if not os.path.islink(path):
+                with open(path, "rb", opener=open_plainly) as file:
+                    self._read(name, file)
+            elif (name.lower().endswith(".xml") and is_junit(name, b"")) or is_lcov(name, b""):
+                raise BringupError("it is a link, and those are not followed")
         except (BringupError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             self._state.log.warning(f"the report {name} is not read: {cause}")

@@ -52,7 +52,7 @@ class ReportFiles:
         return found
 
     def _is_own(self, entry: os.DirEntry[str], index: str) -> bool:
-        if not entry.is_file(follow_symlinks=False):
+        if not (entry.is_file(follow_symlinks=False) or entry.is_symlink()):  # a link may deserve a warning
             return False
         status = entry.stat(follow_symlinks=False)
         return not any(status.st_mtime_ns in times for times in self._ignored) and not self._is_cloned(status, index)
