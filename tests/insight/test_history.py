@@ -190,6 +190,7 @@ def test_text_stays_text_in_a_spreadsheet():
     text = as_csv(["name", "change"], [{"name": name, "change": -1.5} for name in risky + plain])
     _, *rows = csv.reader(io.StringIO(text))
     assert rows == [[name, "-1.5"] for name in [f"'{name}" for name in risky] + plain]
+    assert '"a\ufffd]0;title\ufffd"' in as_csv(["name"], [{"name": "a\x1b]0;title\x07"}])
 
 
 def test_metrics_are_apart_by_kind_of_device_and_leave_out_void_tries_and_strangers(lab):

@@ -38,9 +38,9 @@ class Painter:
 
 
 def printable(text: str) -> str:
-    """Names and messages are the user's, and must not move the cursor or set the terminal's title."""
+    """Names and messages are the user's, and must not move the cursor, turn the line round or set the title."""
     text = re.sub(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?)", "", text)
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", text)
 
 
 def duration(seconds: float) -> str:

@@ -13,6 +13,7 @@ _NOT_TAKEN_AS_TEXT = re.compile(
     r"(?i)\s*[=+\-@'#＝＋－＠]|[\t\r]|[\s.$€£(]*\d[\d\s.,:/%$€£)e+-]*(?:[ap]m)?$|\s*(?:true|false)\s*$"  # noqa: RUF001
     r"|(?=.*\d)[\d /-]*(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[\d ,/-]*$"
 )
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")  # it may be printed on a terminal
 
 
 def as_csv(columns: Sequence[str], records: Iterable[Mapping[str, Any]]) -> str:
@@ -26,4 +27,6 @@ def as_csv(columns: Sequence[str], records: Iterable[Mapping[str, Any]]) -> str:
 def _cell(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
-    return f"'{value}" if isinstance(value, str) and _NOT_TAKEN_AS_TEXT.match(value) else value
+    if not isinstance(value, str):
+        return value
+    return "'" * bool(_NOT_TAKEN_AS_TEXT.match(value)) + _CONTROLS.sub("\ufffd", value)
