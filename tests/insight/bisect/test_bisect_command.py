@@ -106,6 +106,19 @@ def test_one_test_among_others_that_fail(project, is_quiet):
     assert "several tests have '.c'" in bisect(project, commits, "--test=.c").stderr
 
 
+def test_a_stored_run_that_left_out_the_failing_job_is_no_pass(project):
+    project.jobs("""
+        unit: {runs-on: any, steps: [{run: 'echo "t.py::a PASSED"'}]}
+        main: {runs-on: any, steps: [{uses: actions/checkout@v4}, {run: sh test.sh}]}
+    """).commit({})
+    commits = history(project, 2, from_commit(1), steps=None)
+    project.git("reset", "-q", "--hard", commits[-1])
+    project.run("--job=unit")
+    project.run()
+    stored = [run for run in bisect(project, commits, "--json").json["runs"] if run["stored"]]
+    assert [(run["id"], run["verdict"]) for run in stored] == [("2", "bad")]
+
+
 def test_a_flaky_break(project):
     two_in_three = 'echo >> "$SCRATCH/flips"; test $(($(wc -l < "$SCRATCH/flips") % 3)) != 2'
     commits = history(project, 8, lambda number: two_in_three if number >= 3 else "true")

@@ -26,7 +26,8 @@ def runs_like(database: Database, model: RunRecord, commits: Container[str]) -> 
         return []
     sql = f"{_ENDED} AND event = ? AND id IN (SELECT run FROM trials WHERE leg = ? AND counts AND work = '')"
     rows = database.query(sql, model.heading.event, min(wanted)[0])
-    return _usable(database, [run for run, sha in rows if sha in commits and _configurations(database, run) == wanted])
+    alike = [run for run, sha in rows if sha in commits and _configurations(database, run) == wanted]
+    return [run for run in _usable(database, alike) if run.jobs.keys() == model.jobs.keys()]  # as --job leaves some out
 
 
 def _configurations(database: Database, run: int) -> set[tuple[int, str, str]]:
