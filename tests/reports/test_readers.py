@@ -195,9 +195,10 @@ def test_junit_as_other_systems_write_it(encoding):
     assert read_junit(text.encode(encoding))[0][:3] == ("größe", FLAKY, 1.5)
 
 
-def test_entities_are_not_expanded():
-    with pytest.raises(BringupError, match="entity"):
-        read_junit(b"<!DOCTYPE testsuite [<!ENTITY a 'aaaa'>]><testsuite><testcase name='&a;'/></testsuite>")
+@pytest.mark.parametrize("declaration", [b"ENTITY a", b"ATTLIST testcase name CDATA"])
+def test_declarations_are_not_expanded(declaration):
+    with pytest.raises(BringupError, match="declares"):
+        read_junit(b"<!DOCTYPE testsuite [<!%s 'aaaa'>]><testsuite><testcase/></testsuite>" % declaration)
 
 
 def test_lcov_adds_up_the_records_of_a_file():

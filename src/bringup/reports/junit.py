@@ -15,6 +15,7 @@ _ROOTS = ("testsuites", "testsuite")
 _OUTCOMES = {"failure": FAILED, "error": FAILED, "flakyFailure": FLAKY, "flakyError": FLAKY, "skipped": SKIPPED}
 _NAMED_AS_REPORT = re.compile(r"(?i)[jx]unit|(?:^|/)(?:test[^/]*|[^/]*(?:result|report)s?)\.xml$")
 _MAX_DEPTH = 100
+_MAX_SUITE_NAME = 500  # it is copied for each of its cases
 
 
 class Case(NamedTuple):
@@ -32,7 +33,7 @@ def read_junit(data: bytes) -> list[Case]:
     """XML of another kind has no cases. Raises BringupError for a report that cannot be read."""
     document, parser = _Document(), expat.ParserCreate()
     parser.buffer_text = True
-    parser.EntityDeclHandler = _refuse_entity
+    parser.EntityDeclHandler = parser.AttlistDeclHandler = _refuse_declaration
     parser.StartElementHandler, parser.EndElementHandler = document.start, document.end
     parser.CharacterDataHandler = document.text
     try:
@@ -49,8 +50,8 @@ def is_junit(path: str, head: bytes) -> bool:
     return bool(_NAMED_AS_REPORT.search(path)) or b"testsuite" in head.replace(b"\0", b"")
 
 
-def _refuse_entity(*_: object) -> None:
-    raise BringupError("it declares an entity, and those are never expanded")
+def _refuse_declaration(*_: object) -> None:
+    raise BringupError("it declares an entity or an attribute, and those are never expanded")
 
 
 class _Document:
@@ -91,7 +92,7 @@ class _Document:
 
 
 def _name(case: Mapping[str, str], suite: Mapping[str, str]) -> str:
-    name, group, suite_name = case.get("name", ""), case.get("classname", ""), suite.get("name", "")
+    name, group, suite_name = case.get("name", ""), case.get("classname", ""), suite.get("name", "")[:_MAX_SUITE_NAME]
     if suite_name == "pytest" and name:
         parts, inner = (group or name).split("."), [name] * bool(group)  # no group: a file that could not be imported
         while len(parts) > 1 and parts[-1][:1].isupper():
