@@ -114,6 +114,7 @@ def test_an_import_outside_a_checkout_shows_its_changes_and_adds_nothing_twice(p
     rows = [f"c{n},{name},{value}" for n in range(40) for name, value in (("size", 10 if n < 25 else 12), ("flat", 5))]
     assert "Imported 80 values of 2 metrics." in import_rows(project, rows).text
     assert "Imported 0 values" in import_rows(project, rows).text
+    assert project.bringup("perf", "import", "history.csv", "--json", cwd=project.scratch).json == {"added": 0}
     (change,) = project.bringup("perf", "changes", "--json", cwd=project.scratch).json
     assert change.items() >= {"metric": "size", "commit": "c25", "before": 10, "after": 12, "verdict": "worse"}.items()
     for view in ["changes"], ["history", "size"]:

@@ -44,18 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     command = views.add_parser("import", help=text, description=text, argument_default=argparse.SUPPRESS)
     command.add_argument("file", metavar="FILE")
     command.add_argument("--repository", metavar="OWNER/NAME", help="the repository that it is of")
+    command.add_argument("--json", action="store_true", help="print how many values were added as JSON")
 
 
 def main(arguments: argparse.Namespace) -> int:
     if arguments.view == "import":
-        (data, rows), repository = _read(arguments.file), arguments.repository or ""
-        added = ask(
-            lambda database: {"added": import_history(database, rows, repository)}, "perf/import", data, repo=repository
-        )["added"]
-        known = f"; {len(rows) - added} were there already" * (added < len(rows))
-        print(
-            f"Imported {counted(added, 'value')} of {counted(len({row.metric.name for row in rows}), 'metric')}{known}."
-        )
+        _import(arguments.file, arguments.repository or "", as_json=arguments.json)
     else:
         arguments.view = arguments.view or "list"
         question = question_of(arguments)
@@ -102,6 +96,19 @@ def _add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_argument("--limit", metavar="N", type=int, help=f"how many (default: {_TABLE_ROWS}, or all for export)")
     flags.add_argument("--json", action="store_true", help="print JSON")
     flags.add_argument("--csv", action="store_true", help="print CSV, in which text stays text in a spreadsheet")
+
+
+def _import(path: str, repository: str, *, as_json: bool) -> None:
+    data, rows = _read(path)
+    answer = ask(
+        lambda database: {"added": import_history(database, rows, repository)}, "perf/import", data, repo=repository
+    )
+    if as_json:
+        print_json(answer)
+    else:
+        added, metrics = answer["added"], len({row.metric.name for row in rows})
+        known = f"; {len(rows) - added} were there already" * (added < len(rows))
+        print(f"Imported {counted(added, 'value')} of {counted(metrics, 'metric')}{known}.")
 
 
 def _read(path: str) -> tuple[bytes, list[Imported]]:
