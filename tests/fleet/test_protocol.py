@@ -96,6 +96,19 @@ def test_an_agent_speaks_only_for_its_own_job_and_each_event_counts_once(fleet):
     eventually(lambda: "own is not connected" in str(fleet.api("GET", "queue")))
 
 
+def test_force_ends_a_job_that_its_agent_goes_on_beating_for(fleet):
+    fleet.configure(timing="silence_seconds = 2\ngrace_seconds = 600\n")
+    stuck = Actor(fleet.start(), "stuck")
+    stuck.call("POST", "join", json=stuck.greeting("any"))
+    fleet.push_jobs(HELD)
+    run, job = fleet.dispatch(), stuck.next_job()
+    stuck.call("GET", job)
+    fleet.api("POST", f"runs/{run}/cancel", {"force": True})
+    pulse = {"seen": "", "running": [job.removeprefix("jobs/")], "dropped": []}
+    eventually(lambda: not stuck.call("POST", "poll", json=pulse).json()["jobs"])
+    assert fleet.wait(run)["result"] == "cancelled" and "stuck did not end it" in fleet.logs(run)
+
+
 @pytest.mark.parametrize(
     "content",
     [

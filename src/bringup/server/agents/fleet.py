@@ -136,6 +136,7 @@ class Fleet:
                 return
             if placement.is_handed:
                 log.warning("job %s is lost: %s", placement.id, reason)
+                placement.mark_cut(reason)
                 self._dispatcher.lose(placement.ticket, reason)
             else:
                 self._dispatcher.requeue(placement.ticket)
@@ -158,8 +159,11 @@ class Fleet:
             self.lose(placement, reason)
 
     def _move(self, placement: Placement, reason: str) -> None:
-        if placement.withdraw():
-            self._dispatcher.requeue(placement.ticket, reason if placement.is_handed else "")
+        if not placement.withdraw():
+            return
+        if placement.is_handed:
+            placement.mark_cut(reason)
+        self._dispatcher.requeue(placement.ticket, reason if placement.is_handed else "")
 
     def _is_better_elsewhere(self, placement: Placement, end: JobFinished) -> bool:
         """A job that has not begun waits for any fit machine. One that has failed moves only if there is another."""

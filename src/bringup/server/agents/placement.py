@@ -15,7 +15,7 @@ from bringup.fleet.frames import Frame
 from bringup.server.chores import log
 from bringup.server.core import Server
 from bringup.server.errors import Gone
-from bringup.store.events import Annotation, Event, Findings, JobFinished, JobRetried, JobStarted, Output
+from bringup.store.events import Annotation, Event, Findings, JobFinished, JobRetried, JobStarted, Output, Style
 
 if TYPE_CHECKING:
     from bringup.server.agents.host import AgentHost
@@ -93,6 +93,10 @@ class Placement:
                 return False
             self._forget()
             return True
+
+    def mark_cut(self, reason: str) -> None:
+        """Once it is withdrawn. The next try's lines follow in the same log."""
+        self.ticket.order.emit(Output(0, Style.WARNING, f"this try ends here: {reason}\n".encode(errors="replace")))
 
     def _apply(self, numbered: Sequence[tuple[int, Event, float]]) -> None:
         for number, event, moment in numbered:

@@ -158,11 +158,15 @@ class Relay:
             await self._cluster.heartbeat(placement.id)
 
     async def _cancel(self, placement: Placement) -> None:
+        """Temporal waits for as long as heartbeats come, so force also ends a job that its agent cannot kill."""
         if not placement.is_offered:
             await asyncio.to_thread(self._fleet.lose, placement, "")
         elif self._connected.is_set():
             with suppress(Unreachable):
                 await self._cluster.cancel(placement.id)
+        if placement.ticket.order.control.stop.forced:
+            await asyncio.sleep(self._fleet.timing.silence_seconds)
+            await asyncio.to_thread(self._fleet.lose, placement, f"{placement.host.name} did not end it when told to")
 
     async def _close(self, job: str) -> None:
         """If this fails, the workflow soon ends by its timeouts."""
