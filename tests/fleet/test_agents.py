@@ -6,10 +6,13 @@ from fleets import HELD
 from project import eventually, is_running
 from sandboxes import needs_sandbox
 
+from bringup.devices.quarantine import Quarantine
+from bringup.store.home import Home
+
 
 def test_jobs_run_on_the_agents_with_their_labels(fleet):
     fleet.start()
-    fleet.agent("builder", "big")
+    fleet.agent("builder", flags=["--label", "old", "fast,big"])
     fleet.agent("profiler", "npu", apart=True)
     fleet.push_jobs("""
         build:
@@ -79,6 +82,14 @@ def test_a_name_is_one_tokens_and_one_processes_until_the_token_is_revoked(fleet
     (fleet.project.scratch / "go").touch()
     fleet.agent("a", home=fleet.project.home, BRINGUP_TOKEN=fleet.tokens["admin"])
     assert "the token of a was revoked" in str(fleet.wait(run)["jobs"][0]["annotations"])
+
+
+def test_an_agent_goes_on_when_what_it_reports_is_not_unicode(fleet):
+    fleet.start()
+    agent = fleet.agent("a", config='[[devices]]\nid = "npu0"\nkind = "npu"\n')
+    Quarantine(Home(str(agent.home))).add("npu0", os.fsdecode(b"caf\xe9 has hung it"))
+    eventually(lambda: "quarantined" in str(fleet.api("GET", "machines")) or agent.process.poll())
+    assert agent.process.poll() is None
 
 
 def test_a_job_goes_back_to_the_machine_that_has_its_mirror(fleet):

@@ -26,8 +26,8 @@ from bringup.store.home import Home
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", help="what jobs and people know it by (default: the host's name)")
-    text = "a label for runs-on; repeat it, or put commas between"
-    parser.add_argument("--label", action="append", default=[], help=text)
+    text = "labels for runs-on; repeat it, or put spaces or commas between"
+    parser.add_argument("--label", action="extend", nargs="+", default=[], help=text)
     add_isolation_flag(parser)
     parser.add_argument(
         "--jobs", metavar="N", type=whole_number, help="how many jobs run at once (default: one a core)"

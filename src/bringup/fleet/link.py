@@ -8,6 +8,7 @@ Paths are relative to /api/agent/. In a step, pass the step's Stop; `RemoteServi
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import random
@@ -71,6 +72,9 @@ class Link:
 
     def call(self, method: str, path: str, stop: Stop, **options: Any) -> httpx.Response:
         """With the options of `httpx.request`. Raises Refused, or Stopped if `stop` comes during an outage."""
+        if "json" in options:  # the names of files and processes need not be Unicode
+            options["content"] = json.dumps(options.pop("json"), ensure_ascii=False).encode(errors="replace")
+            options["headers"] = {"Content-Type": "application/json"}
         return self.patiently(lambda: self.checked(self.http.request(method, path, **options)), stop)
 
     def patiently(self, attempt: Callable[[], T], stop: Stop) -> T:
