@@ -121,8 +121,9 @@ def test_bad_reports_are_warnings_that_name_them(project):
 def test_secrets_are_not_stored(project):
     report = junit(case("login-hunter&#50;2", "x" * 295 + "hunter22"))
     printed = "printf 'FAIL: s :: hunt\\033[1mer22 (1 of 1)\\n'"
-    commit_steps(project, "cp report junit.xml", "bash print", files={"report": report, "print": printed})
-    project.run("--secret", "KEY=hunter22")
+    files = {"report": report, "print": printed, "sheet": "kernel,Hunter33 (ms)\nadd,1\n"}
+    commit_steps(project, "cp report junit.xml; cp sheet times.csv", "bash print", files=files)
+    project.run("--secret", "KEY=hunter22", "--secret", "OTHER=Hunter33")
     assert set(tallies(project)) == {"k.login-***", "s :: ***"}
     assert b"hunte" not in (project.home / "bringup.db").read_bytes()
 

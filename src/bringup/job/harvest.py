@@ -129,7 +129,8 @@ class Harvest:
                 self._readings.add(read_benchmark_json(self._whole(file)), self._state.masker.hide_text(name))
         elif name.lower().endswith((".csv", ".tsv")):
             if is_metric_sheet(name, head + file.read(_SHEET_HEAD_BYTES)):
-                self._readings.add(read_metric_sheet(name, self._whole(file)), self._state.masker.hide_text(name))
+                sheet = self._state.masker.hide(self._whole(file))  # first, as a heading is put in lower case
+                self._readings.add(read_metric_sheet(name, sheet), self._state.masker.hide_text(name))
         elif is_lcov(name, head):
             for source, lines in read_lcov(self._whole(file)).items():
                 known = self._coverage.setdefault(source, {})
