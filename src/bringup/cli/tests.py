@@ -18,6 +18,8 @@ from bringup.insight.export import as_csv
 from bringup.insight.views import VIEWS, Question, table_of
 
 _TABLE_ROWS = 30
+_NO_COVERAGE = "No run has left any coverage yet."
+_NO_TESTS = "No run has named a test yet. To name those that pass, pytest needs -v, and lit must be without -s."
 _PRINTERS: dict[str, Callable[[Any], None]] = {
     "list": print_tests,
     "history": print_history,
@@ -67,8 +69,8 @@ def present(answer: Any, question: Question, arguments: argparse.Namespace) -> N
     elif arguments.csv:
         sys.stdout.buffer.write(as_csv(columns, records).encode())
     elif not records:
-        what = "coverage" if arguments.view == "coverage" else "test results"
-        print("Nothing matches." if question.name or question.repository else f"No run has left any {what} yet.")
+        nothing_yet = _NO_COVERAGE if arguments.view == "coverage" else _NO_TESTS
+        print("Nothing matches." if question.name or question.repository else nothing_yet)
     else:
         _PRINTERS[arguments.view](answer)
         if arguments.view in ("list", "history") and len(records) == question.limit:
