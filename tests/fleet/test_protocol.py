@@ -117,6 +117,8 @@ def test_force_ends_a_job_that_its_agent_goes_on_beating_for(fleet):
         pack(JobFinished("success", {"output": 1}), 1, 0),
         pack(JobFinished("success", {}), 1, 0) + pack(StepStarted(1, "late"), 2, 0),
         pack(JobStarted("a", "none", [{}]), 1, 0),
+        pack(JobStarted("a", "none", [{"id": "\udc80"}]), 1, 0),
+        pack(StepStarted(1, "step"), 2**63, 0),
         pack(StepStarted(-1, "step"), 1, 0),
         pack(StepFinished(1, "step", "success", "success", float("nan")), 1, 0),
         pack(Annotation(1, "shout", "text"), 1, 0),

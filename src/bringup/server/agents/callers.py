@@ -46,7 +46,7 @@ async def calling_host(request: HTTPConnection) -> AgentHost:
     fleet, token = await _fleet(request), token_of(request)
     host = fleet.hosts.get(request.headers.get(NAME_HEADER, ""))
     if not (host and token and host.tenant.token == token.id):
-        raise Conflict("the server does not know this agent, or has removed it", "start it again")
+        raise Conflict("this agent was removed from the server, or its token revoked", "start it with a valid token")
     if not hmac.compare_digest(host.tenant.session, session_of(request)):
         raise Conflict(f"another process has become the agent '{host.name}'", "give each its own --name")
     return host

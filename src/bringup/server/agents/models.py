@@ -113,6 +113,7 @@ def _checker(kind: Any) -> TypeAdapter[Any]:
 
 
 _CHECKERS = {name: _checker(kind) for name, kind in _KINDS.items()}
+_COLUMNS = TypeAdapter(tuple[_Count, _Labels])  # what SQLite gets as it is: an event's number, and devices' ids
 
 
 def read_batch(batch: bytes) -> list[tuple[frames.Frame, Event]]:
@@ -133,6 +134,5 @@ def _events(batch: bytes) -> Iterator[tuple[frames.Frame, Event]]:
             continue
         kind, fields = json.loads(frame.body)
         _CHECKERS[kind].validate_python(fields)
-        if not all(device["id"] for device in fields.get("devices", ())):
-            raise ValueError
+        _COLUMNS.validate_python((frame.number, [device["id"] for device in fields.get("devices", ())]))
         yield frame, _KINDS[kind](**fields)
