@@ -7,6 +7,7 @@ import ipaddress
 import re
 import socket
 import ssl
+from typing import Any
 
 from bringup.errors import BringupError, explained, quoted
 from bringup.server.settings import Settings
@@ -23,7 +24,9 @@ class Endpoint:
             choices = socket.getaddrinfo(self._host, found[3], type=socket.SOCK_STREAM)
         except (socket.gaierror, UnicodeError):
             raise BringupError(f"cannot listen at {quoted(listen)}: that host is unknown") from None
-        self._family, *_, self._address = min(choices, key=lambda choice: choice[0])  # IPv4 first, as clients have it
+        chosen = min(choices, key=lambda choice: choice[0])  # IPv4 first, as clients have it
+        self._family = chosen[0]
+        self._address: tuple[Any, ...] = chosen[-1]
         self._ip = ipaddress.ip_address(self._address[0])
         self.tls = _tls_context(certificate, key) if certificate or key else None
 
