@@ -228,3 +228,13 @@ def fetch(home, text):
     with open(f"{home.folder()}/config.toml", "w") as file:
         file.write(text)
     return ProjectValues(load_settings(home), "lab/compiler").secrets(["a"], {})
+
+
+def test_a_fork_inherits_no_variable_that_looks_like_a_credential(project):
+    project.workflow("""
+        on: [push, pull_request]
+        jobs: {main: {runs-on: any, steps: [run: 'say "$HF_TOKEN|$INDEX|$VITIS"']}}
+    """).write({"fork.json": json.dumps(FORK)})
+    env = {"HF_TOKEN": "hf", "INDEX": "https://a:b@example.com", "VITIS": "/opt"}
+    assert project.run(**env).said == ["hf|https://a:b@example.com|/opt"]
+    assert project.run("--event", "pull_request", "--payload", "fork.json", **env).said == ["||/opt"]

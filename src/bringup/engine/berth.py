@@ -10,7 +10,7 @@ from bringup.actions.services import Services
 from bringup.devices.lease import Lease
 from bringup.engine.keeping import Keeper
 from bringup.engine.occasion import is_trusted
-from bringup.engine.site import Site
+from bringup.engine.site import Site, may_be_secret
 from bringup.errors import BringupError
 from bringup.host.marks import Scarce
 from bringup.host.stop import Stopped
@@ -126,9 +126,9 @@ class Berth:
             )
             work = held.enter_context(closing(self._work_folder()))
             blueprint = site.blueprint(held, work, spec.github["repository"], keeper.tool_cache)
-            blueprint = blueprint._replace(
-                labels=labels, environment=keeper.environment, trusted=spec.trusted and is_trusted(spec.github)
-            )
+            is_fork = not is_trusted(spec.github)
+            inherited = dict(pair for pair in keeper.environment.items() if not (is_fork and may_be_secret(*pair)))
+            blueprint = blueprint._replace(labels=labels, environment=inherited, trusted=spec.trusted and not is_fork)
             blueprint = site.with_lease(held, blueprint, lease)
             if tether:
                 blueprint = blueprint._replace(leases=Scarce((*blueprint.leases, *tether)))

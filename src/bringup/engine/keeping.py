@@ -13,7 +13,7 @@ from typing import Any
 from bringup.actions.api import mint_token
 from bringup.engine.redaction import redacted, restored
 from bringup.engine.scrubbing import Blank, files_in, refill, scrub
-from bringup.engine.site import Site
+from bringup.engine.site import Site, may_be_secret
 from bringup.errors import explained
 from bringup.expressions.values import look_up
 from bringup.isolation.kept import NOTE, Kept, folders_of, write_note
@@ -22,11 +22,8 @@ from bringup.job.checkpoint import Checkpoint, Launch, Progress
 from bringup.job.log import StepLog
 from bringup.job.spec import JobSpec
 
-# Inherited variables that are not stored: those of the moment, and those that may be secrets which nobody declared.
-_FLEETING = (
-    r"(?i)TOKEN|SECRET|PASS|KEY|CRED|AUTH|COOKIE|PROXY"
-    r"|^(SSH_|XDG_SESSION|DBUS_|TMUX|(COLOR)?TERM|DISPLAY|COLUMNS$|LINES$)"
-)
+# Inherited variables that are of the moment, and so are not stored.
+_FLEETING = r"(?i)PROXY|^(SSH_|XDG_SESSION|DBUS_|TMUX|(COLOR)?TERM|DISPLAY|COLUMNS$|LINES$)"
 _JOB_TOKEN = "github.token"  # which is no secret's name
 
 
@@ -102,4 +99,4 @@ class Keeper:
 
 
 def _is_lasting(name: str, value: str) -> bool:
-    return not re.search(_FLEETING, name) and not re.search(r"://[^/\s]*@", value)
+    return not re.search(_FLEETING, name) and not may_be_secret(name, value)

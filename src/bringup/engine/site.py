@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
@@ -25,7 +26,7 @@ from bringup.store.home import Home
 
 # What a CI system or a git hook that started bringup has set, which would mislead a job about where it is.
 _FOREIGN_PREFIXES = ("GITHUB_", "RUNNER_", "ACTIONS_", "INPUT_", "STATE_")
-_FOREIGN = {"BRINGUP_TOKEN", "OLDPWD", "PWD", *REPOSITORY_VARIABLES}
+_FOREIGN = {"BRINGUP_TOKEN", "TEMPORAL_API_KEY", "OLDPWD", "PWD", *REPOSITORY_VARIABLES}
 
 
 class Site:
@@ -97,6 +98,11 @@ class Site:
             leases=lease.descriptors,
             limits=self.config.limits._replace(cores=lease.cores, memory_bytes=lease.memory_bytes, cgroup=cgroup),
         )
+
+
+def may_be_secret(name: str, value: str) -> bool:
+    """Of an inherited variable that nobody has declared as one."""
+    return bool(re.search(r"(?i)TOKEN|SECRET|PASS|KEY|CRED|AUTH|COOKIE", name) or re.search(r"://[^/\s]*@", value))
 
 
 def _hook_commands(configured: str, variable: str) -> list[str]:
