@@ -18,6 +18,10 @@ class BringupError(Exception):
         return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
 
 
+class NotFound(BringupError):
+    """What was named does not exist. A server answers that with a status of its own."""
+
+
 def quoted(text: str) -> str:
     """A value for a message: whole or not at all, since the start of a secret would not be recognised and masked."""
     return f"'{text}'" if len(text) <= 200 else f"a text of {len(text):,} characters"

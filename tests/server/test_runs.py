@@ -4,10 +4,10 @@ import socket
 import pytest
 from project import eventually
 
-from bringup.errors import BringupError
+from bringup.errors import BringupError, NotFound
 from bringup.server.controls import Person
 from bringup.server.core import Server
-from bringup.server.errors import Conflict, Forbidden, NotFound
+from bringup.server.errors import Conflict, Forbidden
 from bringup.server.listing import Filter, find_runs, waiting_jobs
 from bringup.server.vault import Place
 from bringup.store.home import Home

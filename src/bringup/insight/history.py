@@ -8,7 +8,7 @@ from itertools import islice
 from sqlite3 import Row
 from typing import Any
 
-from bringup.errors import BringupError, did_you_mean, quoted
+from bringup.errors import BringupError, NotFound, did_you_mean, quoted
 from bringup.insight.patterns import flaky_commit
 from bringup.insight.sightings import Sighting, Sightings
 from bringup.insight.trials import storable
@@ -82,7 +82,7 @@ def _find(database: Database, name: str, repository: str | None) -> Row:
     if not found:
         failed = database.query("SELECT name FROM tests WHERE id IN (SELECT test FROM failures) LIMIT ?", _PAGE)
         remedy = did_you_mean(name, (row[0] for row in failed)) or "'bringup tests' lists them"
-        raise BringupError(f"there is no test {quoted(name)}", remedy)
+        raise NotFound(f"there is no test {quoted(name)}", remedy)
     if len({test["name"] for test in found}) == 1:
         repositories = ", ".join(test["repository"] for test in found)
         raise BringupError(f"{repositories} each have a test {quoted(found[0]['name'])}", "choose with --repository")

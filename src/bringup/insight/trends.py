@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
-from bringup.errors import BringupError, did_you_mean, quoted
+from bringup.errors import BringupError, NotFound, did_you_mean, quoted
 from bringup.insight.series import Point, Series, percent_change, points_of, select_series, tidy, verdict_on
 from bringup.store.database import Database
 
@@ -50,7 +50,7 @@ def metric_history(
     names = list(dict.fromkeys(series.name for series in found))
     if not names:
         remedy = did_you_mean(name, (row[0] for row in database.query("SELECT DISTINCT name FROM series LIMIT 5000")))
-        raise BringupError(f"there is no metric {quoted(name)}", remedy or "'bringup perf' lists them")
+        raise NotFound(f"there is no metric {quoted(name)}", remedy or "'bringup perf' lists them")
     if len(names) > 1:
         examples = " or ".join(map(quoted, names[:2]))
         raise BringupError(f"several metrics have {quoted(name)} in their names", f"name one, such as {examples}")

@@ -7,9 +7,9 @@ import time
 from collections.abc import Mapping
 
 from bringup.engine.engine import Engine
-from bringup.errors import BringupError, quoted
+from bringup.errors import BringupError, NotFound, quoted
 from bringup.server.causes import Cause
-from bringup.server.errors import Conflict, Forbidden, NotFound
+from bringup.server.errors import Conflict, Forbidden
 from bringup.server.gate import Gate
 from bringup.server.launcher import Launcher
 from bringup.server.repos import Repo, Repos

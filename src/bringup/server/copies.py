@@ -14,13 +14,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bringup.errors import BringupError, quoted
+from bringup.errors import BringupError, NotFound, quoted
 from bringup.forge.git import Git, GitError, lines
 from bringup.forge.origin import HEADS, TAGS, Listing, is_object_id, is_ref_name
 from bringup.forge.remote import Credentials, Remote
 from bringup.forge.repository import NO_COMMIT, Repository, at_commit
 from bringup.host.stop import Stop, Stopped
-from bringup.server.errors import NotFound
 from bringup.server.repos import Repo
 from bringup.store.home import Home
 from bringup.tuples import NamedTuple

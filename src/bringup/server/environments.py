@@ -5,10 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from bringup.errors import BringupError, one_of, quoted
+from bringup.errors import BringupError, NotFound, one_of, quoted
 from bringup.expressions.values import fold
 from bringup.forge.origin import HEADS, TAGS
-from bringup.server.errors import NotFound
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
 from bringup.workflow.filters import compile_pattern, matches

@@ -1,12 +1,8 @@
-"""Refusals that have an HTTP status of their own. Any other BringupError is a bad request."""
+"""Refusals that have an HTTP status of their own. So has NotFound; any other BringupError is a bad request."""
 
 from __future__ import annotations
 
 from bringup.errors import BringupError
-
-
-class NotFound(BringupError):
-    pass
 
 
 class Forbidden(BringupError):

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from bringup.errors import BringupError
 from bringup.insight.history import chosen_tests, summary_of
 from bringup.insight.sightings import Sightings
 from bringup.insight.trials import TRIALS, Trial
 from bringup.server.core import Server
-from bringup.server.errors import NotFound
 from bringup.store.database import Database
 
 MAX_GRID_TESTS = 2000
@@ -28,14 +25,6 @@ _COVERED_ON_BRANCH = f"""
 def full_name(server: Server, repo: str) -> str | None:
     """History outlives a repository, and is then still found by owner/name."""
     return (repo if not repo or "/" in repo else server.repos.named(repo).full_name) or None
-
-
-@contextmanager
-def missing_is_not_found() -> Iterator[None]:
-    try:
-        yield
-    except BringupError as error:
-        raise (NotFound(error.cause, error.remedy) if error.cause.startswith("there is no") else error) from None
 
 
 def tests_from(

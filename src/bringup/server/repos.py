@@ -6,9 +6,9 @@ import re
 import sqlite3
 import time
 
-from bringup.errors import BringupError, one_of, quoted
+from bringup.errors import BringupError, NotFound, one_of, quoted
 from bringup.forge.urls import GITHUB, Address, is_repository_name, parse_url, without_credentials
-from bringup.server.errors import Conflict, NotFound
+from bringup.server.errors import Conflict
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
 

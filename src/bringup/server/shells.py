@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 from bringup.engine.project_values import ProjectValues
 from bringup.engine.shells.session import Entry, serve_shell
-from bringup.errors import quoted
+from bringup.errors import NotFound, quoted
 from bringup.expressions.values import overlaid
 from bringup.isolation.kept import Kept, list_kept
 from bringup.server.controls import Person
 from bringup.server.core import Server
-from bringup.server.errors import Conflict, NotFound
+from bringup.server.errors import Conflict
 from bringup.store.records import RunRecord
 
 

@@ -10,8 +10,7 @@ from typing import Literal
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from bringup.errors import BringupError, quoted
-from bringup.server.errors import NotFound
+from bringup.errors import BringupError, NotFound, quoted
 from bringup.server.private_files import write_private
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple

@@ -7,10 +7,9 @@ import re
 from collections.abc import Callable, MutableMapping
 
 from bringup.engine.loading import WORKFLOWS, callee_loader, with_callees
-from bringup.errors import BringupError, did_you_mean, one_of, quoted
+from bringup.errors import BringupError, NotFound, did_you_mean, one_of, quoted
 from bringup.forge.sources import Sources
 from bringup.server.copies import Copy
-from bringup.server.errors import NotFound
 from bringup.workflow.model import Reference, Workflow
 from bringup.workflow.parser import parse_workflow
 from bringup.workflow.source import MAX_FILE_BYTES, Source, decode

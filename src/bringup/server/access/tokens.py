@@ -9,8 +9,7 @@ import threading
 import time
 from typing import Literal
 
-from bringup.errors import BringupError, quoted
-from bringup.server.errors import NotFound
+from bringup.errors import BringupError, NotFound, quoted
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
 

@@ -10,12 +10,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from bringup.devices.quarantine import MACHINE
 from bringup.engine.queue.offer import OfferedDevice
-from bringup.errors import BringupError, one_of, quoted
+from bringup.errors import BringupError, NotFound, one_of, quoted
 from bringup.host.stop import POLL_SECONDS, Stop
 from bringup.server.agents.fleet import Fleet
 from bringup.server.agents.host import AgentHost
 from bringup.server.api.device_models import Device
-from bringup.server.errors import Conflict, NotFound
+from bringup.server.errors import Conflict
 
 _LIST_SECONDS = 3
 _CHANGE_SECONDS = 10

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bringup.engine.queue.hosts import Host, Ticket
-from bringup.errors import BringupError, did_you_mean, quoted
+from bringup.errors import BringupError, NotFound, did_you_mean, quoted
 from bringup.fleet.frames import Frame
 from bringup.fleet.temporal.address import Address
 from bringup.server.access.tokens import Tokens
@@ -20,7 +20,7 @@ from bringup.server.agents.relay import Relay
 from bringup.server.agents.roll import Roll
 from bringup.server.chores import log
 from bringup.server.core import Server
-from bringup.server.errors import Conflict, Gone, NotFound, NotYet
+from bringup.server.errors import Conflict, Gone, NotYet
 from bringup.store.events import Event, JobFinished, JobStarted
 from bringup.store.logs import mend_log
 

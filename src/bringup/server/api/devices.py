@@ -10,13 +10,12 @@ from starlette.concurrency import run_in_threadpool
 from bringup.devices.quarantine import MACHINE
 from bringup.devices.status import Status
 from bringup.engine.queue.own_host import OwnHost
-from bringup.errors import one_of, quoted
+from bringup.errors import NotFound, one_of, quoted
 from bringup.server.agents.callers import fleet_of
 from bringup.server.agents.devices import devices_of, set_quarantine
 from bringup.server.api.device_models import Device
 from bringup.server.api.models import Line, Wish, verbatim
 from bringup.server.core import Server
-from bringup.server.errors import NotFound
 from bringup.server.web import Admin, TheServer, audit, server_of
 
 router = APIRouter(prefix="/devices", tags=["devices"])

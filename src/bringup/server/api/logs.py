@@ -9,10 +9,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from bringup.errors import one_of, quoted
+from bringup.errors import NotFound, one_of, quoted
 from bringup.server.api.downloads import BYTES, CHUNK_BYTES, INERT, Download, documented
 from bringup.server.api.runs import TheRun
-from bringup.server.errors import NotFound
 from bringup.server.web import TheServer
 from bringup.store.events import Style
 from bringup.store.logs import LogReader, logs_folder

@@ -43,8 +43,7 @@ def list_metrics(server: TheServer, question: TheQuestion, format: Format = "jso
 @router.get("/history", response_model=list[MetricHistory], responses=ALSO_CSV)
 def get_metric_history(server: TheServer, question: TheQuestion, format: Format = "json") -> Response:
     """Each series of the one metric that `name` picks. `limit` counts its latest commits."""
-    with insights.missing_is_not_found():
-        return _exported("history", METRIC_VIEWS["history"](server.database, question), format)
+    return _exported("history", METRIC_VIEWS["history"](server.database, question), format)
 
 
 @router.get("/changes", response_model=list[MetricChange], responses=ALSO_CSV)

@@ -17,6 +17,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from bringup.errors import NotFound
 from bringup.server import shells
 from bringup.server.access.tokens import Token
 from bringup.server.agents.callers import fleet_of
@@ -24,7 +25,7 @@ from bringup.server.agents.keepers import still_kept
 from bringup.server.agents.shells import connect_through_agent
 from bringup.server.api.downloads import BYTES, CHUNK_BYTES, INERT, Download, documented
 from bringup.server.api.models import Id, Line, Wish
-from bringup.server.errors import Conflict, NotFound
+from bringup.server.errors import Conflict
 from bringup.server.web import Developer, TheServer, audit, token_of, tokens_of, visit_of
 
 router = APIRouter(tags=["shells"])

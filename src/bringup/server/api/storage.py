@@ -7,10 +7,9 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request
 
-from bringup.errors import one_of, quoted
+from bringup.errors import NotFound, one_of, quoted
 from bringup.server.api.downloads import BYTES, Download, documented
 from bringup.server.api.models import Answer, Id, Time
-from bringup.server.errors import NotFound
 from bringup.server.web import Admin, TheServer, audit
 from bringup.store import artifacts, cache
 from bringup.store.blobs import Damaged

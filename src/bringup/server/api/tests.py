@@ -34,8 +34,7 @@ def list_tests(
 def get_test_history(
     server: TheServer, name: Name, repo: Repository = "", limit: Count = None, format: Format = "json"
 ) -> Response:
-    with insights.missing_is_not_found():
-        return _view(server, "history", Question(name, insights.full_name(server, repo), limit), format)
+    return _view(server, "history", Question(name, insights.full_name(server, repo), limit), format)
 
 
 @router.get("/grid", response_model=Grid)

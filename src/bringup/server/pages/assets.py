@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, Response
 
-from bringup.server.errors import NotFound
+from bringup.errors import NotFound
 
 router = APIRouter()
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+from bringup.errors import NotFound
 from bringup.server.core import Server
-from bringup.server.errors import NotFound
 from bringup.server.listing import describe_run
 from bringup.server.pages.formats import job_state, run_state
 from bringup.server.pages.sanitiser import safe_url

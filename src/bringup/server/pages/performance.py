@@ -65,8 +65,7 @@ def performance_page(
 @router.get("/metric")
 def metric_page(request: Request, server: TheServer, name: str, repo: str = "", branch: str = "") -> Response:
     repository = insights.full_name(server, repo)
-    with insights.missing_is_not_found():
-        histories = metric_history(server.database, name, repository, branch or None, _PLOTTED_COMMITS)
+    histories = metric_history(server.database, name, repository, branch or None, _PLOTTED_COMMITS)
     return page(
         request,
         "metric.html",

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 
 from fastapi import APIRouter, Request, Response
 
-from bringup.errors import BringupError, did_you_mean, quoted
+from bringup.errors import BringupError, NotFound, did_you_mean, quoted
 from bringup.server.core import Server
-from bringup.server.errors import NotFound
 from bringup.server.listing import Filter, find_runs
 from bringup.server.pages.badges import badge_key
 from bringup.server.pages.formats import file_name

@@ -8,9 +8,8 @@ from typing import Annotated
 
 from fastapi import Path, Query
 
-from bringup.errors import BringupError, did_you_mean, quoted
+from bringup.errors import BringupError, NotFound, did_you_mean, quoted
 from bringup.server.core import Server
-from bringup.server.errors import NotFound
 from bringup.server.repos import Repo
 from bringup.server.workflows import Workflows
 from bringup.store.records import JobRecord, RunRecord

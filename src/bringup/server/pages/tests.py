@@ -57,8 +57,7 @@ def grid_page(request: Request, server: TheServer, name: str = "", repo: str = "
 
 @router.get("/history")
 def history_page(request: Request, server: TheServer, name: str, repo: str = "") -> Response:
-    with insights.missing_is_not_found():
-        test = history_of(server.database, name, insights.full_name(server, repo), _RESULTS)
+    test = history_of(server.database, name, insights.full_name(server, repo), _RESULTS)
     legs: dict[tuple[str, str], list[Dot]] = {}
     for result in reversed(test["results"]):
         if result["seconds"] is not None and result["outcome"] != "skipped":

@@ -11,10 +11,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 
-from bringup.errors import BringupError
+from bringup.errors import BringupError, NotFound
 from bringup.server.chores import log
 from bringup.server.core import Server
-from bringup.server.errors import NotFound
 from bringup.server.served import FORK, Served
 from bringup.server.triggers import outbox
 from bringup.server.triggers.chaining import activities_of, deliveries_of

@@ -9,10 +9,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from bringup.errors import NotFound
 from bringup.server.chores import Chore
 from bringup.server.copies import Unreachable
 from bringup.server.core import Server
-from bringup.server.errors import NotFound
 from bringup.server.repos import Repo
 from bringup.server.triggers import outbox
 from bringup.server.triggers.following import Follower
