@@ -7,7 +7,8 @@ from fleets import HELD
 from playwright.sync_api import expect
 from sites import chromium
 
-from bringup.server.usage import DAY, HOUR, Stay, Usage
+from bringup.server.usage import Stay, Usage
+from bringup.spans import DAY, HOUR
 from bringup.store.database import Database
 from bringup.store.home import Home
 

@@ -4,7 +4,8 @@ from collections import Counter
 import pytest
 
 from bringup.server.demand import Demand, Supply, shortage_among
-from bringup.server.usage import ALL_JOBS, DAY, HOUR, Stay, Usage
+from bringup.server.usage import ALL_JOBS, Stay, Usage
+from bringup.spans import DAY, HOUR
 
 
 def test_a_job_counts_once_and_its_time_where_it_was_spent(database):

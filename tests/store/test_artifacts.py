@@ -5,7 +5,8 @@ import pytest
 from storing_jobs import add_run
 
 from bringup.errors import BringupError
-from bringup.store.artifacts import DAY_SECONDS, ArtifactStore, collect_garbage
+from bringup.spans import DAY
+from bringup.store.artifacts import ArtifactStore, collect_garbage
 from bringup.store.blobs import Taken
 
 
@@ -23,7 +24,7 @@ def test_an_artifact_has_its_size_and_digest(store):
 @pytest.mark.parametrize(("asked", "kept"), [(0, 30), (2, 2), (400, 30)])
 def test_retention(store, asked, kept):
     artifact = store.save("x", [], retention_days=asked)
-    assert artifact.expires - artifact.created == pytest.approx(kept * DAY_SECONDS)
+    assert artifact.expires - artifact.created == pytest.approx(kept * DAY)
 
 
 def test_only_who_knows_the_present_holder_can_replace_it(store, home):

@@ -10,12 +10,11 @@ from bringup.host.files import remove_tree
 from bringup.isolation.container.leftovers import remove_leftovers
 from bringup.isolation.kept import discard_kept, expired, list_kept
 from bringup.isolation.work_folder import remove_abandoned
+from bringup.spans import DAY
 from bringup.store.database import Database
 from bringup.store.home import Home
 from bringup.store.logs import logs_folder
 from bringup.store.runs import RunStore
-
-_DAY = 86_400
 
 Removed = list[tuple[str, int]]  # what, and its bytes
 
@@ -25,7 +24,7 @@ def tidy_up(home: Home, config: Config, *, dry_run: bool = False) -> Removed:
     if not dry_run:
         remove_leftovers(home)
         remove_abandoned(home)
-    jobs = list(expired(home, config.retention.kept_days * _DAY, config.retention.kept_gib * 2**30))
+    jobs = list(expired(home, config.retention.kept_days * DAY, config.retention.kept_gib * 2**30))
     for job in () if dry_run else jobs:
         discard_kept(home, job)
     return [(f"the files of run {job.run}, {job.key}", job.size) for job in jobs]
@@ -41,12 +40,12 @@ def collect_garbage(database: Database, config: Config, *, dry_run: bool) -> Rem
         remove_spilled(database.home)
     return [
         *tidied,
-        *_old_runs(database, retention.runs_days * _DAY, dry_run),
+        *_old_runs(database, retention.runs_days * DAY, dry_run),
         *artifacts.collect_garbage(database, dry_run=dry_run),
         *cache.collect_garbage(
-            database, unused_seconds=retention.cache_days * _DAY, quota_bytes=config.cache_quota_bytes, dry_run=dry_run
+            database, unused_seconds=retention.cache_days * DAY, quota_bytes=config.cache_quota_bytes, dry_run=dry_run
         ),
-        *sources.collect_garbage(database.home, retention.mirrors_days * _DAY, dry_run=dry_run),
+        *sources.collect_garbage(database.home, retention.mirrors_days * DAY, dry_run=dry_run),
     ]
 
 

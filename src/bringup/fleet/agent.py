@@ -23,10 +23,10 @@ from bringup.fleet.task import Task
 from bringup.forge import sources
 from bringup.host.stop import POLL_SECONDS, Stop, Stopped
 from bringup.isolation.sandbox.spill import remove_spilled
+from bringup.spans import DAY
 
 log = logging.getLogger("bringup")
 
-_DAY = 86_400
 _HOUSEKEEPING_SECONDS = 600
 _LOOK_SECONDS = 2
 _FAREWELL_SECONDS = 2
@@ -39,7 +39,7 @@ class Agent:
         self._site = site
         self._link = link
         self._slots = slots
-        self._seat = Seat(site.home, site.name, site.config.retention.mirrors_days * _DAY)
+        self._seat = Seat(site.home, site.name, site.config.retention.mirrors_days * DAY)
         self._timing = Timing()
         self._lock = threading.Lock()
         self._tasks: dict[str, Task] = {}
@@ -145,7 +145,7 @@ class Agent:
             try:
                 tidy_up(home, config)
                 remove_spilled(home)
-                sources.collect_garbage(home, config.retention.mirrors_days * _DAY, dry_run=False)
+                sources.collect_garbage(home, config.retention.mirrors_days * DAY, dry_run=False)
             except (BringupError, OSError) as error:
                 log.warning("cannot remove old files: %s", explained(error))
             time.sleep(_HOUSEKEEPING_SECONDS)

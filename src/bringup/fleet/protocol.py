@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from bringup.spans import DAY
+
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"
 NAME_HEADER = "Bringup-Agent"
 SESSION_HEADER = "Bringup-Session"  # one for each process
@@ -15,7 +17,7 @@ MAX_HOLDINGS = 1000
 class Timing:
     silence_seconds: float = 20  # with no heartbeat, after which Temporal offers a job to its agent again
     grace_seconds: float = 40  # for the agent to take it then
-    cut_off_seconds: float = 24 * 3600  # with no word from the server, after which an agent ends its jobs
+    cut_off_seconds: float = DAY  # with no word from the server, after which an agent ends its jobs
 
     @property
     def beat_seconds(self) -> float:

@@ -15,14 +15,14 @@ from bringup.fleet.storage import RemoteArtifacts, RemoteCache
 from bringup.fleet.transfers import Transfers
 from bringup.forge.repository import Repository
 from bringup.host.stop import Stop
-from bringup.store.artifacts import DAY_SECONDS
+from bringup.spans import DAY
 
 
 class RemoteServices:
     def __init__(self, site: Site, link: Link, placement: str, brief: Brief, stop: Stop) -> None:
         """`stop` comes when the job is killed or is no longer this agent's, and not when it is merely cancelled."""
         config, self._server = site.config, Transfers(link, placement, stop)
-        self._stock = Stock(site.home, config.cache_quota_bytes, config.retention.cache_days * DAY_SECONDS)
+        self._stock = Stock(site.home, config.cache_quota_bytes, config.retention.cache_days * DAY)
         self.secrets = brief.secrets
         self.environment_secrets = brief.environment_secrets
         self.substitutions = {**brief.substitutions, **config.actions}

@@ -7,11 +7,10 @@ from collections.abc import Iterable
 from bringup.engine.config import Config
 from bringup.engine.course import Examiner
 from bringup.errors import BringupError
+from bringup.spans import DAY
 from bringup.store.database import Database
 from bringup.store.events import Annotation, Findings, Recorded
 from bringup.store.records import JobRecord, RunRecord
-
-_DAY = 86_400
 
 
 def examiner(database: Database, config: Config) -> Examiner:
@@ -32,7 +31,7 @@ def examiner(database: Database, config: Config) -> Examiner:
                 trial = enter_trial(connection, run, job, findings.data["basis"])
                 verdicts = KEEPERS[kind](connection, trial, findings.data["rows"])
             if kind == "totals":  # which come once, and last
-                forget_oldest(database, history_days * _DAY, spared=trial.id)
+                forget_oldest(database, history_days * DAY, spared=trial.id)
             if kind == "totals" and thresholds:
                 from bringup.insight.comparison import compared_metrics
                 from bringup.insight.thresholds import judge

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from bringup.insight.trials import TRIALS, Trial
+from bringup.spans import DAY
 from bringup.store.database import Database
 
 _FLAKE_DAYS = 30
@@ -39,7 +40,7 @@ class Sightings:
     def around_failures(self, test: int) -> list[Sighting]:
         """On the commits where it failed, in the month up to its latest failure."""
         failures = "FROM failures JOIN trials ON id = trial WHERE test = ?1 AND counts"
-        recent = f"time >= (SELECT time {failures} ORDER BY trial DESC LIMIT 1) - {_FLAKE_DAYS * 86_400}"
+        recent = f"time >= (SELECT time {failures} ORDER BY trial DESC LIMIT 1) - {_FLAKE_DAYS * DAY}"
         commits = f"SELECT sha {failures} AND {recent} ORDER BY trial DESC LIMIT {_COMMITS}"
         return self._select(f"(SELECT id FROM trials WHERE sha IN ({commits}) AND counts)", test)
 

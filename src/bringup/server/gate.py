@@ -9,6 +9,7 @@ from bringup.engine.queue.dispatcher import Dispatcher
 from bringup.job.spec import Control
 from bringup.server.environments import Environment, Environments
 from bringup.server.served import ServedRuns
+from bringup.spans import DAY
 from bringup.store.events import JobFinished
 from bringup.tuples import NamedTuple
 
@@ -86,5 +87,5 @@ class Gate:
             return f"{review.reviewer} rejected it for the environment '{environment.name}'"
         if review or not environment.reviewers:
             return None
-        is_overdue = order.job.queued < time.time() - REVIEW_DAYS * 86_400
+        is_overdue = order.job.queued < time.time() - REVIEW_DAYS * DAY
         return f"nobody approved it in {REVIEW_DAYS} days" if is_overdue else environment

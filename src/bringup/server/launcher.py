@@ -22,7 +22,8 @@ from bringup.server.news import News
 from bringup.server.repos import Repo, Repos
 from bringup.server.served import FORK, Attempt, Provenance, Served, ServedRuns
 from bringup.server.supplies import Supplies
-from bringup.store.artifacts import DAY_SECONDS, list_artifacts
+from bringup.spans import DAY
+from bringup.store.artifacts import list_artifacts
 from bringup.store.blobs import Blobs
 from bringup.store.database import Database
 from bringup.store.events import JobFinished
@@ -118,7 +119,7 @@ class Launcher:
 
     def expire_unapproved(self) -> None:
         sql = "SELECT run FROM attempts WHERE owner = ? AND result IS NULL AND created < ?"
-        for (run_id,) in self._database.query(sql, SERVER, time.time() - REVIEW_DAYS * DAY_SECONDS):
+        for (run_id,) in self._database.query(sql, SERVER, time.time() - REVIEW_DAYS * DAY):
             with self.lock:
                 run = self._store.load(run_id)
                 if (served := self._served.of(run)) and self.awaits_approval(run, served):

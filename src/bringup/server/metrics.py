@@ -17,10 +17,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from bringup.engine.queue.hosts import Ticket
 from bringup.server import triggers
 from bringup.server.core import Server
+from bringup.spans import DAY
 from bringup.store.events import JobCarried
 from bringup.store.records import RunRecord
 
-_WAITS = (0.1, 1, 10, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_WAITS = (0.1, 1, 10, 60, 300, 900, 3600, 4 * 3600, DAY)
 _LATENCIES = (0.005, 0.025, 0.1, 0.5, 2.5, 10)
 _TRIGGER_GAUGES: list[tuple[str, str, Callable[[dict[str, Any]], float]]] = [
     ("bringup_deliveries_waiting", "Events that have not been acted on.", itemgetter("deliveries_waiting")),

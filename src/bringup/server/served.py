@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bringup.server.causes import Origin
+from bringup.spans import DAY
 from bringup.store.database import Database
 from bringup.store.records import RunRecord
 from bringup.tuples import NamedTuple
@@ -90,7 +91,7 @@ class ServedRuns:
 
     def forget_causes(self, days: float) -> None:
         """No forge delivers an event again after a month."""
-        self._database.query("DELETE FROM causes WHERE created < ?", time.time() - max(days, 31) * 86_400)
+        self._database.query("DELETE FROM causes WHERE created < ?", time.time() - max(days, 31) * DAY)
 
     def reviews(self, run: RunRecord) -> list[Review]:
         """A fork's commit stays approved for later attempts."""

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bringup.engine.queue.hosts import Ticket
+from bringup.spans import DAY, HOUR
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
 
-HOUR, DAY = 3600, 86_400
 ALL_JOBS = ""  # in place of a device
 
 _KEPT_SECONDS = {HOUR: 2 * DAY, DAY: 400 * DAY}  # by the span of a sum

@@ -8,11 +8,11 @@ from typing import BinaryIO
 
 from bringup.errors import BringupError
 from bringup.host.stop import Stop
+from bringup.spans import DAY
 from bringup.store.blobs import DIRECT, Blobs, Delivery, Taken
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
 
-DAY_SECONDS = 24 * 60 * 60
 _NAME_BYTES = 255  # a name becomes the name of a folder
 _NOT_IN_PATHS = '":<>|*?\r\n\0'  # GitHub refuses what NTFS cannot hold
 
@@ -84,7 +84,7 @@ class ArtifactStore:
         with self._blobs.writing(hashed()) as (blob, size), delivery.guard(), self._database.transaction() as rows:
             self._check_holder(name, replacing)
             older = rows.execute("SELECT blob FROM artifacts WHERE run = ? AND name = ?", (self._run, name)).fetchall()
-            values = (self._run, name, zipped, digest.hexdigest(), size, now := time.time(), now + days * DAY_SECONDS)
+            values = (self._run, name, zipped, digest.hexdigest(), size, now := time.time(), now + days * DAY)
             added = rows.execute(
                 "REPLACE INTO artifacts (run, name, zipped, digest, size, created, expires, blob, job, delivery)"
                 " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

@@ -10,7 +10,7 @@ import pytest
 from storing_jobs import Job, read_files, write_files
 
 from bringup.errors import BringupError
-from bringup.store.artifacts import DAY_SECONDS
+from bringup.spans import DAY
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_outputs_retention_and_compression(job):
         digest = sha256(content.read()).hexdigest()
     url = f"https://github.com/lab/chip/actions/runs/{job.run_id}/artifacts/{a.id}"
     assert outputs == {"artifact-id": str(a.id), "artifact-digest": digest, "artifact-url": url}
-    assert [round((each.expires - each.created) / DAY_SECONDS) for each in (a, b)] == [5, 90]
+    assert [round((each.expires - each.created) / DAY) for each in (a, b)] == [5, 90]
     assert b.size < 1000 < a.size
     assert "Using 90 instead" in job.warnings[0]
 

@@ -12,7 +12,7 @@ from storing_jobs import read_files, write_files
 
 from bringup.actions.globbing import Glob
 from bringup.host.stop import Stop
-from bringup.store.artifacts import DAY_SECONDS
+from bringup.spans import DAY
 
 NOISE = random.Random(0).randbytes(9_000_000)  # more than a client sends in one request
 FILES = {"noise": NOISE, "deep/é +&%.txt": "text " * 20_000, "tiny": "t", "empty": ""}
@@ -58,7 +58,7 @@ def test_artifacts_pass_between_a_client_and_the_builtins(call, job, package):
     job.uses("download-artifact@v8", name="from client", path="b")
     assert read_files(job.workspace / "a") == read_files(job.workspace / "b") == read_files(job.workspace / "out")
     artifact = job.artifacts.named("from client")
-    assert artifact.expires - artifact.created == pytest.approx(3 * DAY_SECONDS)
+    assert artifact.expires - artifact.created == pytest.approx(3 * DAY)
 
 
 def test_the_old_client_adds_to_a_name(call, job):

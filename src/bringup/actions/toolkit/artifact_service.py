@@ -16,7 +16,8 @@ from bringup.actions.toolkit.credentials import Credentials
 from bringup.actions.toolkit.messages import Refused, Request, Response, Routes, json_response, timestamp
 from bringup.actions.toolkit.uploads import Uploads
 from bringup.errors import BringupError
-from bringup.store.artifacts import DAY_SECONDS, Artifact, name_taken
+from bringup.spans import DAY
+from bringup.store.artifacts import Artifact, name_taken
 
 _TWIRP = "/twirp/github.actions.results.api.v1.ArtifactService"
 _ZIP = "application/zip"
@@ -102,6 +103,6 @@ def _checked(chunks: Iterable[bytes], stated_digest: str) -> Iterator[bytes]:
 
 def _days_until(expiry: str) -> int:
     try:
-        return max(1, round((datetime.fromisoformat(expiry).timestamp() - time.time()) / DAY_SECONDS)) if expiry else 0
+        return max(1, round((datetime.fromisoformat(expiry).timestamp() - time.time()) / DAY)) if expiry else 0
     except (ValueError, OverflowError):
         raise BringupError(f"{expiry[:40]!r} is not a time") from None

@@ -9,7 +9,9 @@ import time
 import uuid
 from base64 import urlsafe_b64encode
 
-_TOKEN_SECONDS = 30 * 24 * 60 * 60  # clients want an expiry; the token really ends with its server
+from bringup.spans import DAY
+
+_TOKEN_SECONDS = 30 * DAY  # clients want an expiry; the token really ends with its server
 
 
 class Credentials:

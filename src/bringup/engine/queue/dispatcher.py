@@ -13,6 +13,7 @@ from bringup.engine.labels import system_named
 from bringup.engine.queue.hosts import Demand, Host, Ticket
 from bringup.host import system
 from bringup.job.spec import Control
+from bringup.spans import DAY
 from bringup.store.events import Annotation, JobFinished, JobRetried
 from bringup.store.home import Home
 from bringup.store.logs import mend_log
@@ -23,7 +24,7 @@ _Lane = OrderedDict[Ticket, None]  # the waiting jobs of one repository with the
 
 class Rules(NamedTuple):
     retries: int = 1  # of a job that was interrupted
-    patience_seconds: float = 24 * 3600  # for a job whose labels no machine has
+    patience_seconds: float = DAY  # for a job whose labels no machine has
 
 
 class Dispatcher:

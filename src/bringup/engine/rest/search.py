@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from bringup.engine.rest.asking import Asking, Refusal
 from bringup.engine.rest.shapes import CREATED, HEAD_BRANCH, HEAD_SHA, IS_LATEST, IS_LISTED, RUNS, STATUS, in_payload
+from bringup.spans import DAY
 
 MAX_SEARCHED = 2000  # runs whose payloads are read for one listing
 
@@ -55,4 +56,4 @@ def _span(text: str) -> tuple[float, float]:
     except ValueError:
         raise Refusal(422, "'created' takes dates such as 2024-01-31 or 2024-01-31T12:00:00Z") from None
     start = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return start, start + (1 if "T" in text else 24 * 60 * 60)
+    return start, start + (1 if "T" in text else DAY)

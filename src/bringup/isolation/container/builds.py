@@ -16,8 +16,9 @@ from bringup.isolation.container.group import ContainerGroup
 from bringup.isolation.container.images import Image, Log
 from bringup.isolation.container.outside import loopback_ports, proxies
 from bringup.isolation.container.resources import usual_limits
+from bringup.spans import DAY
 
-UNUSED_SECONDS = 30 * 86_400
+UNUSED_SECONDS = 30 * DAY
 _REPOSITORY = "localhost/bringup-action"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from bringup.server.access.tokens import Token, without_tokens
+from bringup.spans import DAY
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
 
@@ -45,4 +46,4 @@ class Audit:
     def forget(self, days: float) -> None:
         surplus = "SELECT id FROM audit WHERE action = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
         sql = f"DELETE FROM audit WHERE time < ? OR id IN ({surplus})"
-        self._database.query(sql, time.time() - days * 86_400, REFUSED, MAX_REFUSALS)
+        self._database.query(sql, time.time() - days * DAY, REFUSED, MAX_REFUSALS)

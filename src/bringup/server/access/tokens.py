@@ -10,12 +10,13 @@ import time
 from typing import Literal
 
 from bringup.errors import BringupError, NotFound, quoted
+from bringup.spans import DAY
 from bringup.store.database import Database
 from bringup.tuples import NamedTuple
 
 Role = Literal["viewer", "developer", "admin", "agent"]
 
-SESSION_SECONDS = 14 * 86_400
+SESSION_SECONDS = 14 * DAY
 MAX_TOKENS = 10_000
 MAX_SESSIONS = 100  # of one token; a further login ends the oldest
 _PREFIX = "bringup_"  # by which people and scanners know one that has leaked

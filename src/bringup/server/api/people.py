@@ -11,6 +11,7 @@ from bringup.server.access.audit import Audit
 from bringup.server.access.tokens import Role
 from bringup.server.api.models import Answer, Before, Id, Limit, Line, Time, Wish
 from bringup.server.web import Admin, TheServer, audit, token_of, tokens_of
+from bringup.spans import DAY
 
 router = APIRouter(tags=["access"])
 
@@ -59,7 +60,7 @@ async def list_tokens(_: Admin, request: Request) -> list[Token]:
 
 @router.post("/tokens", status_code=201)
 def create_token(_: Admin, wish: NewToken, request: Request) -> CreatedToken:
-    token, secret = tokens_of(request).create(wish.name or wish.role, wish.role, wish.days and wish.days * 86_400)
+    token, secret = tokens_of(request).create(wish.name or wish.role, wish.role, wish.days and wish.days * DAY)
     audit(request, "token.create", f"token {token.id}: {token.name}, {token.role}")
     return CreatedToken(**token._asdict(), token=secret)
 

@@ -16,6 +16,7 @@ from bringup.server.errors import Conflict
 from bringup.server.pages.badges import renew_badge_key
 from bringup.server.triggers.watches import watch_of
 from bringup.server.web import Admin, TheServer, audit
+from bringup.spans import DAY
 
 router = APIRouter(prefix="/repos", tags=["repositories"])
 
@@ -37,7 +38,7 @@ class RepoChange(Wish):
     """What hosts it, for statuses and pull requests. By default github for github.com, and else git."""
     api_url: Annotated[Line, Field(pattern=r"^https?://[A-Za-z0-9.:\[\]_-]+(/[A-Za-z0-9._~%/-]*)?$")] | None = None
     """Of the forge, if that is not the usual one."""
-    poll_seconds: Annotated[float, Field(ge=0, le=86_400), _NO_BUSY_LOOP] | None = None
+    poll_seconds: Annotated[float, Field(ge=0, le=DAY), _NO_BUSY_LOOP] | None = None
     """How often its remote is asked for news. With 0 it never is."""
     credentials: Credentials | None = None
 

@@ -11,8 +11,9 @@ from bringup.server.core import Server
 from bringup.server.demand import tally_of
 from bringup.server.listing import running_jobs
 from bringup.server.pages.rendering import page
-from bringup.server.usage import DAY, Tally
+from bringup.server.usage import Tally
 from bringup.server.web import TheServer
+from bringup.spans import DAY
 
 router = APIRouter()
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from bringup.spans import DAY
 from bringup.store.records import JobRecord, StepRecord
 
 # The most pressing first. Each has an icon and a colour of the same name.
@@ -61,9 +62,9 @@ def test_time(taken: float | None) -> str:
 
 def ago(moment: float) -> str:
     seconds = time.time() - moment
-    if seconds >= 30 * 86_400:
+    if seconds >= 30 * DAY:
         return time.strftime("%-d %b %Y", time.gmtime(moment))
-    for length, unit in (86_400, "day"), (3600, "hour"), (60, "minute"):
+    for length, unit in (DAY, "day"), (3600, "hour"), (60, "minute"):
         if seconds >= length:
             return f"{counted(int(seconds // length), unit)} ago"
     return "just now"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
 from bringup.server.pages.formats import STATES, job_state
+from bringup.spans import DAY
 from bringup.store.records import JobRecord, RunRecord
 from bringup.tuples import NamedTuple
 from bringup.workflow.model import Job
@@ -18,7 +19,7 @@ _PADDING = 10
 _COLUMN_GAP = 48
 _ROW_GAP = 16
 _MAX_LEGS = 6
-_TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 86_400)
+_TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, DAY)
 
 
 @dataclass

@@ -14,8 +14,8 @@ from bringup.server.core import Server
 from bringup.server.demand import Demand, demands_of, shortage_among
 from bringup.server.listing import running_jobs
 from bringup.server.pages.rendering import page
-from bringup.server.usage import DAY
 from bringup.server.web import TheServer
+from bringup.spans import DAY
 
 router = APIRouter()
 

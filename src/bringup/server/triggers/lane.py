@@ -17,9 +17,10 @@ from bringup.server.triggers.inbox import Delivery, Outcome
 from bringup.server.triggers.scene import Scene
 from bringup.server.triggers.tips import CLOSED, Move, is_plain, move_in
 from bringup.server.triggers.trouble import Trouble
+from bringup.spans import DAY
 from bringup.store.database import Unusable
 
-PATIENCE_SECONDS = 3 * 86_400  # with a remote that is out of reach
+PATIENCE_SECONDS = 3 * DAY  # with a remote that is out of reach
 _TRIES = 3  # with any other failure: a forge may tell of a commit before all its servers have it
 _FIRST_PAUSE_SECONDS = 0.5
 _FIRM_PAUSE_SECONDS = 5  # a longer one ends with the next webhook, which shows that the forge is back

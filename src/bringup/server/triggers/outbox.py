@@ -9,8 +9,9 @@ from bringup.forge.api import ForgeError
 from bringup.server.triggers.scene import Scene
 from bringup.server.triggers.statuses import Status
 from bringup.server.triggers.trouble import Trouble
+from bringup.spans import DAY
 
-PATIENCE_SECONDS = 3 * 86_400
+PATIENCE_SECONDS = 3 * DAY
 _HOPELESS = (400, 404, 410, 422)  # with 401 and 403, someone may yet mend the credentials
 _IDLE_SECONDS = 60
 _UNSENT = "statuses INDEXED BY unsent_statuses WHERE repo = ?1 AND turn IS NOT NULL"

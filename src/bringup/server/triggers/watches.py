@@ -21,12 +21,13 @@ from bringup.server.triggers.polling import Poller
 from bringup.server.triggers.revoking import revoke_tokens
 from bringup.server.triggers.scene import Scene
 from bringup.server.triggers.schedules import Timetable
+from bringup.spans import DAY
 
 _LOOK_SECONDS = 0.2
 _MUSTER_SECONDS = 5
 _SETTLE_SECONDS = 0.5
 _TIDY_SECONDS = 3600
-_KEEP_SECONDS = 40 * 86_400  # longer than a run may wait, or a forge deliver again
+_KEEP_SECONDS = 40 * DAY  # longer than a run may wait, or a forge deliver again
 
 _attached: dict[Server, Watches] = {}
 
