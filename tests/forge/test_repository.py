@@ -50,7 +50,7 @@ def test_no_commit_no_remote_and_an_odd_path(tmp_path, monkeypatch):
     git(folder, "symbolic-ref", "HEAD", "refs/heads/first")
     repository = open_repository(str(folder))
     assert repository[:2] == (str(folder), "local/my project")
-    assert repository[3:] == (NO_COMMIT, "refs/heads/first", "main", "grace", None, NO_COMMIT)
+    assert repository[3:9] == (NO_COMMIT, "refs/heads/first", "main", "grace", None, NO_COMMIT)
     assert changed_paths(repository) == []
 
 
