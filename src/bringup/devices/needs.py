@@ -23,7 +23,7 @@ class Need(NamedTuple):
 
     @property
     def is_scarce(self) -> bool:
-        return self._replace(priority=0) != Need()
+        return bool(self.of or self.devices or self.disk or self.is_large)
 
     @property
     def is_large(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
+from functools import cache
 from typing import Protocol
 
 from bringup.engine.berth import Assignment, Berth
@@ -57,6 +58,7 @@ class LocalExecutor:
         self._slots = slots or default_slots()
         self._leases_need_slots = slots is not None
         self._queue: list[Order] = []
+        self._needs_scarce = cache(site.lab.needs_scarce)  # asked for every waiting leg whenever a slot is free
         self._running: dict[Control, threading.Thread] = {}
         self._in_slots: set[Control] = set()
 
@@ -73,7 +75,7 @@ class LocalExecutor:
             if control.stop.due:
                 order.emit(JobFinished("cancelled", {}, control.reason))
                 continue
-            if self._leases_need_slots or not self._site.lab.needs_scarce(order.leg.runs_on):
+            if self._leases_need_slots or not self._needs_scarce(order.leg.runs_on):
                 if len(self._in_slots) >= self._slots:
                     self._queue.append(order)
                     continue
