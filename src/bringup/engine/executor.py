@@ -72,9 +72,6 @@ class LocalExecutor:
         queue, self._queue = self._queue, []
         for order in queue:
             control = order.control
-            if control.stop.due:
-                order.emit(JobFinished("cancelled", {}, control.reason))
-                continue
             if self._leases_need_slots or not self._needs_scarce(order.leg.runs_on):
                 if len(self._in_slots) >= self._slots:
                     self._queue.append(order)
@@ -85,6 +82,9 @@ class LocalExecutor:
 
     def cancel(self, control: Control, reason: str, *, force: bool) -> None:
         control.cancel(reason, force=force)
+        for order in [order for order in self._queue if order.control is control]:
+            self._queue.remove(order)
+            order.emit(JobFinished("cancelled", {}, control.reason))
 
     def retire(self, control: Control) -> None:
         self._running.pop(control, None)

@@ -32,7 +32,7 @@ class ApiAccess:
         """Once a step has the token or names the address, clear the way. Returns the variables that it takes."""
         if env.get("GITHUB_API_URL") != self._listener.url:  # a hook's
             return {}
-        has_token = bool(self.token) and any(self.token in text for text in (script, *env.values()))
+        has_token = bool(self.token) and self.token in "\0".join([script, *env.values()])
         self._is_wanted |= has_token or "GITHUB_API_URL" in script or self._listener.url in script
         if not self._is_wanted:
             return {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from functools import lru_cache
 
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.values import Value, find_key, look_up, overlaid, to_string
@@ -38,7 +39,7 @@ def job_contexts(spec: JobSpec, machine: Machine, name: str, access: ApiAccess |
     secrets, of_environment = (access.services.secrets, access.services.environment_secrets) if access else ({}, {})
     token, urls = (access.token, access.urls) if access else ("", {})
     event_path = os.path.join(folders.temp, "_github_workflow", "event.json")
-    write_file(machine, event_path, json.dumps(spec.github["event"], indent=2))
+    write_file(machine, event_path, _indented(json.dumps(spec.github["event"])))
     github = {**spec.github, "token": token, "job": frame.job, "workspace": folders.workspace, "event_path": event_path}
     github |= urls
     runner = {
@@ -56,6 +57,12 @@ def job_contexts(spec: JobSpec, machine: Machine, name: str, access: ApiAccess |
     shared = {"github": github, "vars": spec.variables}
     given = overlaid(_passed_down(spec, secrets, shared, token), of_environment)
     return {**shared, **frame.contexts, "runner": runner, "secrets": given}
+
+
+@lru_cache(maxsize=1)
+def _indented(text: str) -> str:
+    """Indenting is ten times slower than encoding, and the jobs of a run have the same event."""
+    return json.dumps(json.loads(text), indent=2)
 
 
 def _passed_down(spec: JobSpec, secrets: Mapping[str, str], shared: Mapping[str, Value], token: str) -> Value:
