@@ -70,6 +70,7 @@ def test_a_lost_agents_job_runs_elsewhere_and_the_agent_stops_it_when_it_comes_b
     job = fleet.wait(run)["jobs"][0]
     assert (job["result"], job["machine"]) == ("success", "b")
     assert "a stopped answering" in job["annotations"][0]["message"]
+    assert [lost["fault"] for lost in job["interruptions"]] == ["machine"]
     assert re.search(r"(?s)said: on a.*this try ends here: a stopped answering.*said: on b", fleet.logs(run))
     assert lost.process.poll() is None
 

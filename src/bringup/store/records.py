@@ -49,6 +49,11 @@ class JobRecord:
     def result(self) -> Result | None:
         return self.end.result if self.end else None
 
+    @property
+    def interruptions(self) -> list[str]:
+        """Why each earlier try was lost to its machine."""
+        return [event.reason for event, _ in self.history if isinstance(event, JobRetried) and event.reason]
+
     def goes_by(self, name: str | None) -> bool:
         return name in (None, self.leg.job, self.leg.job.rpartition("/")[2], self.leg.name, self.key)
 
@@ -87,6 +92,7 @@ class JobRecord:
             "result": self.result,
             "reason": self.end and self.end.reason,
             "fault": self.end and self.end.fault,
+            "interruptions": [{"fault": "machine", "reason": reason} for reason in self.interruptions],
             "machine": self.start and self.start.machine,
             "isolation": self.start and self.start.isolation,
             "devices": self.start.devices if self.start else [],

@@ -129,10 +129,9 @@ class Dispatcher:
         with self.lock:
             self._vacate(ticket)
             order = ticket.order
-            tries = sum(isinstance(event, JobRetried) and bool(event.reason) for event, _ in order.job.history)
             if order.control.stop.due:
                 order.emit(JobFinished("cancelled", {}, order.control.reason))
-            elif tries >= self._rules.retries:
+            elif len(order.job.interruptions) >= self._rules.retries:
                 order.emit(JobFinished("failure", {}, reason, fault="machine"))
             else:
                 order.emit(JobRetried(reason))

@@ -44,6 +44,8 @@ class Job(Answer):
     reason: str | None
     fault: str | None
     """What was to blame, if the code was not: device, memory or machine."""
+    interruptions: list[dict[str, str]]
+    """The `fault` and the `reason` of each earlier try that was lost."""
     machine: str | None
     isolation: str | None
     devices: list[dict[str, Any]]
