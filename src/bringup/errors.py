@@ -27,6 +27,11 @@ def quoted(text: str) -> str:
     return f"'{text}'" if len(text) <= 200 else f"a text of {len(text):,} characters"
 
 
+def well_formed(text: str) -> str:
+    """A file name or an argument can hold bytes that are not UTF-8, which SQLite and HTTP refuse."""
+    return text.encode(errors="replace").decode()
+
+
 def explained(error: BringupError | OSError) -> str:
     if not isinstance(error, OSError) or not error.strerror:
         return str(error)

@@ -16,7 +16,7 @@ import signal
 from contextlib import suppress
 
 from bringup import __version__
-from bringup.cli.driving_flags import whole_number
+from bringup.cli.driving_flags import add_jobs_flag
 from bringup.cli.serve import PLACES, add_isolation_flag, strict_isolation
 from bringup.errors import BringupError, missing_extra, quoted
 from bringup.host import system
@@ -29,9 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "labels for runs-on; repeat it, or put spaces or commas between"
     parser.add_argument("--label", action="extend", nargs="+", default=[], help=text)
     add_isolation_flag(parser)
-    parser.add_argument(
-        "--jobs", metavar="N", type=whole_number, help="how many jobs run at once (default: one a core)"
-    )
+    add_jobs_flag(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -16,7 +16,7 @@ from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from bringup import __version__
-from bringup.cli.driving_flags import whole_number
+from bringup.cli.driving_flags import add_jobs_flag
 from bringup.cli.temporal_flags import add_temporal_flags, cluster_address
 from bringup.errors import BringupError, missing_extra
 from bringup.isolation.choice import choose_kind
@@ -38,9 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "where to listen; port 0 takes any that is free (default: %(default)s)"
     parser.add_argument("--listen", metavar="HOST:PORT", default="127.0.0.1:8470", help=text)
     add_isolation_flag(parser)
-    parser.add_argument(
-        "--jobs", metavar="N", type=whole_number, help="how many jobs run at once (default: one a core)"
-    )
+    add_jobs_flag(parser)
     parser.add_argument("--tls-cert", metavar="FILE", help="the server's certificate and its chain, in PEM")
     parser.add_argument("--tls-key", metavar="FILE", help="its private key, in PEM")
     text = "listen beyond loopback with no TLS, on a network where nobody else can listen in"

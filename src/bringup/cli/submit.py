@@ -31,7 +31,7 @@ from bringup.client.parcel import Parcel
 from bringup.engine.loading import WORKFLOWS
 from bringup.engine.recipe import Recipe
 from bringup.engine.requests import Request, Wishes
-from bringup.errors import BringupError
+from bringup.errors import BringupError, well_formed
 from bringup.forge.repository import open_repository
 
 
@@ -54,7 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
             return conclude([], as_json=arguments.json)
         send_commit(server.api, repo, parcel)
     submission = {
-        "branch": project.repository.ref.split("/", 2)[-1].encode(errors="replace").decode()[:200],
+        "branch": well_formed(project.repository.ref.split("/", 2)[-1])[:200],
         "runs": [choice_of(request, wishes) for request in requests],
         **{name: getattr(wishes, name) for name in ("matrix", "variables", "env")},
     }

@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields
 from sqlite3 import Connection, Row
 from typing import Any
 
+from bringup.errors import well_formed
 from bringup.store.database import Database
 from bringup.store.events import JobCarried
 from bringup.store.records import JobRecord, RunRecord, finite
@@ -120,7 +121,7 @@ def base_trials(database: Database, trial: Trial) -> list[Trial]:
 
 def storable(value: Any) -> Any:
     """A name can stand for bytes that are not UTF-8, which SQLite's driver refuses."""
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+    return well_formed(value) if isinstance(value, str) else value
 
 
 def _enter_leg(connection: Connection, run: RunRecord, job: JobRecord) -> int:

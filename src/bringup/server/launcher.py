@@ -12,7 +12,7 @@ from bringup.engine.precedent import Precedent
 from bringup.engine.project_values import ProjectValues
 from bringup.engine.requests import Request
 from bringup.engine.services import Resources
-from bringup.errors import BringupError
+from bringup.errors import BringupError, well_formed
 from bringup.host.stop import Stopped
 from bringup.server.causes import Cause
 from bringup.server.chores import log
@@ -188,5 +188,5 @@ def _provenance(repo: Repo, cause: Cause, draft: Draft) -> Provenance:
     message = (draft.occasion.repository.head_commit or {}).get("message", "")
     title = (cause.title or message).partition("\n")[0][:_MAX_TITLE_LENGTH]
     texts = cause.actor, title, cause.branch or cause.ref.split("/", 2)[-1], cause.head_sha or cause.sha
-    actor, title, branch, head_sha = (text.encode(errors="replace").decode() for text in texts)
+    actor, title, branch, head_sha = map(well_formed, texts)
     return Provenance(repo.id, 0, cause.origin, actor, title, branch, head_sha, cause.pull)

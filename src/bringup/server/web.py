@@ -24,7 +24,7 @@ from fastapi import Depends, Request, Response
 from fastapi.requests import HTTPConnection
 from fastapi.responses import JSONResponse, PlainTextResponse
 
-from bringup.errors import BringupError
+from bringup.errors import BringupError, well_formed
 from bringup.server.access.audit import Audit
 from bringup.server.access.refusals import status_of
 from bringup.server.access.tokens import Role, Token, Tokens, digest
@@ -144,6 +144,6 @@ def error_response(request: HTTPConnection, error: BringupError, status: int = 0
         response = _error_pages[-1](request, status, error)
     else:
         parts = {"error": str(error), "cause": error.cause, "remedy": error.remedy}
-        response = JSONResponse({key: text.encode(errors="replace").decode() for key, text in parts.items()}, status)
+        response = JSONResponse({key: well_formed(text) for key, text in parts.items()}, status)
     response.headers.update({401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}.get(status, {}))
     return response

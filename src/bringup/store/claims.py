@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sqlite3 import Connection
 
+from bringup.errors import well_formed
 from bringup.store.database import Database
 from bringup.store.owners import Owner, is_alive
 from bringup.tuples import NamedTuple
@@ -38,7 +39,7 @@ class Claims:
 
         A late claim is itself displaced by the run that it would have displaced.
         """
-        place = repository.lower(), group.encode(errors="replace").decode()
+        place = repository.lower(), well_formed(group)
         self._drop_those_of_the_dead()
         with self._database.transaction() as connection:
             live = "repository = ? AND name = ? AND displaced_by IS NULL"

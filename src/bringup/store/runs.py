@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from sqlite3 import Connection
 from typing import Any, get_args
 
-from bringup.errors import BringupError
+from bringup.errors import BringupError, well_formed
 from bringup.schedule.messages import Fact
 from bringup.store.database import Database
 from bringup.store.events import JobFinished, Recorded
@@ -40,7 +40,7 @@ class RunStore:
         self._database = database
 
     def create(self, heading: Heading, recipe: Mapping[str, Any], owner: Owner, name: Naming) -> RunRecord:
-        repository, workflow, _, event, ref, _ = map(_storable, heading)
+        repository, workflow, _, event, ref, _ = map(well_formed, heading)
         with self._database.transaction() as connection:
             connection.execute(
                 "INSERT INTO run_numbers VALUES (?, ?, 1)"
@@ -79,7 +79,7 @@ class RunStore:
             connection.executemany(
                 "UPDATE attempts SET result = ?, reason = ?, finished = ? WHERE run = ? AND attempt = ?",
                 [
-                    (run.result, run.reason and _storable(run.reason), run.finished, run.id, run.attempt)
+                    (run.result, run.reason and well_formed(run.reason), run.finished, run.id, run.attempt)
                     for run in concluded
                 ],
             )
@@ -149,7 +149,7 @@ def _add_attempt(connection: Connection, run: RunRecord, owner: Owner, name: Nam
     run.heading = run.heading._replace(name=name(run))
     connection.execute(
         "INSERT INTO attempts (run, attempt, name, sha, resumed, owner, created) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (run.id, run.attempt, _storable(run.heading.name), run.heading.sha, run.resumed, owner.name, run.created),
+        (run.id, run.attempt, well_formed(run.heading.name), run.heading.sha, run.resumed, owner.name, run.created),
     )
     return run
 
@@ -159,8 +159,3 @@ def record_of(row: Any) -> RunRecord:
     run = RunRecord(row["id"], row["number"], row["attempt"], heading, row["created"], bool(row["resumed"]))
     run.result, run.reason, run.finished = row["result"], row["reason"], row["finished"]
     return run
-
-
-def _storable(text: str) -> str:
-    """A file name or an argument can hold bytes that are not UTF-8, which SQLite's driver refuses."""
-    return text.encode(errors="replace").decode()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 
-from bringup.errors import BringupError
+from bringup.errors import BringupError, well_formed
 from bringup.server.copies import Copy
 from bringup.server.workflows import Workflows
 from bringup.tuples import NamedTuple
@@ -21,7 +21,7 @@ class Listener(NamedTuple):
     @property
     def label(self) -> str:
         """Its path, in a form that can be stored."""
-        return self.path.encode(errors="replace").decode()
+        return well_formed(self.path)
 
 
 _latest: dict[str, tuple[str, list[Listener]]] = {}  # by the copy's folder: it is the default branch that is asked for

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bringup.engine.occasion import text_at
+from bringup.errors import well_formed
 from bringup.forge.origin import is_object_id, is_ref_name
 from bringup.server.triggers.inbox import Delivery
 from bringup.store.database import Database
@@ -52,7 +53,7 @@ def pull_ref(number: int | str) -> str:
 
 def is_plain(ref: str) -> bool:
     """Whether it can be given to git and stored."""
-    return is_ref_name(ref) and ref.encode(errors="replace").decode() == ref
+    return is_ref_name(ref) and well_formed(ref) == ref
 
 
 def is_well_formed(move: Move) -> bool:

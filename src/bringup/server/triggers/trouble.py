@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from bringup.errors import BringupError, explained
+from bringup.errors import BringupError, explained, well_formed
 from bringup.forge.api import RateLimited
 from bringup.server.chores import log
 
@@ -22,7 +22,7 @@ class Trouble:
 
     def note(self, error: BringupError | OSError, first_pause: float = 1) -> float:
         """Returns the seconds to wait."""
-        if (message := explained(error).encode(errors="replace").decode()) != self.message:
+        if (message := well_formed(explained(error))) != self.message:
             log.warning("%s: %s", self._subject, message)
         self.message, self.since, self.failures = message, self.since or time.time(), self.failures + 1
         if isinstance(error, RateLimited):

@@ -7,6 +7,7 @@ from bisect import bisect_right
 from html import escape
 from itertools import islice
 
+from bringup.errors import well_formed
 from bringup.server.pages.formats import size
 from bringup.server.pages.log.ansi import to_html
 from bringup.server.pages.log.reading import Line, LogFile
@@ -73,7 +74,7 @@ class JobLog:
 
     def _heading(self, author: tuple[int, int], is_void: bool) -> str:
         name = self._names.get(author) or (f"Step {author[1]}" if author[1] else "The job")
-        name = name[:200].encode(errors="replace").decode()
+        name = well_formed(name[:200])
         return f"{name} (try {author[0]}, given up)" if is_void else name
 
 
