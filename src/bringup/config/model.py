@@ -18,7 +18,7 @@ _OF_THE_MACHINE = ("machine", "devices", "labels", "sandbox", "containers", "too
 _OF_WORKFLOWS = ("actions", "steps", "repositories", "sources", "projects")
 _OF_STORAGE = ("cache", "retention", "blobs", "insight", "warm")
 _MACHINE_KEYS = ("labels", "limits", "before_job", "after_job", "hook_minutes", "untrusted_env")
-_SECTIONS = (*_OF_THE_MACHINE, *_OF_WORKFLOWS, *_OF_STORAGE, "server")
+_SECTIONS = (*_OF_THE_MACHINE, *_OF_WORKFLOWS, *_OF_STORAGE, "server", "notify")
 
 
 class Retention(NamedTuple):

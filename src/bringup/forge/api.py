@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import ssl
 import time
@@ -16,6 +17,7 @@ import httpx
 from bringup import __version__
 from bringup.errors import BringupError
 
+log = logging.getLogger("bringup")
 _TIMEOUT_SECONDS = 20
 _MAX_REDIRECTS = 3
 _DEFAULT_PAUSE_SECONDS = 60  # what GitHub asks for when it names no time
@@ -74,6 +76,7 @@ class ForgeApi:
             raise RateLimited(self.url, self._paused_until[route])
         authorization = {"authorization": f"Bearer {token}"} if token else {}
         response = self._send(method, path, body, {**headers, **authorization})
+        log.debug("%s answers %s %s with %d", self.url, method, path.partition("?")[0], response.status_code)
         if (status := response.status_code) < 300 or status == 304:
             return response
         message = _message(response).replace(token, "***") if token else _message(response)

@@ -8,7 +8,7 @@ from bringup.config.reader import Section
 from bringup.server.queue.dispatcher import QueueRules
 from bringup.tuples import NamedTuple
 
-_KEYS = ("url", "retries", "queue_hours", "proxies", "requests_per_second", "audit_days")
+_KEYS = ("url", "retries", "queue_hours", "proxies", "requests_per_second", "audit_days", "debug")
 _STATUS_RATES = {"statuses_per_minute": 70, "statuses_per_hour": 450}  # jobs get the rest of GitHub's 80 and 500
 _TIMING_KEYS = ("silence_seconds", "grace_seconds", "cut_off_seconds")
 
@@ -24,6 +24,7 @@ class ServerSettings(NamedTuple):
     timing: Timing  # of a fleet
     statuses_per_minute: float  # that one credential sends to GitHub
     statuses_per_hour: float
+    debug: bool = False  # whether the log also says what the server does, and why
 
 
 def read_settings(settings: Section) -> ServerSettings:
@@ -35,7 +36,10 @@ def read_settings(settings: Section) -> ServerSettings:
     rules = QueueRules(int(section.number("retries", 1)), section.number("queue_hours", 24) * 3600)
     rate, audit_days = _rate(section, "requests_per_second", 500), section.number("audit_days", 365)
     status_rates = {key: _rate(section, key, default) for key, default in _STATUS_RATES.items()}
-    return ServerSettings(url, rules, _proxies(section), rate, audit_days, _timing(section), **status_rates)
+    debug = section.flag("debug")
+    return ServerSettings(
+        url, rules, _proxies(section), rate, audit_days, _timing(section), debug=debug, **status_rates
+    )
 
 
 def _rate(section: Section, key: str, default: float) -> float:

@@ -24,6 +24,7 @@ from bringup.cli.options.server_flags import (
     cluster_address,
     strict_isolation,
 )
+from bringup.cli.views.text import printable
 from bringup.config.home import Home
 from bringup.errors import missing_extra
 from bringup.store.database import Database
@@ -31,6 +32,8 @@ from bringup.system.limits import raise_open_files_limit
 
 if TYPE_CHECKING:
     from bringup.server.core import Server
+
+_MAX_DEBUG_CHARACTERS = 2000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--plain-http", action="store_true", help=text)
     text = "if vault.key is missing, delete the secrets, variables and forge credentials that it encrypted"
     parser.add_argument("--forget-secrets", action="store_true", help=text)
+    text = "also log each event, why it starts a run or none, where jobs go, agents, and calls to the forge"
+    parser.add_argument("--debug", action="store_true", help=text)
     add_temporal_flags(parser)
 
 
@@ -75,6 +80,8 @@ def _serve(arguments: argparse.Namespace) -> int:
         with closing(Database(home)) as database:
             forget_unreadable(database)
     with closing(Server(home, isolation, arguments.jobs)) as server, ExitStack() as held:
+        if arguments.debug or server.settings.debug:
+            _enable_debug_log()
         endpoint.check(server.settings, plain_http=arguments.plain_http)
         socket = endpoint.open()
         server.url = endpoint.public_url(server.settings)
@@ -91,6 +98,21 @@ def _serve(arguments: argparse.Namespace) -> int:
             _welcome(server, token_file, notes, is_unencrypted=endpoint.is_unencrypted and arguments.plain_http)
             listener.run([socket])
     return 0
+
+
+def _enable_debug_log() -> None:
+    """Turn on bringup's own debug lines, and not those of libraries, which quote headers and URLs with tokens."""
+    log = logging.getLogger("bringup")
+    log.setLevel(logging.DEBUG)
+    log.addFilter(_format_debug_line)
+
+
+def _format_debug_line(record: logging.LogRecord) -> bool:
+    """Mark a debug message and keep it on one line, since it quotes names that anyone who pushes can choose."""
+    if record.levelno < logging.WARNING:
+        message = " ".join(printable(record.getMessage()).split())
+        record.msg, record.args = f"debug: {message[:_MAX_DEBUG_CHARACTERS]}", ()
+    return True
 
 
 def _welcome(server: Server, token_file: str, notes: list[str], *, is_unencrypted: bool) -> None:

@@ -216,6 +216,7 @@ class Fleet:
     def _update_closed(self, host: AgentHost) -> None:
         self._unsaved.add(host)
         if (closed := host.why_closed()) != host.closed:
+            log.debug("%s %s", host.name, closed or "takes jobs")
             host.closed = closed
             self._dispatcher.reconsider()
             self.bridge.wake(host)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from bringup.config.home import Home
 from bringup.engine.executor import JobRequest
 from bringup.job.spec import JobControl
+from bringup.server.background import log
 from bringup.server.queue.host_pool import HostPool
 from bringup.server.queue.hosts import Host, QueueEntry, Requirements
 from bringup.server.queue.reasons import why_no_host, why_no_host_takes, why_no_machine_fits
@@ -229,6 +230,7 @@ class Dispatcher:
         return -priority, self._running[repository], self._last_served.get(repository, 0), entry.number
 
     def _enqueue(self, entry: QueueEntry) -> None:
+        log.debug("%s is queued with the labels %s", entry, ", ".join(entry.labels))
         entry.since = time.time()
         queue = self._queues.setdefault((entry.repository, entry.requirements), OrderedDict())
         is_returning = bool(queue) and entry.number < next(reversed(queue)).number
@@ -253,6 +255,7 @@ class Dispatcher:
         entry.waited, entry.since = time.time() - entry.since, time.time()
         self._assign(host, entry)
         self._last_served[entry.repository] = next(self._numbers)
+        log.debug("%s is placed on %s after %.1f s", entry, host.name, entry.waited)
         host.start(entry)
 
     def _assign(self, host: Host, entry: QueueEntry) -> None:
@@ -263,6 +266,7 @@ class Dispatcher:
         if entry.host:
             for subscriber in self._subscribers:
                 subscriber(entry)
+            log.debug("%s has left %s", entry, entry.host.name)
             entry.host.entries.remove(entry)
             self.pool.note_room(entry.host)
             entry.host = None

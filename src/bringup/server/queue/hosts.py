@@ -40,6 +40,9 @@ class QueueEntry:
         self.need = LabelNeed()
         self.expected_devices: Sequence[str] = ()
 
+    def __str__(self) -> str:
+        return f"{self.repository}: job {self.request.job.key} of run {self.request.run.id}"
+
     @property
     def devices(self) -> Sequence[str]:
         """Return the ids of its devices. The machine has the last word on which it gets."""

@@ -2,6 +2,7 @@
 
 import time
 
+from bringup.server.background import log
 from bringup.server.queue.dispatcher import Dispatcher
 from bringup.server.queue.hosts import Requirements
 
@@ -25,4 +26,7 @@ class WaitRecorder:
             for entry in self._dispatcher.waiting():
                 if entry.requirements not in reasons:
                     reasons[entry.requirements] = self._dispatcher.why_waiting(entry)
+                recorded = len(entry.request.job.waits)
                 entry.request.record_wait(reasons[entry.requirements], entry.since)
+                if len(entry.request.job.waits) > recorded:
+                    log.debug("%s waits: %s", entry, reasons[entry.requirements])

@@ -58,6 +58,7 @@ class Launcher:
         A trigger that was acted on before gives the same ids again.
         """
         if (known := self._metadata.runs_of_trigger(repo.id, trigger.key)) is not None:
+            log.debug("%s: this %s was acted on before, and its runs are %s", repo.name, trigger.event, known)
             return known
         new_runs = [self._prepare_new(repo, planned) for planned in plan_runs(self._provider, repo, trigger)]
         with self.lock:
@@ -67,6 +68,9 @@ class Launcher:
                 trigger_id = self._metadata.add_trigger(repo.id, trigger.key)
                 runs = [self._register(trigger_id, new) for new in new_runs]
             for run, new in zip(runs, new_runs, strict=True):
+                log.debug(
+                    "%s: %s at %s: run %d is %s", repo.name, trigger.event, trigger.sha[:12], run.id, run.info.workflow
+                )
                 if isinstance(new, _PreparedRun):
                     with self._failing_on_error(run):
                         self._launch(run, new)

@@ -10,6 +10,7 @@ from bringup.runs.event import event_context_for
 from bringup.runs.request import RunOptions, RunRequest, choose_workflows, only_request
 from bringup.runs.rerun import StoredInvocation
 from bringup.secrets.trust import Origin
+from bringup.server.background import log
 from bringup.server.repos.workflows import Workflows
 from bringup.server.runs.resources import ResourceProvider
 from bringup.store.records import RunInfo, RunRecord
@@ -74,6 +75,10 @@ def plan_runs(provider: ResourceProvider, repo: RepoRecord, trigger: RunTrigger)
             raise run.request
         if is_started:
             planned.append(run)
+        else:
+            log.debug("%s: %s at %s: %s", repo.name, trigger.event, trigger.sha[:12], run.request)
+    if not workflows.paths:
+        log.debug("%s: %s at %s: the commit has no workflow", repo.name, trigger.event, trigger.sha[:12])
     return planned
 
 

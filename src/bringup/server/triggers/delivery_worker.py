@@ -7,7 +7,7 @@ from bringup.errors import BringupError, out_of_resources
 from bringup.forge.api import ForgeError
 from bringup.git.origin import HEADS, TAGS
 from bringup.runs.event import text_at
-from bringup.server.background import ErrorBackoff
+from bringup.server.background import ErrorBackoff, log
 from bringup.server.repos.bare_repo import RemoteUnreachable
 from bringup.server.repos.workflows import workflows_for_event
 from bringup.server.runs.planning import RunTrigger
@@ -83,9 +83,14 @@ def _process(context: RepoContext, delivery: InboxDelivery, update: RefUpdate | 
 
     After a kill it is repeated, and the triggers' keys keep a run from starting twice.
     """
+    name, change = context.repo.name, f" of {update.ref} to {update.after[:12] or 'nothing'}" if update else ""
+    log.debug("%s: %s event%s (%s, %s)", name, delivery.event, change, delivery.source, delivery.key)
     known_sha = context.known_refs.of(update.ref) if update else ""
     is_stale_poll = update and delivery.source == "poll" and update.before not in (None, known_sha)
-    if is_stale_poll or (update and update.after == known_sha) or delivery.event == "ping":
+    if is_stale_poll or (update and update.after == known_sha):
+        log.debug("%s: it starts no run, since another event has already reported that ref", name)
+        return False
+    if delivery.event == "ping":
         return False
     if not update and is_own_event(context, delivery):  # before the fetch, which it must not cause
         return False
@@ -105,7 +110,9 @@ def _process(context: RepoContext, delivery: InboxDelivery, update: RefUpdate | 
     if update and update.before != known_sha and update.after not in ("", CLOSED):
         is_latest = context.bare_repo.tip(update.ref) == update.after
     is_overtaken = update and not is_latest and context.known_refs.deliveries_of(update) - {delivery.key}
-    if not (is_overtaken or is_own_event(context, delivery)):
+    if is_overtaken:
+        log.debug("%s: it starts no run, since the ref has moved on and another event reported that commit", name)
+    elif not is_own_event(context, delivery):
         _start_all(context, triggers_in(context, delivery, update, is_late=not is_latest), is_late=not is_latest)
     return is_latest
 
@@ -140,7 +147,10 @@ def triggers_in(
         ref, sha = context.bare_repo.resolve(TAGS + text_at(payload, "release", "tag_name"))
         return [RunTrigger(key, event, ref, sha, actor, payload)]
     triggers = context.on_default_branch(key, event, actor, payload)
-    return [trigger for trigger in triggers if workflows_for_event(context.bare_repo, trigger.sha, event)]
+    triggers = [trigger for trigger in triggers if workflows_for_event(context.bare_repo, trigger.sha, event)]
+    if not triggers:
+        log.debug("%s: it starts no run, since no workflow of the default branch has that event", context.repo.name)
+    return triggers
 
 
 def is_own_event(context: RepoContext, delivery: InboxDelivery) -> bool:
@@ -149,4 +159,7 @@ def is_own_event(context: RepoContext, delivery: InboxDelivery) -> bool:
     if delivery.source != "webhook" or delivery.event == "repository_dispatch" or not sender.endswith("[bot]"):
         return False
     app = context.forge_client().app
-    return app is not None and app.installation().login == sender
+    if app is None or app.installation().login != sender:
+        return False
+    log.debug("%s: it starts no run, since bringup's own App caused it", context.repo.name)
+    return True

@@ -107,6 +107,9 @@ def _from_github(context: RepoContext, pending: PendingMerge, trigger: RunTrigge
     if pull.get("mergeable") is None:
         raise _StillMerging
     if not pull["mergeable"]:
+        log.debug(
+            "%s: pull request %d starts no run, since it conflicts with its base", context.repo.name, pending.pull
+        )
         return []
     bare_repo.fetch(pull_refspecs(pending.payload))
     if not is_object_id(sha := text_at(pull, "merge_commit_sha")) or not bare_repo.ensure_commit(sha):

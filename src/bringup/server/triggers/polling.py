@@ -61,6 +61,8 @@ class Poller:
         context.change_default_branch(default_branch(context.repo, listing))
         found = [*ref_changes(context, known, listing), *self._pulls(context, known, listing)]
         ready = self._ready(context, known, found)
+        if found:
+            log.debug("%s: a poll found %d changes, of which %d are due", context.repo.name, len(found), len(ready))
         if ready:
             _deliver(context, ready)
         self._stamp = None if found else stamp

@@ -8,6 +8,7 @@ from bringup.errors import BringupError
 from bringup.expressions.values import value_at
 from bringup.git.origin import HEADS, is_object_id
 from bringup.runs.event import text_at
+from bringup.server.background import log
 from bringup.server.repos.bare_repo import BRANCHES_AND_TAGS
 from bringup.server.repos.merge_commits import merge_commit
 from bringup.server.repos.workflows import workflows_for_event
@@ -47,11 +48,13 @@ def pull_request_triggers(
     if not is_object_id(base):
         raise BringupError(f"pull request {number} has no base")
     commit = context.bare_repo.repository(head, trigger.ref, "").head_commit
-    if not (delivery.event == "pull_request" and asks_to_skip(text_at(commit, "message"))):
-        if context.repo.forge == "github":
-            context.pending_merges.add(PendingMerge(key, number, delivery.event, payload, base, is_late))
-        else:
-            yield from on_merge(context, trigger, base)
+    if delivery.event == "pull_request" and asks_to_skip(text_at(commit, "message")):
+        log.debug("%s: it starts no run, since the commit's message asks to skip CI", context.repo.name)
+    elif context.repo.forge == "github":
+        log.debug("%s: pull request %d waits for GitHub's merge commit", context.repo.name, number)
+        context.pending_merges.add(PendingMerge(key, number, delivery.event, payload, base, is_late))
+    else:
+        yield from on_merge(context, trigger, base)
     if delivery.event == "pull_request":
         yield from _target_triggers(context, trigger, base_ref, base)
 
@@ -82,7 +85,12 @@ def on_merge(context: RepoContext, trigger: RunTrigger, base: str) -> list[RunTr
     if merged := merged_sha(trigger.payload):
         return [trigger._replace(ref=base_ref_of(trigger.payload), sha=merged)]
     sha = merge_commit(context.bare_repo, trigger.ref, base, trigger.head_sha)
-    return [trigger._replace(sha=sha)] if sha else []
+    if not sha:
+        log.debug(
+            "%s: pull request %s starts no run, since it conflicts with its base", context.repo.name, trigger.pull
+        )
+        return []
+    return [trigger._replace(sha=sha)]
 
 
 def base_ref_of(payload: Payload | None) -> str:

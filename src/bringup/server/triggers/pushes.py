@@ -9,6 +9,7 @@ from bringup.git.command import lines
 from bringup.git.origin import HEADS, TAGS, is_object_id
 from bringup.runs.event import text_at
 from bringup.secrets.trust import DEPENDABOT, DEPENDABOT_BRANCHES
+from bringup.server.background import log
 from bringup.server.runs.planning import RunTrigger
 from bringup.server.triggers.context import RepoContext
 from bringup.server.triggers.merge_queue import merge_group_payload, merge_group_triggers
@@ -44,7 +45,9 @@ def push_triggers(context: RepoContext, key: str, delivery: InboxDelivery, updat
     pushed = _pushed_commits(context, update)
     payload = _complete_payload(context, payload, update, pushed)
     actor = text_at(payload, "sender", "login")
-    if not asks_to_skip(text_at(payload, "head_commit", "message")):
+    if asks_to_skip(text_at(payload, "head_commit", "message")):
+        log.debug("%s: it starts no run, since the commit's message asks to skip CI", context.repo.name)
+    else:
         yield RunTrigger(key, "push", update.ref, update.after, actor, payload, pushed.base)
     yield from merge_group_triggers(context, merge_group_payload(payload, update.after))
     if not update.before:

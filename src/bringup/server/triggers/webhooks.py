@@ -17,6 +17,7 @@ from bringup.expressions.json_limits import JsonOverLimit, parse_json
 from bringup.forge import gitea
 from bringup.git.origin import HEADS, TAGS
 from bringup.runs.event import text_at
+from bringup.server.background import log
 from bringup.server.core import Server
 from bringup.server.http.auth.errors import TooLarge, Unauthenticated
 from bringup.server.http.context import HOOKS, TheServer, TheSupervisor
@@ -69,6 +70,7 @@ def receive(server: Server, supervisor: RepoSupervisor, name: str, headers: Mapp
     """
     repo = next((repo for repo in server.repos.all() if repo.name.lower() == name.lower()), None)
     if not (_is_signed(server.vault.credential(repo.id if repo else 0, WEBHOOK_SECRET), headers, body) and repo):
+        log.debug("%s: a webhook is refused: %s", name, "its signature is wrong" if repo else "no such repository")
         raise _wrong_signature()
     return _queue(server, supervisor, repo, headers, body)
 
@@ -79,12 +81,14 @@ def receive_for_app(
     """Verify an App's webhook and queue it. An event about none of the server's repositories is "ignored"."""
     secrets = app_webhook_secrets(server.repos, server.vault, app_id)
     if not (valid := [secret for secret in set(secrets.values()) if _is_signed(secret, headers, body)]):
+        log.debug("App %s: a webhook is refused: %s", app_id, "its signature is wrong" if secrets else "no such App")
         raise _wrong_signature()
     with _checking_body():
         about = text_at(_parsed(body), "repository", "full_name").lower()
     for repo, secret in secrets.items():
         if secret in valid and repo.full_name.lower() == about:
             return _queue(server, supervisor, repo, headers, body)
+    log.debug("App %s: a webhook is ignored, since %s is not a repository of this server", app_id, quoted(about))
     return "ignored"
 
 
@@ -101,7 +105,13 @@ def _wrong_signature() -> Unauthenticated:
 def _queue(
     server: Server, supervisor: RepoSupervisor, repo: RepoRecord, headers: Mapping[str, str], body: bytes
 ) -> str:
-    if not (delivery := _delivery(repo, headers, body)) or _is_own_status(server, delivery):
+    try:
+        delivery = _delivery(repo, headers, body)
+    except BringupError as error:
+        log.debug("%s: a webhook is refused: %s", repo.name, error)
+        raise
+    if not delivery or _is_own_status(server, delivery):
+        log.debug("%s: a %s webhook is ignored, since it can start no workflow", repo.name, _event_name(headers))
         return "ignored"
     Inbox(server.database, repo.id).add(delivery)
     supervisor.wake(repo.id)
@@ -118,8 +128,12 @@ def _checking_body() -> Iterator[None]:
         raise BringupError("the body is not the JSON of such an event") from None
 
 
+def _event_name(headers: Mapping[str, str]) -> str:
+    return headers.get("x-gitea-event") or headers.get("x-github-event", "")
+
+
 def _delivery(repo: RepoRecord, headers: Mapping[str, str], body: bytes) -> InboxDelivery | None:
-    event = headers.get("x-gitea-event") or headers.get("x-github-event", "")
+    event = _event_name(headers)
     with _checking_body():
         payload = _parsed(body)
         if "x-gitea-event" in headers:
