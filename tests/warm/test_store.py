@@ -15,7 +15,8 @@ from bringup.secrets.trust import Trust
 from bringup.warm.access import warm_access
 from bringup.warm.compiler_cache import CompilerCache
 from bringup.warm.compiler_service import CompilerService
-from bringup.warm.quota import collect_garbage, list_entries
+from bringup.warm.garbage import collect_garbage
+from bringup.warm.quota import list_entries
 from bringup.warm.store import WarmStore
 
 MIB = 2**20

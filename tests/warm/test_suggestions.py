@@ -20,7 +20,11 @@ jobs:
 
 
 @pytest.mark.parametrize(
-    "script", ["make -j2", "cd a && CC=gcc ninja -C b", "cmake --build b", "sudo -E apt-get -y install a", "npm ci"]
+    "script",
+    [
+        *("make -j2", "cd a && CC=gcc ninja -C b", "cmake --build b", "sudo -E apt-get -y install a", "npm ci"),
+        *("./prepare.sh &\nconda install \\\n  llvm=${{ matrix.llvm }}", "pip install $(ls dist/*.whl) && pytest"),
+    ],
 )
 def test_these_build_or_install(script):
     assert builds_or_installs(script)

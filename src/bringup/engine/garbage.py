@@ -25,7 +25,7 @@ from bringup.store.runs import RunStore
 from bringup.system.files import discard_tree, empty_trash, tree_size
 from bringup.system.stop_token import StopToken
 from bringup.units import DAY
-from bringup.warm import quota
+from bringup.warm import garbage as warm_garbage
 
 _Collector = Callable[..., Removed]  # takes `dry_run` by name
 
@@ -59,7 +59,7 @@ def collect_garbage_of_jobs(home: Home, config: Config, *, dry_run: bool) -> Rem
         partial(apply_retention, home, config),
         partial(source_cache.collect_garbage, home, unused_seconds),
         partial(remove_unused_nodes, home, unused_seconds),
-        partial(quota.collect_garbage, home, config),
+        partial(warm_garbage.collect_garbage, home, config),
     ]
     return _run_all(collectors, dry_run)
 

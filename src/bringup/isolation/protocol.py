@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 
 from bringup.config.home import Home
 from bringup.config.reader import Section
+from bringup.config.warm import WarmSettings
 from bringup.isolation.images.image import Image
 from bringup.isolation.tool_cache import ToolCache
 from bringup.secrets.trust import Trust
@@ -57,6 +58,7 @@ class MachineSpec(NamedTuple):
     tools: ToolCache | None = None  # fills `folders.tool_cache`
     image: Image | None = None  # the root file system of its sandbox, in place of the host's
     volumes: Sequence[Volume] = ()
+    warm: WarmSettings = WarmSettings()
 
     def with_granted(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return `env` with the variables of the leased devices, for a job that sees no other device."""

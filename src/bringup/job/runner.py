@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from bringup.actions.api import for_forge, is_minted
 from bringup.actions.services import Services
-from bringup.config.warm import read_warm_settings
 from bringup.errors import BringupError, explained
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.values import ExactKeys, Value
@@ -166,9 +165,8 @@ class JobRunner:
     def _count_new_snapshots(self, since: float) -> None:
         from bringup.warm.quota import count_new_snapshots
 
-        quota_bytes = read_warm_settings(self.machine_spec.settings.section("warm")).quota_bytes
         with suppress(BringupError, OSError):
-            count_new_snapshots(self.machine_spec.home, since, quota_bytes)
+            count_new_snapshots(self.machine_spec.home, since, self.machine_spec.warm.quota_bytes)
 
     def _create_machine(self, job: Job, api: ApiAccess, containers: JobContainers) -> JobMachine:
         machine, maps_labels = None, "labels" in self.machine_spec.settings.section("containers")

@@ -12,7 +12,6 @@ from socket import socket
 from bringup.actions.api import is_minted
 from bringup.actions.listener import Listener
 from bringup.actions.services import Services
-from bringup.config.warm import read_warm_settings
 from bringup.errors import BringupError, explained
 from bringup.isolation.protocol import JobMachine, MachineSpec
 from bringup.job.contexts import definition
@@ -64,7 +63,7 @@ class WarmCaches:
         text = text_of(workflow.env, job.node)
         access = warm_access(spec.trust, spec.cache_mode)
         home, repository = machine_spec.home, machine_spec.repository
-        quota_bytes = read_warm_settings(machine_spec.settings.section("warm")).quota_bytes
+        quota_bytes = machine_spec.warm.quota_bytes
         in_container = forward_into_container is not None
         # A container has only some of the job's folders.
         folder = f"{machine.folders.temp}/_warm" if in_container else f"{os.path.dirname(machine.folders.temp)}/_warm"

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import os
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
 from bringup.config.home import Home
-from bringup.config.model import Config
 from bringup.tuples import NamedTuple
-from bringup.units import DAY
 from bringup.warm.folders import Kind, warm_folder, warm_repositories
 from bringup.warm.snapshots.store import find_snapshots, is_expired, list_snapshots, remove_snapshot
 
@@ -35,16 +32,6 @@ class WarmEntry(NamedTuple):
     is_useless: bool = False  # it has expired, or its writer was killed
 
 
-class WarmUsage(NamedTuple):
-    """This sums up a repository's entries of one kind."""
-
-    repository: str
-    kind: Kind
-    entries: int
-    size: int
-    used: float
-
-
 def list_entries(home: Home, repository: str = "", snapshot_days: float = float("inf")) -> list[WarmEntry]:
     """Return the entries of a repository, or of all, with the least recently used first."""
     entries = []
@@ -57,26 +44,6 @@ def list_entries(home: Home, repository: str = "", snapshot_days: float = float(
     return sorted(entries, key=lambda entry: entry.used)
 
 
-def usage_of(entries: Iterable[WarmEntry]) -> list[WarmUsage]:
-    """Sum up entries by repository and kind."""
-    groups: defaultdict[tuple[str, Kind], list[WarmEntry]] = defaultdict(list)
-    for entry in entries:
-        groups[entry.repository, entry.kind].append(entry)
-    return [
-        WarmUsage(repository, kind, len(group), sum(one.size for one in group), max(one.used for one in group))
-        for (repository, kind), group in sorted(groups.items())
-    ]
-
-
-def collect_garbage(home: Home, config: Config, *, dry_run: bool) -> list[tuple[str, int]]:
-    """Remove what has expired, has been unused for too long or is over the quota. Returns what, with its bytes."""
-    entries = list_entries(home, snapshot_days=config.warm.snapshot_days)
-    surplus = _surplus(entries, config.warm.quota_bytes, time.time() - config.retention.cache_days * DAY)
-    for entry in () if dry_run else surplus:
-        entry.remove()
-    return [(f"warm files of {one.repository}: {one.kind} ({one.entries})", one.size) for one in usage_of(surplus)]
-
-
 def count_written(home: Home, size: int, quota_bytes: int) -> None:
     """Count a new entry, and enforce the quota if enough has been written since the last time.
 
@@ -86,7 +53,7 @@ def count_written(home: Home, size: int, quota_bytes: int) -> None:
         counter.write(bytes(size // _BLOCK_BYTES + 1))
         if counter.tell() * _BLOCK_BYTES > quota_bytes * _SLACK:
             counter.truncate(0)
-            for entry in _surplus(list_entries(home), quota_bytes, 0):
+            for entry in surplus_entries(list_entries(home), quota_bytes, 0):
                 entry.remove()
 
 
@@ -96,7 +63,7 @@ def count_new_snapshots(home: Home, since: float, quota_bytes: int) -> None:
         count_written(home, size, quota_bytes)
 
 
-def _surplus(entries: list[WarmEntry], quota_bytes: int, unused_since: float) -> list[WarmEntry]:
+def surplus_entries(entries: list[WarmEntry], quota_bytes: int, unused_since: float) -> list[WarmEntry]:
     """Return the useless entries, and then the least recently used until the rest fit."""
     surplus, excess = [], sum(entry.size for entry in entries) - quota_bytes * (1 - _SLACK)
     for entry in sorted(entries, key=lambda entry: not entry.is_useless):

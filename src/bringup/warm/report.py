@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Annotated
 
 from typing_extensions import Doc, TypedDict
 
 from bringup.config.home import Home
-from bringup.warm.quota import list_entries, usage_of
+from bringup.warm.quota import WarmEntry, list_entries
 
 
 class WarmCacheSummary(TypedDict):
@@ -34,8 +36,21 @@ def warm_report(home: Home, machine: str, quota_bytes: int, repository: str, *, 
     entries = list_entries(home, repository)
     for entry in entries if clear else ():
         entry.remove()
-    caches = [
-        WarmCacheSummary(repository=name, kind=kind, entries=count, size=size, used=used)
-        for name, kind, count, size, used in usage_of(entries)
+    return WarmReport(machine=machine, quota=quota_bytes, caches=summarize(entries), error=None)
+
+
+def summarize(entries: Iterable[WarmEntry]) -> list[WarmCacheSummary]:
+    """Sum up entries by repository and kind."""
+    groups: defaultdict[tuple[str, str], list[WarmEntry]] = defaultdict(list)
+    for entry in entries:
+        groups[entry.repository, entry.kind].append(entry)
+    return [
+        WarmCacheSummary(
+            repository=repository,
+            kind=kind,
+            entries=len(group),
+            size=sum(entry.size for entry in group),
+            used=max(entry.used for entry in group),
+        )
+        for (repository, kind), group in sorted(groups.items())
     ]
-    return WarmReport(machine=machine, quota=quota_bytes, caches=caches, error=None)

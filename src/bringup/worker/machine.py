@@ -112,6 +112,7 @@ class LocalMachine:
             machine_name=self.name,
             settle_tools=tools.settle,
             tools=tools,
+            warm=self.config.warm,
         )
 
     def lock_against_previous_try(self, held: ExitStack, job: str, stop: StopToken) -> tuple[int, ...]:

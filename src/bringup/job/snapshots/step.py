@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from bringup.config.warm import WarmSettings, read_warm_settings
 from bringup.isolation.sandbox.layers import FOLDER
 from bringup.job.contexts import default_variables, definition
 from bringup.job.debug.checkpoint import digest as step_digest
@@ -35,7 +34,7 @@ class SetupStep:
         self.key = digest(text)
         self.leg = leg_digest(job.spec)
         self.env = step_run.process_env()
-        self.settings: WarmSettings = read_warm_settings(job.machine_spec.settings.section("warm"))
+        self.settings = job.machine_spec.warm
         self.own_folder = os.path.join(job.machine_spec.work, FOLDER)  # which the job does not see
         image, system = job.machine_spec.image, os.uname()
         user = re.findall(r"(?m)^(?:Umask|Uid|Gid|Groups):.*", read_or_empty("/proc/self/status"))

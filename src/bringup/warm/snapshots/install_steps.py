@@ -18,6 +18,7 @@ _KNOWN_SUBSTITUTION = re.compile(
              | (cat|which|command\ -v)\ (?!/(proc|sys|dev)/)[\w./+-]+ ) \)""",
     re.VERBOSE,
 )
+_ANY_SUBSTITUTION = re.compile(r"\$\([^()]*\)|\$\{\{[^{}]*\}\}")
 _PIECE = re.compile(
     r"""(?P<blank> [ \t]+ | \\\n | \#[^\n]* )
       | (?P<end> \n | ; | && | \|[|&]? | (?<![\w$<>=(])\( | \) )
@@ -75,6 +76,12 @@ def only_installs(script: str, shell: str) -> bool:
     commands = _split_commands(_KNOWN_SUBSTITUTION.sub("VALUE", script))
     kinds = {_kind_of(command) for command in commands or ()}
     return "install" in kinds and "other" not in kinds
+
+
+def has_install_command(script: str) -> bool:
+    """Return whether a script installs something, whatever else it does."""
+    lines = _ANY_SUBSTITUTION.sub("VALUE", script).replace("\\\n", " ").splitlines()
+    return any(_kind_of(command) == "install" for line in lines for command in _split_commands(line) or ())
 
 
 def _split_commands(script: str) -> list[list[str]] | None:
