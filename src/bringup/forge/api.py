@@ -91,7 +91,7 @@ class ForgeApi:
         try:
             url = first = httpx.URL(self.url + path)
             for _ in range(_MAX_REDIRECTS + 1):
-                response = _client().request(method, url, json=body, headers=headers)
+                response = http_client().request(method, url, json=body, headers=headers)
                 if not response.has_redirect_location:
                     break
                 url = url.join(response.headers["location"])
@@ -115,7 +115,8 @@ def checking_responses() -> Iterator[None]:
 
 
 @cache
-def _client() -> httpx.Client:
+def http_client() -> httpx.Client:
+    """Return the HTTP client for all calls to forges."""
     cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))  # a session would outlast the token that began it
     return httpx.Client(
         headers=_HEADERS, cookies=cookies, timeout=_TIMEOUT_SECONDS, verify=ssl.create_default_context()

@@ -63,8 +63,8 @@ class Vault:
             raise BringupError(f"a {kind} cannot be called {quoted(name)}", remedy)
         if len(data := value.encode(errors="replace")) > MAX_VALUE_BYTES or "\0" in value:
             raise BringupError(f"a {kind} must be text of at most 48 KiB", "encode it, or keep it in a file")
-        name, nonce = name.upper(), os.urandom(_NONCE_BYTES)
-        encrypted = nonce + self._cipher.encrypt(nonce, data, _label(scope, kind, name))
+        name = name.upper()
+        encrypted = self.encrypt(data, _label(scope, kind, name))
         with self._database.transaction() as connection:
             if len({name, *(entry.name for entry in self.entries(scope, kind))}) > MAX_ENTRIES:
                 raise BringupError(f"there are already {MAX_ENTRIES} {kind}s here", "remove one")
@@ -89,7 +89,7 @@ class Vault:
         """Return the decrypted values of one kind in a scope, by upper-case name."""
         sql = f"SELECT name, value FROM vault WHERE {_IN_SCOPE} AND protected <= ?"
         rows = self._database.query(sql, *scope, kind, protected_too)
-        return {row["name"]: self._decrypt(row["value"], _label(scope, kind, row["name"])) for row in rows}
+        return {row["name"]: self.decrypt(row["value"], _label(scope, kind, row["name"])) for row in rows}
 
     def all_secrets(self, repo: int) -> list[str]:
         """Return the values of a repository's secrets, and of those of all its environments."""
@@ -101,7 +101,13 @@ class Vault:
         """Return one of a repository's credentials, or "" if it has none of that name."""
         return self.values(SecretScope(repo), "credential").get(name, "")
 
-    def _decrypt(self, encrypted: bytes, label: bytes) -> str:
+    def encrypt(self, data: bytes, label: bytes) -> bytes:
+        """Encrypt a text. `label` says what it is for, and it decrypts only with the same label."""
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, data, label)
+
+    def decrypt(self, encrypted: bytes, label: bytes) -> str:
+        """Decrypt a text, or raise BringupError if the key or the label is another."""
         from cryptography.exceptions import InvalidTag
 
         try:
