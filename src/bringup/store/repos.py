@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
+from functools import cached_property
 
 from bringup.config.home import Home
 from bringup.errors import NotFound, one_of, quoted
@@ -47,21 +49,32 @@ class Repos:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def all(self) -> list[RepoRecord]:
-        """Return all repositories, sorted by name."""
-        return [RepoRecord(**row) for row in self._database.query(f"SELECT {_COLUMNS} FROM repos ORDER BY name")]
+    @cached_property
+    def full_names(self) -> dict[int, str]:
+        """Return owner/name by id. `add` and `remove` update it, so that checking a request needs no query."""
+        return {repo.id: repo.full_name for repo in self.all()}
 
-    def named(self, name: str) -> RepoRecord:
+    def all(self, visible: Collection[str] | None = None) -> list[RepoRecord]:
+        """Return all repositories, or those whose owner/name is in `visible`, sorted by name."""
+        rows = self._database.query(f"SELECT {_COLUMNS} FROM repos ORDER BY name")
+        return [RepoRecord(**row) for row in rows if visible is None or row["full_name"] in visible]
+
+    def named(self, name: str, visible: Collection[str] | None = None) -> RepoRecord:
         """Return a repository by its name on this server or by owner/name, or raise NotFound."""
-        repos = self.all()
+        repos = self.all(visible)
         if found := [repo for repo in repos if name.lower() in (repo.name.lower(), repo.full_name.lower())]:
             return found[0]
         remedy = one_of(name, [repo.name for repo in repos]) or "add it with 'bringup repo add'"
         raise NotFound(f"there is no repository {quoted(name)}", remedy)
 
-    def full_name(self, name: str) -> str | None:
-        """Return owner/name, or None for no name. History outlives a repository, so owner/name is not looked up."""
-        return (name if not name or "/" in name else self.named(name).full_name) or None
+    def full_name(self, name: str, visible: Collection[str] | None = None) -> str | None:
+        """Return owner/name, or None for no name.
+
+        History outlives a repository, so owner/name is not looked up for someone who sees everything.
+        """
+        if not name:
+            return None
+        return name if "/" in name and visible is None else self.named(name, visible).full_name
 
     def with_id(self, repo_id: int) -> RepoRecord:
         """Return a repository by its id, or raise NotFound."""
@@ -78,7 +91,9 @@ class Repos:
         """Store a new repository, and return it with its id."""
         self._database.query("DELETE FROM removed_repos WHERE full_name = ?", repo.full_name)
         self._database.query(f"INSERT INTO repos ({_COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", *repo[1:])
-        return self.named(repo.name)
+        added = self.named(repo.name)
+        self.full_names[added.id] = added.full_name
+        return added
 
     def update(self, repo: RepoRecord) -> None:
         """Store a repository's forge, API URL, default branch and poll interval."""
@@ -90,6 +105,7 @@ class Repos:
         with self._database.transaction() as connection:
             connection.execute("DELETE FROM repos WHERE id = ?", (repo.id,))
             connection.execute("REPLACE INTO removed_repos VALUES (?, ?, ?)", (repo.full_name, repo.id, repo.url))
+        self.full_names.pop(repo.id, None)
 
     def removed(self, full_name: str) -> RemovedRepo | None:
         """Return the repository that had this owner/name until it was removed, if one did."""

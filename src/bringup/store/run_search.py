@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from sqlite3 import Row
 
+from bringup.errors import NotFound
 from bringup.secrets.trust import Origin
 from bringup.store.database import Database
 from bringup.store.records import RunRecord
@@ -58,6 +60,15 @@ def search_runs(
         rows += [row for row in page if wanted.result in ("", row["result"] or "in_progress")]  # of its last attempt
         below = ids[-1]
     return [(record_of(row), _listing(row)) for row in rows[:limit]]
+
+
+def repository_of(database: Database, run_id: int, visible: Collection[str] | None) -> str:
+    """Return owner/name of a run's repository. A run that is not of one in `visible` is not found."""
+    rows = database.query("SELECT repository FROM runs WHERE id = ?", run_id)
+    if not rows or (visible is not None and rows[0]["repository"] not in visible):
+        raise NotFound(f"there is no run {run_id}", "'bringup runs' lists them")
+    repository: str = rows[0]["repository"]
+    return repository
 
 
 def listing_of(database: Database, run_id: int) -> RunListing:

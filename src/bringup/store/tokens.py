@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 import secrets
 import threading
 import time
+from collections.abc import Collection
+from sqlite3 import Row
 from typing import Literal
 
 from bringup.errors import BringupError, NotFound, quoted
@@ -20,26 +23,17 @@ SESSION_SECONDS = 14 * DAY
 MAX_TOKENS = 10_000
 MAX_SESSIONS = 100  # of one token; a further login ends the oldest
 _PREFIX = "bringup_"  # by which people and scanners know one that has leaked
-_INCLUDES: dict[Role, tuple[Role, ...]] = {
-    "viewer": ("viewer",),
-    "developer": ("viewer", "developer"),
-    "admin": ("viewer", "developer", "admin", "agent"),
-    "agent": ("agent",),
-}
 
 
 class AccessToken(NamedTuple):
-    """An access token, without its secret."""
+    """An access token, without its secret. `server.access.Callers` works out what it may do."""
 
     id: int
     name: str
     role: Role
     created: float
     expires: float | None
-
-    def has(self, role: Role) -> bool:
-        """Tell whether the token's role includes a role."""
-        return role in _INCLUDES[self.role]
+    repos: tuple[int, ...] | None = None  # the ids of the repositories that it is held to, if it is
 
 
 class Tokens:
@@ -66,16 +60,27 @@ class Tokens:
         """Return the token behind a session cookie, with the session's expiry time, unless that has passed."""
         return _unexpired(self._sessions.get(digest(cookie)))
 
-    def create(self, name: str, role: Role, seconds: float | None = None) -> tuple[AccessToken, str]:
+    def create(
+        self, name: str, role: Role, seconds: float | None = None, *, repos: Collection[int] | None = None
+    ) -> tuple[AccessToken, str]:
         """Create a token, and return it with its secret, which cannot be read again."""
         if not re.fullmatch(r"\w[\w.@+-]{0,99}", name, re.ASCII):
             remedy = "use up to 100 letters, digits and . @ + - _"
             raise BringupError(f"a token cannot be called {quoted(name)}", remedy)
         if len(self._tokens) >= MAX_TOKENS:
             raise BringupError(f"there are already {MAX_TOKENS:,} tokens", "revoke one")
+        if role == "agent" and repos is not None:
+            raise BringupError("an agent's token cannot be held to repositories", "reserve its machine with a group")
         secret, now = _PREFIX + secrets.token_hex(32), time.time()
-        values = name, role, now, None if seconds is None else now + seconds, digest(secret)
-        self._change("INSERT INTO tokens (name, role, created, expires, digest) VALUES (?, ?, ?, ?, ?)", *values)
+        row = {
+            "name": name,
+            "role": role,
+            "created": now,
+            "expires": None if seconds is None else now + seconds,
+            "digest": digest(secret),
+            "repos": None if repos is None else json.dumps(sorted(set(repos))),
+        }
+        self._change(f"INSERT INTO tokens ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values())
         return self._tokens[digest(secret)], secret
 
     def revoke(self, token_id: int) -> AccessToken:
@@ -106,13 +111,16 @@ class Tokens:
             self._load()
 
     def _load(self) -> None:
-        sessions = "SELECT id, name, role, created, s.expires, s.digest FROM sessions s JOIN tokens ON id = token"
-        self._tokens = self._by_digest("SELECT id, name, role, created, expires, digest FROM tokens ORDER BY id")
-        self._sessions = self._by_digest(sessions)
+        tokens = {row["digest"]: _token_of(row) for row in self._database.query("SELECT * FROM tokens ORDER BY id")}
+        by_id = {token.id: token for token in tokens.values()}
+        sessions = self._database.query("SELECT digest, token, expires FROM sessions")
+        self._tokens = tokens
+        self._sessions = {row["digest"]: by_id[row["token"]]._replace(expires=row["expires"]) for row in sessions}
 
-    def _by_digest(self, sql: str) -> dict[str, AccessToken]:
-        rows = self._database.query(sql)
-        return {row["digest"]: AccessToken(*(row[field] for field in AccessToken._fields)) for row in rows}
+
+def _token_of(row: Row) -> AccessToken:
+    token = AccessToken(*(row[field] for field in AccessToken._fields))
+    return token._replace(repos=None if row["repos"] is None else tuple(json.loads(row["repos"])))
 
 
 def digest(secret: str) -> str:

@@ -1,9 +1,13 @@
 """Create, list or revoke the server's tokens.
 
   bringup token create --role developer --name ada --days 90
+  bringup token create --role viewer --repo compiler runtime
 
 A viewer reads. A developer also starts, cancels and approves runs, and opens shells. An admin also changes
 repositories, secrets and tokens. An agent only runs the jobs that it is given.
+
+With --repo the role holds in those repositories alone, and all others are hidden. Such an admin changes their secrets,
+variables and environments, and nothing of the server as a whole.
 """
 
 from __future__ import annotations
@@ -19,6 +23,7 @@ _COLUMNS: Columns = {
     "ID": lambda token: token["id"],
     "NAME": lambda token: token["name"],
     "ROLE": lambda token: token["role"],
+    "REPOSITORIES": lambda token: "all" if token.get("repos") is None else ", ".join(token["repos"]) or "none",
     "CREATED": lambda token: moment(token["created"]),
     "EXPIRES": lambda token: moment(token["expires"]) if token["expires"] else "never",
 }
@@ -32,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     creating = verbs.add("create", _create, "print a new token")
     creating.add_argument("--role", required=True, choices=("viewer", "developer", "admin", "agent"))
     creating.add_argument("--name", default="", help="name its holder in runs and the audit log (default: the role)")
+    creating.add_argument(
+        "--repo", metavar="NAME", nargs="+", action="extend", help="hold it to these repositories (default: all)"
+    )
     creating.add_argument("--days", metavar="N", type=float, help="let it expire after N days (default: never)")
     verbs.add("list", _list, "list the tokens")
     revoking = verbs.add("revoke", _revoke, "revoke a token, and end its logins and shells")
@@ -39,7 +47,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _create(api: ApiClient, arguments: argparse.Namespace) -> None:
-    token = api.call("POST", "tokens", {"role": arguments.role, "name": arguments.name, "days": arguments.days})
+    body = {"role": arguments.role, "name": arguments.name, "days": arguments.days}
+    if arguments.repo:
+        body["repos"] = arguments.repo
+    token = api.call("POST", "tokens", body)
     if sys.stderr.isatty():
         print(f"This is token {token['id']}, for {token['name']}. It is not shown again.", file=sys.stderr)
     print(token["token"])

@@ -2,12 +2,13 @@
 
 from functools import cache, partial
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from bringup.errors import BringupError, explained, out_of_resources
+from bringup.server.access import Callers
 from bringup.server.background import log
 from bringup.server.core import Server
 from bringup.server.fleet import job_api, job_compiler_cache, job_sources, job_storage, routes
@@ -36,9 +37,11 @@ def create_app(server: Server, supervisor: RepoSupervisor) -> FastAPI:
         docs_url=None,  # those pages load their scripts from elsewhere
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
+        dependencies=[Depends(context.close_unless_route_asks)],
     )
     app.openapi = cache(partial(document, app))  # type: ignore[method-assign]
     app.state.server, app.state.tokens, app.state.refusals = server, Tokens(server.database), refusal_limiter()
+    app.state.callers = Callers(server.repos)
     app.state.supervisor = supervisor
     app.state.error_page = error_page
     app.state.staged_jobs = {}

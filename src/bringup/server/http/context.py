@@ -1,13 +1,28 @@
 """Give routes what they use: the server, the caller, the audit log, and error responses.
 
-    @router.post("/api/things/{name}")
-    def change(name: str, server: TheServer, by: Developer, request: Request) -> None:   # `def` runs in a thread
-        ...                                                                              # raise any BringupError
-        audit(request, "thing.change", name)
+    @router.post("/api/repos/{repo}/things")
+    def add_thing(by: RepoDeveloper, repo: TheRepo, server: TheServer, request: Request) -> None:   # in a thread
+        ...                                                                             # raise any BringupError
+        audit(request, "thing.add", repo.name)
+
+    @router.get("/api/things")
+    def list_things(caller: TheCaller, server: TheServer) -> list[Thing]:
+        return [thing for thing in ... if caller.sees(thing.repository)]
+
+A route asks for a role with one of these parameters. Those that are named after a role give a `User`.
+- `TheRepo`, `RepoDeveloper`, `RepoAdmin`: a viewer, a developer or an admin of the path's `{repo}`.
+- `TheRunId`, `RunDeveloper`, `RunAdmin`: the same in the repository of the path's `{run}`.
+- `Admin`: an admin of the server as a whole. `AnyDeveloper`: a developer of at least one repository.
+- `TheCaller`: anyone. The route itself leaves out what they may not see, and calls `require_role` for a repository
+  that it finds in a query or a body, with `server.repos.named(name, caller.visible)`.
+A repository or a run that the caller may not see is 404, like one that does not exist. A route that has none of these
+parameters is closed to all who do not see every repository. A stream ends once a role that it asked for is lost;
+whatever outlives its request asks `is_still_allowed`.
 
 Before any route, mount or websocket, `auth/guard.py` has done this:
 - It requires credentials, except for /healthz, POST /login, and POST /hooks/… and GET /badges/…, which check their own.
-- /api/agent/… takes an agent's or an admin's token. All else takes at least a viewer's, and never an agent's.
+- /api/agent/… takes an agent's or an admin's token. All else takes at least a viewer's of one repository,
+  and never an agent's.
 - With a cookie, any method but GET and HEAD needs `csrf_token` in the header X-CSRF-Token, or in the field `csrf`
   of a URL-encoded form. A websocket takes no cookie.
 - A body may have 1 MiB, or 25 MiB under /hooks/, or what the route's `body_limit` says.
@@ -15,14 +30,17 @@ Before any route, mount or websocket, `auth/guard.py` has done this:
 
 import re
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from fastapi import Depends, Request, Response
+from fastapi import Depends, Path, Request, Response
+from fastapi.dependencies.models import Dependant
 from fastapi.requests import HTTPConnection
 from fastapi.responses import JSONResponse
 
 from bringup.errors import BringupError, Forbidden, OutOfResources, well_formed
+from bringup.server.access import Caller, Callers
 from bringup.server.background import log
 from bringup.server.core import Server
 from bringup.server.http.auth.errors import status_of
@@ -30,6 +48,8 @@ from bringup.server.runs.operations import User
 from bringup.server.triggers.supervisor import RepoSupervisor
 from bringup.store.audit import AuditLog
 from bringup.store.database import busy_timeout
+from bringup.store.repos import RepoRecord
+from bringup.store.run_search import repository_of
 from bringup.store.tokens import AccessToken, Role, Tokens, digest, without_tokens
 
 API = "/api/"
@@ -37,6 +57,7 @@ AGENTS = "/api/agent/"
 HOOKS = "/hooks/"
 BADGES = "/badges/"
 MIB = 1024 * 1024
+MAX_ID = 2**53 - 1  # the last that every reader of JSON holds exactly
 
 _AUDIT_BUSY_SECONDS = 5
 _COMMAND_OR_FLAG = re.compile(r"'bringup \w|(^| )--\w")
@@ -48,6 +69,8 @@ class RequestState:
 
     max_body_bytes: int
     token: AccessToken | None = None
+    find_token: Callable[[], AccessToken | None] = lambda: None  # looks the request's credentials up again
+    role_checks: list[Callable[[Caller], bool]] = field(default_factory=list)  # those that the request has passed
     cookie: str = ""  # if that is what the caller is known by
     is_audited: bool = False
     has_changed: bool = False  # what it asked for is done, whatever becomes of the response
@@ -73,8 +96,23 @@ def tokens_of(request: HTTPConnection) -> Tokens:
 
 
 def token_of(request: HTTPConnection) -> AccessToken | None:
-    """Return the caller's token, if any. `has("developer")` tells a page whether to show a button."""
+    """Return the caller's token, if any. What it may do is for `caller_of` to say."""
     return request_state_of(request).token
+
+
+def caller_of(request: HTTPConnection) -> Caller:
+    """Return the caller, with the roles that they have now."""
+    callers: Callers = request.app.state.callers
+    return callers.of(token_of(request))
+
+
+def is_still_allowed(request: HTTPConnection) -> bool:
+    """Tell whether the caller's credentials are still valid, and have every role that the request has asked for."""
+    state = request_state_of(request)
+    if not state.role_checks:
+        return True
+    caller = request.app.state.callers.of(state.find_token())
+    return all(check(caller) for check in state.role_checks)
 
 
 def csrf_token(request: HTTPConnection) -> str:
@@ -113,16 +151,98 @@ def body_limit(size: int) -> Any:
     return Depends(allow)
 
 
-def require_role(request: HTTPConnection, role: Role) -> User:
-    """Return the caller, or raise Forbidden if their token lacks the role."""
-    if not ((token := token_of(request)) and token.has(role)):
-        raise Forbidden(f"this takes the role {role}" + (f", and your token's is {token.role}" if token else ""))
-    return User(token.name, token.role == "admin")
+def require_role(request: HTTPConnection, role: Role, repository: str | None = None) -> User:
+    """Return the caller, or raise Forbidden unless they have a role in a repository (owner/name) or on the server."""
+    caller = caller_of(request)
+    if not caller.has(role, repository):
+        raise _lacks_role(caller, role, f"in {repository}" if repository else "on the server as a whole")
+    request_state_of(request).role_checks.append(lambda now: now.has(role, repository))
+    return User(caller.name, caller.has("admin", repository))
 
 
-def _at_least(role: Role) -> Any:
-    async def user(request: HTTPConnection) -> User:
-        return require_role(request, role)
+def require_role_anywhere(request: HTTPConnection, role: Role) -> User:
+    """Return the caller, or raise Forbidden unless they have a role in at least one repository."""
+    caller = caller_of(request)
+    if not caller.has_anywhere(role):
+        raise _lacks_role(caller, role, "in a repository")
+    request_state_of(request).role_checks.append(lambda now: now.has_anywhere(role))
+    return User(caller.name, caller.has("admin"))
+
+
+def _lacks_role(caller: Caller, role: Role, where: str) -> Forbidden:
+    if caller.server_role and not caller.repo_roles:
+        return Forbidden(f"this takes the role {role}, and your token's is {caller.server_role}")
+    return Forbidden(f"this takes the role {role} {where}, which you do not have")
+
+
+async def close_unless_route_asks(request: HTTPConnection) -> None:
+    """Refuse someone who does not see every repository, unless the route says which role it takes."""
+    is_public = not request_state_of(request).role_checks
+    if not (is_public or caller_of(request).server_role or _asks_for_role(request.scope["route"].dependant)):
+        require_role(request, "viewer")
+
+
+def _asks_for_role(dependant: Dependant) -> bool:
+    asks = isinstance(dependant.call, _RoleDependency) or dependant.call in (_caller, _repo, _visible_run)
+    return asks or any(map(_asks_for_role, dependant.dependencies))
+
+
+@dataclass(frozen=True)
+class _RoleDependency:
+    """This dependency asks for a role with `require_role` or `require_role_anywhere`."""
+
+    require: Callable[[HTTPConnection, Role], User]
+    role: Role
+
+    async def __call__(self, request: HTTPConnection) -> User:
+        return self.require(request, self.role)
+
+
+async def _caller(request: HTTPConnection) -> Caller:
+    caller = caller_of(request)
+    if caller.visible is None:
+        require_role(request, "viewer")
+    else:
+        request_state_of(request).role_checks.append(lambda now: all(map(now.sees, caller.repo_roles)))
+    return caller
+
+
+def _repo(repo: Annotated[str, Path(description="its name on this server")], request: HTTPConnection) -> RepoRecord:
+    found = server_of(request).repos.named(repo, caller_of(request).visible)
+    require_role(request, "viewer", found.full_name)
+    return found
+
+
+@dataclass(frozen=True)
+class _Run:
+    id: int
+    repository: str
+
+
+def _visible_run(run: Annotated[int, Path(ge=0, le=MAX_ID)], request: HTTPConnection) -> _Run:
+    repository = repository_of(server_of(request).database, run, caller_of(request).visible)
+    require_role(request, "viewer", repository)
+    return _Run(run, repository)
+
+
+async def _run_id(run: Annotated[_Run, Depends(_visible_run)]) -> int:
+    return run.id
+
+
+def _role_in_repo(role: Role) -> Any:
+    anywhere = Depends(_RoleDependency(require_role_anywhere, role))
+
+    async def user(request: HTTPConnection, _: Annotated[User, anywhere], repo: TheRepo) -> User:
+        return require_role(request, role, repo.full_name)
+
+    return Depends(user)
+
+
+def _role_in_run(role: Role) -> Any:
+    anywhere, of_run = Depends(_RoleDependency(require_role_anywhere, role)), Depends(_visible_run)
+
+    async def user(request: HTTPConnection, _: Annotated[User, anywhere], run: Annotated[_Run, of_run]) -> User:
+        return require_role(request, role, run.repository)
 
     return Depends(user)
 
@@ -138,8 +258,16 @@ async def _supervisor(request: HTTPConnection) -> RepoSupervisor:
 
 TheServer = Annotated[Server, Depends(_server)]
 TheSupervisor = Annotated[RepoSupervisor, Depends(_supervisor)]
-Developer = Annotated[User, _at_least("developer")]
-Admin = Annotated[User, _at_least("admin")]
+TheCaller = Annotated[Caller, Depends(_caller)]
+TheRepo = Annotated[RepoRecord, Depends(_repo)]
+TheRunId = Annotated[int, Depends(_run_id)]
+RepoDeveloper = Annotated[User, _role_in_repo("developer")]
+RepoAdmin = Annotated[User, _role_in_repo("admin")]
+RunDeveloper = Annotated[User, _role_in_run("developer")]
+RunAdmin = Annotated[User, _role_in_run("admin")]
+AnyDeveloper = Annotated[User, Depends(_RoleDependency(require_role_anywhere, "developer"))]
+Developer = Annotated[User, Depends(_RoleDependency(require_role, "developer"))]
+Admin = Annotated[User, Depends(_RoleDependency(require_role, "admin"))]
 
 
 def is_page(request: HTTPConnection) -> bool:

@@ -97,7 +97,7 @@ def ensure_admin_token(server: Server, tokens: Tokens) -> str:
     path, token = os.path.join(server.home.path, TOKEN_FILE), None
     with suppress(FileNotFoundError), open(path, errors="replace") as file:
         token = tokens.find(file.read(1000).strip())
-    if not (token and token.has("admin")):
+    if not (token and token.role == "admin" and token.repos is None):
         write_private(path, tokens.create("admin", "admin")[1] + "\n")
     os.chmod(path, 0o600)
     return path

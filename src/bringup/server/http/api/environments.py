@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request
 
-from bringup.server.http.api.models import Line, RequestModel, ResponseModel, TheRepo
-from bringup.server.http.context import Admin, TheServer, audit
+from bringup.server.http.api.models import Line, RequestModel, ResponseModel
+from bringup.server.http.context import RepoAdmin, TheRepo, TheServer, audit
 from bringup.store import environments
 
 router = APIRouter(prefix="/repos/{repo}/environments", tags=["environments"])
@@ -34,7 +34,7 @@ def list_environments(repo: TheRepo, server: TheServer) -> list[Environment]:
 
 @router.put("/{name:path}")
 def set_environment(
-    _: Admin, repo: TheRepo, name: str, rules: Rules, server: TheServer, request: Request
+    _: RepoAdmin, repo: TheRepo, name: str, rules: Rules, server: TheServer, request: Request
 ) -> Environment:
     """Make an environment, or replace its rules. They apply at once to the jobs that wait for it."""
     server.environments.put(repo.id, environments.EnvironmentRules(name, rules.branches, rules.reviewers))
@@ -44,7 +44,7 @@ def set_environment(
 
 
 @router.delete("/{name:path}", status_code=204)
-def remove_environment(_: Admin, repo: TheRepo, name: str, server: TheServer, request: Request) -> None:
+def remove_environment(_: RepoAdmin, repo: TheRepo, name: str, server: TheServer, request: Request) -> None:
     """Remove an environment with its secrets and variables. The jobs that wait for its reviewers fail."""
     server.environments.remove(repo.id, name)
     server.approvals.reconsider()

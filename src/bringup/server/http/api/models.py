@@ -3,19 +3,17 @@
 import json
 from typing import Annotated, Any
 
-from fastapi import Depends, Path, Query, Response
+from fastapi import Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from bringup.server.http.context import TheServer
+from bringup.server.http.context import MAX_ID
 from bringup.server.runs.queries import MAX_PAGE
-from bringup.store.repos import RepoRecord
 
-_MAX_ID = 2**53 - 1  # the last that every reader of JSON holds exactly
 _ONE_LINE = r"^[^\x00-\x1f]*$"
 
 Line = Annotated[str, Field(max_length=1000, pattern=_ONE_LINE)]
-Id = Annotated[int, Path(ge=0, le=_MAX_ID)]
-Before = Annotated[int | None, Query(ge=1, le=_MAX_ID, description="the last id of the page before")]
+Id = Annotated[int, Path(ge=0, le=MAX_ID)]
+Before = Annotated[int | None, Query(ge=1, le=MAX_ID, description="the last id of the page before")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 
 
@@ -44,10 +42,3 @@ class Error(ResponseModel):
 def verbatim(value: Any, status: int = 200) -> Response:
     """Send JSON that need not be valid Unicode, as what jobs have written. The route's model only documents it."""
     return Response(json.dumps(value, separators=(",", ":")), status, media_type="application/json")
-
-
-def _repo(repo: Annotated[str, Path(description="its name on this server")], server: TheServer) -> RepoRecord:
-    return server.repos.named(repo)
-
-
-TheRepo = Annotated[RepoRecord, Depends(_repo)]

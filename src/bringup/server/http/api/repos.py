@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request
 from pydantic import AfterValidator, Field
 
 from bringup.errors import BringupError, Conflict
-from bringup.server.http.api.models import Line, RequestModel, ResponseModel, TheRepo
-from bringup.server.http.context import Admin, TheServer, TheSupervisor, audit
+from bringup.server.http.api.models import Line, RequestModel, ResponseModel
+from bringup.server.http.context import Admin, TheRepo, TheServer, TheSupervisor, audit
 from bringup.server.http.pages.badges import renew_badge_key
 from bringup.server.triggers import registration
 from bringup.server.triggers.registration import new_repo_record

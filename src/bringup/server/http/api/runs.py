@@ -6,8 +6,8 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from bringup.insight.diagnosis import findings_of_run
 from bringup.insight.timing import timing_of
-from bringup.server.http.api.models import Before, Id, Limit, Line, RequestModel, ResponseModel, verbatim
-from bringup.server.http.context import Developer, TheServer, audit
+from bringup.server.http.api.models import Before, Limit, Line, RequestModel, ResponseModel, verbatim
+from bringup.server.http.context import RunDeveloper, TheRunId, TheServer, audit
 from bringup.server.runs.queries import RESULTS, describe_run, find_runs
 from bringup.store.attempts import events_after
 from bringup.store.records import RunRecord
@@ -56,7 +56,7 @@ class Decided(ResponseModel):
 
 
 def _run(
-    run: Id, server: TheServer, attempt: Annotated[int | None, Query(description="by default the latest")] = None
+    run: TheRunId, server: TheServer, attempt: Annotated[int | None, Query(description="by default the latest")] = None
 ) -> RunRecord:
     return server.operations.load(run, attempt)
 
@@ -107,7 +107,9 @@ def get_timing(record: TheRun, server: TheServer) -> Response:
 
 
 @router.post("/{run}/cancel", response_model=Run)
-def cancel_run(run: Id, server: TheServer, by: Developer, request: Request, body: Cancel | None = None) -> Response:
+def cancel_run(
+    by: RunDeveloper, run: TheRunId, server: TheServer, request: Request, body: Cancel | None = None
+) -> Response:
     """Cancel a run. It answers before the jobs have ended. A run that has ended stays as it is."""
     force = bool(body and body.force)
     server.operations.cancel(run, by, force=force)
@@ -116,7 +118,9 @@ def cancel_run(run: Id, server: TheServer, by: Developer, request: Request, body
 
 
 @router.post("/{run}/rerun", response_model=Run)
-def rerun_run(run: Id, server: TheServer, by: Developer, request: Request, body: Rerun | None = None) -> Response:
+def rerun_run(
+    by: RunDeveloper, run: TheRunId, server: TheServer, request: Request, body: Rerun | None = None
+) -> Response:
     """Start a new attempt of a run that has ended."""
     body = body or Rerun()
     again = server.operations.rerun(run, by, only_failed=body.failed, warm=body.warm)
@@ -125,7 +129,9 @@ def rerun_run(run: Id, server: TheServer, by: Developer, request: Request, body:
 
 
 @router.post("/{run}/resume", response_model=Run)
-def resume_run(run: Id, server: TheServer, by: Developer, request: Request, body: Resume | None = None) -> Response:
+def resume_run(
+    by: RunDeveloper, run: TheRunId, server: TheServer, request: Request, body: Resume | None = None
+) -> Response:
     """Start a new attempt in the kept files of the jobs that failed. It gets no protected secrets."""
     again = server.operations.resume(run, by, first_step=body.step if body else None)
     audit(request, "run.resume", f"run {run}, attempt {again.attempt}")
@@ -133,7 +139,7 @@ def resume_run(run: Id, server: TheServer, by: Developer, request: Request, body
 
 
 @router.post("/{run}/review")
-def review_run(run: Id, decision: Decision, server: TheServer, by: Developer, request: Request) -> Decided:
+def review_run(by: RunDeveloper, run: TheRunId, decision: Decision, server: TheServer, request: Request) -> Decided:
     """Approve or reject a fork's commit, or the jobs that wait for an environment."""
     decided = server.operations.review(run, by, approved=decision.approved, environment=decision.environment)
     audit(request, "run.approve" if decision.approved else "run.reject", f"run {run}: {', '.join(decided)}")

@@ -16,8 +16,17 @@ from bringup.errors import Conflict, NotFound
 from bringup.server.fleet.callers import fleet_of
 from bringup.server.fleet.shells import connect_through_agent
 from bringup.server.http.api.downloads import BYTES, SANDBOX_HEADERS, DownloadResponse, documented, read_pieces
-from bringup.server.http.api.models import Id, Line, RequestModel
-from bringup.server.http.context import Developer, TheServer, audit, request_state_of, token_of, tokens_of
+from bringup.server.http.api.models import Line, RequestModel
+from bringup.server.http.context import (
+    AnyDeveloper,
+    RunDeveloper,
+    TheRunId,
+    TheServer,
+    audit,
+    is_still_allowed,
+    request_state_of,
+    token_of,
+)
 from bringup.server.runs import shells
 from bringup.store.tokens import AccessToken
 
@@ -63,7 +72,7 @@ _open: dict[str, _OpenShell] = {}
 
 
 @router.get("/runs/{run}/kept")
-async def list_kept_jobs(run: Id, server: TheServer, request: Request) -> list[str]:
+async def list_kept_jobs(run: TheRunId, server: TheServer, request: Request) -> list[str]:
     """List the keys of the jobs that a shell can enter now."""
     record = await run_in_threadpool(server.operations.load, run)
     if fleet := fleet_of(request):
@@ -72,7 +81,9 @@ async def list_kept_jobs(run: Id, server: TheServer, request: Request) -> list[s
 
 
 @router.post("/runs/{run}/shell", **documented(BYTES, {"X-Shell-Id": "For the frames that go in."}))
-async def open_shell(by: Developer, run: Id, body: Shell, server: TheServer, request: Request) -> DownloadResponse:
+async def open_shell(
+    by: RunDeveloper, run: TheRunId, body: Shell, server: TheServer, request: Request
+) -> DownloadResponse:
     """Open a shell.
 
     The answer is frames: a byte for the kind, four for the length, and the data. Closing it ends the shell.
@@ -87,7 +98,7 @@ async def open_shell(by: Developer, run: Id, body: Shell, server: TheServer, req
     def why_end() -> str:
         if server.stop.stopped:
             return "the server is stopping"
-        return "" if token and token.id in tokens_of(request).valid_ids() else "its token was revoked, or has expired"
+        return "" if is_still_allowed(request) else "its token was revoked or has expired, or its right has ended"
 
     def ended(code: int) -> None:
         audit(request, "shell.close", f"{subject}: exit code {code}")
@@ -101,7 +112,7 @@ async def open_shell(by: Developer, run: Id, body: Shell, server: TheServer, req
 
 
 @router.post("/shells/{shell}", status_code=204)
-async def send_to_shell(_: Developer, shell: str, request: Request) -> None:
+async def send_to_shell(_: AnyDeveloper, shell: str, request: Request) -> None:
     """Send input to a shell. The body is frames. Only the token that opened the shell may send them."""
     if not ((found := _open.get(shell)) and found.token == token_of(request)):
         raise NotFound("there is no such shell")

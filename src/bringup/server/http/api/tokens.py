@@ -5,11 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from pydantic import Field
 
+from bringup.server.core import Server
 from bringup.server.http.api.models import Before, Id, Limit, Line, RequestModel, ResponseModel
-from bringup.server.http.context import Admin, TheServer, audit, token_of, tokens_of
+from bringup.server.http.context import Admin, TheCaller, TheServer, audit, token_of, tokens_of
 from bringup.store.audit import AuditEntry, AuditLog
 from bringup.store.run_json import Time
-from bringup.store.tokens import Role
+from bringup.store.tokens import AccessToken, Role
 from bringup.units import DAY
 
 router = APIRouter(tags=["access"])
@@ -23,6 +24,8 @@ class NewToken(RequestModel):
     """The name of its holder, as runs, reviews and the audit log show it. By default the role."""
     days: Annotated[float, Field(gt=0, le=36_500)] | None = None
     """The days until it expires. By default it never does."""
+    repos: Annotated[list[Line], Field(min_length=1, max_length=10_000)] | None = None
+    """The names of the repositories that it is held to. By default it holds for the whole server."""
 
 
 class Token(ResponseModel):
@@ -33,6 +36,8 @@ class Token(ResponseModel):
     role: Role
     created: Time
     expires: Time | None
+    repos: list[str] | None
+    """The names of the repositories that it is held to, less those that were removed. Null if it is not held."""
 
 
 class CreatedToken(Token):
@@ -43,23 +48,30 @@ class CreatedToken(Token):
 
 
 @router.get("/me")
-async def who_am_i(request: Request) -> Token:
+def who_am_i(_: TheCaller, server: TheServer, request: Request) -> Token:
     """Describe the caller's token."""
-    return Token.model_validate(token_of(request), from_attributes=True)
+    token = token_of(request)
+    assert token
+    return _described(token, _repo_names(server))
 
 
 @router.get("/tokens")
-async def list_tokens(_: Admin, request: Request) -> list[Token]:
+def list_tokens(_: Admin, server: TheServer, request: Request) -> list[Token]:
     """List the tokens."""
-    return [Token(**token._asdict()) for token in tokens_of(request).all()]
+    names = _repo_names(server)
+    return [_described(token, names) for token in tokens_of(request).all()]
 
 
 @router.post("/tokens", status_code=201)
-def create_token(_: Admin, body: NewToken, request: Request) -> CreatedToken:
+def create_token(_: Admin, body: NewToken, server: TheServer, request: Request) -> CreatedToken:
     """Create a token."""
-    token, secret = tokens_of(request).create(body.name or body.role, body.role, body.days and body.days * DAY)
-    audit(request, "token.create", f"token {token.id}: {token.name}, {token.role}")
-    return CreatedToken(**token._asdict(), token=secret)
+    repos = None if body.repos is None else [server.repos.named(name).id for name in set(body.repos)]
+    seconds = body.days and body.days * DAY
+    token, secret = tokens_of(request).create(body.name or body.role, body.role, seconds, repos=repos)
+    described = _described(token, _repo_names(server))
+    held_to = f" of {', '.join(described.repos)}" if described.repos else ""
+    audit(request, "token.create", f"token {token.id}: {token.name}, {token.role}{held_to}")
+    return CreatedToken(**dict(described), token=secret)
 
 
 @router.delete("/tokens/{token}", status_code=204)
@@ -80,3 +92,12 @@ def read_audit_log(
 ) -> list[AuditEntry]:
     """List the entries of the audit log, the newest first."""
     return AuditLog(server.database).read(actor=actor, action=action, before=before, limit=limit)
+
+
+def _repo_names(server: Server) -> dict[int, str]:
+    return {repo.id: repo.name for repo in server.repos.all()}
+
+
+def _described(token: AccessToken, repo_names: dict[int, str]) -> Token:
+    repos = None if token.repos is None else sorted(repo_names[one] for one in token.repos if one in repo_names)
+    return Token(**{**token._asdict(), "repos": repos})

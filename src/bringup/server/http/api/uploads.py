@@ -12,8 +12,8 @@ from bringup.errors import BringupError, one_of, quoted
 from bringup.git.source_cache import SourceCache
 from bringup.runs.request import RunOptions
 from bringup.server.core import Server
-from bringup.server.http.api.models import Line, RequestModel, ResponseModel, TheRepo, verbatim
-from bringup.server.http.context import MIB, Developer, TheServer, audit, body_limit
+from bringup.server.http.api.models import Line, RequestModel, ResponseModel, verbatim
+from bringup.server.http.context import MIB, RepoDeveloper, TheRepo, TheServer, audit, body_limit
 from bringup.server.repos.workflows import MAX_WORKFLOWS
 from bringup.server.runs import uploads
 from bringup.server.runs.queries import describe_run
@@ -79,7 +79,7 @@ def _check_device(server: Server, device: str) -> None:
 
 
 @router.post("")
-def begin_upload(_: Developer, repo: TheRepo, offer: Offer, server: TheServer, request: Request) -> Terms:
+def begin_upload(_: RepoDeveloper, repo: TheRepo, offer: Offer, server: TheServer, request: Request) -> Terms:
     """Tell which commits the server has. The server fetches first, so that what has been pushed need not be sent."""
     bare_repo = server.resource_provider.bare_repo(repo)
     bare_repo.fetch_if_reachable()
@@ -88,7 +88,7 @@ def begin_upload(_: Developer, repo: TheRepo, offer: Offer, server: TheServer, r
 
 
 @router.put("/{commit}", status_code=204, dependencies=[body_limit(uploads.MAX_BUNDLE_MIB * MIB)])
-async def upload_commit(_: Developer, repo: TheRepo, commit: Commit, server: TheServer, request: Request) -> None:
+async def upload_commit(_: RepoDeveloper, repo: TheRepo, commit: Commit, server: TheServer, request: Request) -> None:
     """Upload a commit. The body is a git bundle that holds the commit. It makes no branch and no tag."""
     source_cache = SourceCache(server.home)
     try:
@@ -106,7 +106,7 @@ async def upload_commit(_: Developer, repo: TheRepo, commit: Commit, server: The
 
 @router.post("/{commit}/runs", response_model=list[Run], status_code=201)
 def submit_commit(
-    by: Developer, repo: TheRepo, commit: Commit, body: Submission, server: TheServer, request: Request
+    by: RepoDeveloper, repo: TheRepo, commit: Commit, body: Submission, server: TheServer, request: Request
 ) -> Response:
     """Start runs of an uploaded commit.
 

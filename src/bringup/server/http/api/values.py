@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
 
-from bringup.server.http.api.models import RequestModel, ResponseModel, TheRepo
-from bringup.server.http.context import Admin, TheServer, audit
+from bringup.server.http.api.models import RequestModel, ResponseModel
+from bringup.server.http.context import RepoAdmin, TheRepo, TheServer, audit
 from bringup.store.run_json import Time
 from bringup.store.vault import SecretScope
 
@@ -59,7 +59,7 @@ def list_secrets(scope: TheScope, server: TheServer) -> list[Secret]:
 
 @router.put("/secrets/{name}", status_code=204)
 def set_secret(
-    _: Admin, repo: TheRepo, scope: TheScope, name: str, secret: NewSecret, server: TheServer, request: Request
+    _: RepoAdmin, repo: TheRepo, scope: TheScope, name: str, secret: NewSecret, server: TheServer, request: Request
 ) -> None:
     """Create or replace a secret."""
     was_protected = any(one.protected and one.name == name.upper() for one in server.vault.entries(scope, "secret"))
@@ -70,7 +70,7 @@ def set_secret(
 
 
 @router.delete("/secrets/{name}", status_code=204)
-def remove_secret(_: Admin, repo: TheRepo, scope: TheScope, name: str, server: TheServer, request: Request) -> None:
+def remove_secret(_: RepoAdmin, repo: TheRepo, scope: TheScope, name: str, server: TheServer, request: Request) -> None:
     """Remove a secret."""
     server.vault.remove(scope, "secret", name)
     audit(request, "secret.remove", _subject(repo, scope, name))
@@ -86,7 +86,7 @@ def list_variables(scope: TheScope, server: TheServer) -> list[Variable]:
 
 @router.put("/variables/{name}", status_code=204)
 def set_variable(
-    _: Admin, repo: TheRepo, scope: TheScope, name: str, variable: NewVariable, server: TheServer, request: Request
+    _: RepoAdmin, repo: TheRepo, scope: TheScope, name: str, variable: NewVariable, server: TheServer, request: Request
 ) -> None:
     """Create or replace a variable."""
     server.vault.put(scope, "variable", name, variable.value)
@@ -94,7 +94,9 @@ def set_variable(
 
 
 @router.delete("/variables/{name}", status_code=204)
-def remove_variable(_: Admin, repo: TheRepo, scope: TheScope, name: str, server: TheServer, request: Request) -> None:
+def remove_variable(
+    _: RepoAdmin, repo: TheRepo, scope: TheScope, name: str, server: TheServer, request: Request
+) -> None:
     """Remove a variable."""
     server.vault.remove(scope, "variable", name)
     audit(request, "variable.remove", _subject(repo, scope, name))

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Request, Response
 from typing_extensions import TypedDict
 
 from bringup.errors import BringupError
-from bringup.server.http.api.models import Line, RequestModel, TheRepo, verbatim
-from bringup.server.http.context import Developer, TheServer, audit, request_state_of
+from bringup.server.http.api.models import Line, RequestModel, verbatim
+from bringup.server.http.context import RepoDeveloper, TheRepo, TheServer, audit, request_state_of
 from bringup.server.repos.workflows import Workflows
 from bringup.server.runs.queries import describe_run
 from bringup.store.run_json import Doc, Run
@@ -60,7 +60,9 @@ def list_workflows(
 
 
 @router.post("/dispatch", response_model=Run, status_code=201)
-def dispatch_workflow(by: Developer, repo: TheRepo, body: Dispatch, server: TheServer, request: Request) -> Response:
+def dispatch_workflow(
+    by: RepoDeveloper, repo: TheRepo, body: Dispatch, server: TheServer, request: Request
+) -> Response:
     """Start a workflow at the newest commit of a branch, or at a tag."""
     run_id = server.operations.dispatch(repo, body.workflow, body.ref, body.inputs, by)
     request_state_of(request).has_changed = True

@@ -65,19 +65,21 @@ class Guard:
         state, tokens = context.request_state_of(request), context.tokens_of(request)
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if has_bearer := scheme.lower() == "bearer":
-            find = partial(tokens.find, secret.strip())
+            state.find_token = partial(tokens.find, secret.strip())
         else:
             state.cookie = request.cookies.get(cookie_name(request), "") if isinstance(request, Request) else ""
-            find = partial(tokens.find_session, state.cookie)
-        state.token = find()
+            state.find_token = partial(tokens.find_session, state.cookie)
+        state.token = state.find_token()
         if not state.token:
             state.is_audited = not has_bearer  # whoever follows a link comes this way before the login
             raise unknown_token() if has_bearer else Unauthenticated("this needs a token", _HOW)
-        limited.is_still_authenticated = find
         if connection := connection_of(request.scope):
             connection.begin_authenticated_request()
         is_for_agents = request.scope["path"].startswith(context.AGENTS)
-        context.require_role(request, "agent" if is_for_agents else "viewer")
+        if is_for_agents:
+            context.require_role(request, "agent")
+        else:
+            context.require_role_anywhere(request, "viewer")
         if not is_for_agents and not self._requests.allows(state.token.id):
             raise TooManyRequests("this token makes too many requests", "ask less often")
         if state.cookie and request.scope["method"] not in _READ_METHODS:

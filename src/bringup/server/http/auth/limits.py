@@ -1,4 +1,4 @@
-"""Limit the size and the rate of requests, add security headers, and end a stream whose token is revoked."""
+"""Limit the size and the rate of requests, add security headers, and end a stream whose right has ended."""
 
 import time
 from collections.abc import Callable, Hashable
@@ -27,7 +27,7 @@ _MAX_KEYS = 10_000
 
 
 class Revoked(Exception):
-    """This ends a stream or a websocket whose token is no longer valid."""
+    """This ends a stream or a websocket whose caller has lost the right to it."""
 
 
 class LimitedRequest:
@@ -35,7 +35,6 @@ class LimitedRequest:
 
     def __init__(self, request: HTTPConnection, receive: Receive, send: Send) -> None:
         self.status = 0
-        self.is_still_authenticated: Callable[[], object] = lambda: True
         self._request = request
         self._receive = receive
         self._send = send
@@ -66,7 +65,7 @@ class LimitedRequest:
             # Browsers apply this to every port, and a lab's machine often serves plain HTTP on others.
             if self._request.scope["scheme"] == "https" and ":" not in self._request.headers.get("host", ""):
                 headers["Strict-Transport-Security"] = "max-age=31536000"
-        self._check_token(message)
+        self._check_right(message)
         await self._send(message)
 
     async def _receive_within_limit(self) -> Message:
@@ -76,12 +75,12 @@ class LimitedRequest:
         if connection := connection_of(self._request.scope):
             connection.count_body(size)
         self._check_size(self._received)
-        self._check_token(message)
+        self._check_right(message)
         return message
 
-    def _check_token(self, message: Message) -> None:
+    def _check_right(self, message: Message) -> None:
         goes_on = message.get("more_body") or message["type"] in ("websocket.send", "websocket.receive")
-        if goes_on and not self.is_still_authenticated():
+        if goes_on and not context.is_still_allowed(self._request):
             raise Revoked
 
     def _check_size(self, size: int) -> None:

@@ -27,7 +27,7 @@ def log_in(
     state.token = tokens.find(token.strip())
     if not state.token:
         raise unknown_token()
-    context.require_role(request, "viewer")
+    context.require_role_anywhere(request, "viewer")
     response = RedirectResponse(request.state.next, 303)
     response.set_cookie(value=tokens.open_session(state.token), max_age=SESSION_SECONDS, **_attributes(request))
     context.audit(request, "login")
@@ -35,7 +35,7 @@ def log_in(
 
 
 @router.post("/logout")
-def log_out(request: Request) -> Response:
+def log_out(request: Request, _: context.TheCaller) -> Response:
     """End the session, and delete its cookie."""
     context.tokens_of(request).close_session(context.request_state_of(request).cookie)
     response = RedirectResponse("/", 303)

@@ -6,6 +6,7 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 
 from bringup.errors import NotFound
+from bringup.server.http.context import TheCaller
 
 router = APIRouter()
 
@@ -17,7 +18,7 @@ VERSION = sha256("".join(FILES.values()).encode()).hexdigest()[:12]
 
 
 @router.get("/static/{version}/{name}")
-async def static_file(version: str, name: str) -> Response:
+async def static_file(version: str, name: str, _: TheCaller) -> Response:
     """Serve a style sheet or a script."""
     if name not in FILES:
         raise NotFound("there is no such file")

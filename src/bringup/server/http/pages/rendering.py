@@ -51,11 +51,11 @@ templates.globals.update(now=time.time, OUTCOME_STATES=formats.OUTCOME_STATES, s
 
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    """Render a template. It shows a button only `if may("developer")`, or whichever role that takes."""
+    """Render a template. It shows a button only `if may("developer", repository)`, or `if may("admin")`."""
     token = context.token_of(request)
     html = templates.get_template(template).render(
         token=token,
-        may=lambda role: bool(token and token.has(role)),
+        may=context.caller_of(request).has,
         csrf=context.csrf_token(request),
         template=template,
         write_failure=token and context.server_of(request).engine.shortage,
@@ -79,8 +79,7 @@ def error_page(request: Request, status: int, error: BringupError) -> HTMLRespon
     A caller who is not logged in gets a form that posts `token` and `next` to /login; static files are out of that
     page's reach. After a login that failed, `request.state.next` has where that was to lead.
     """
-    token = context.token_of(request)
-    if token and token.has("viewer") and request.scope["path"] != "/login":
+    if context.caller_of(request).has_anywhere("viewer") and request.scope["path"] != "/login":
         phrase = HTTPStatus(status).phrase
         if error.cause == phrase.lower():  # no route has the address, or none has it for this method
             error = BringupError("there is no such page")
