@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 from images import added_image, nobodys, on_image, open_folder, root_tar  # noqa: F401
 from project import Project
+from real_runner import github_service, runner_prefix  # noqa: F401
 from skip_summary import skip_summary
 
 from bringup.config.home import Home

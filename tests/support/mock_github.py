@@ -37,9 +37,16 @@ class Refusal(Exception):
     pass
 
 
-def _require(condition, status, message):
+def require(condition, status, message):
     if not condition:
         raise Refusal(status, message, {})
+
+
+def check_app_jwt(token):
+    options = {"require": ["iat", "exp"], "verify_iat": False}  # by a clock that tests cannot move
+    claims = jwt.decode(token, _key().public_key(), ["RS256"], issuer=APP_ID, options=options)
+    require(claims["iat"] <= time.time(), 401, "'Issued at' claim ('iat') must be in the past")
+    require(claims["exp"] <= time.time() + 600, 401, "'Expiration time' claim ('exp') is too far in the future")
 
 
 class MockGitHub(ThreadingHTTPServer):
@@ -81,15 +88,15 @@ class MockGitHub(ThreadingHTTPServer):
     def answer(self, method, path, query, headers, body):
         if obstacle := self.obstacle(method, path):
             raise Refusal(*obstacle)
-        _require(headers["User-Agent"], 403, "Please make sure your request has a User-Agent header")
-        _require(headers["X-GitHub-Api-Version"] in (None, "2022-11-28"), 400, "Unsupported version")
+        require(headers["User-Agent"], 403, "Please make sure your request has a User-Agent header")
+        require(headers["X-GitHub-Api-Version"] in (None, "2022-11-28"), 400, "Unsupported version")
         token, route = (headers["Authorization"] or "").partition(" ")[2], f"{method} {path}"
         installations = [f"GET /repos/lab/{name}/installation" for name in self.installed_on]
         if route in (*installations, "POST /app/installations/5/access_tokens"):
-            _require(headers["Authorization"].startswith("Bearer "), 401, "A JSON web token could not be decoded")
+            require(headers["Authorization"].startswith("Bearer "), 401, "A JSON web token could not be decoded")
             return self._as_app(token, body)
-        _require(token == TOKEN or token in self.tokens, 401, "Bad credentials")
-        _require(token not in self._expiries or time.time() < self._expiries[token], 401, "Bad credentials")
+        require(token == TOKEN or token in self.tokens, 401, "Bad credentials")
+        require(token not in self._expiries or time.time() < self._expiries[token], 401, "Bad credentials")
         if over_a_limit := self.limits.count("the user" if token == TOKEN else "the installation", method, path):
             raise Refusal(*over_a_limit)
         if route == "DELETE /installation/token":
@@ -98,19 +105,16 @@ class MockGitHub(ThreadingHTTPServer):
         return self._of_repository(route.replace("/repos/lab/compiler", "", 1), query, self.tokens.get(token), body)
 
     def _as_app(self, token, body):
-        options = {"require": ["iat", "exp"], "verify_iat": False}  # by a clock that tests cannot move
-        claims = jwt.decode(token, _key().public_key(), ["RS256"], issuer=APP_ID, options=options)
-        _require(claims["iat"] <= time.time(), 401, "'Issued at' claim ('iat') must be in the past")
-        _require(claims["exp"] <= time.time() + 600, 401, "'Expiration time' claim ('exp') is too far in the future")
+        check_app_jwt(token)
         if body is None:
             return 200, {"id": 5, "app_slug": "lab-ci", "permissions": self.granted}
-        _require(
+        require(
             len(body["repositories"]) == 1 and body["repositories"][0] in self.installed_on,
             422,
             "There is at least one repository that does not exist",
         )
         wanted = body.get("permissions") or dict(self.granted)
-        _require(
+        require(
             all(
                 level in ("read", self.granted.get(scope)) and scope in self.granted for scope, level in wanted.items()
             ),
@@ -142,20 +146,20 @@ class MockGitHub(ThreadingHTTPServer):
 
     def _of_repository(self, route, query, permissions, body):
         if found := re.fullmatch("POST /statuses/([0-9a-f]{40})", route):
-            _require(
+            require(
                 not permissions or permissions.get("statuses") == "write", 403, "Resource not accessible by integration"
             )
-            _require(body.keys() <= {"state", "target_url", "description", "context"}, 422, "Unknown field")
-            _require(body["state"] in ("error", "failure", "pending", "success"), 422, "Validation Failed")
-            _require(len(body["description"]) <= 140 and len(body["context"]) <= 255, 422, "Validation Failed")
-            _require(max(body["description"] + body["context"]) <= "\uffff", 422, "Doesn't accept 4-byte Unicode")
+            require(body.keys() <= {"state", "target_url", "description", "context"}, 422, "Unknown field")
+            require(body["state"] in ("error", "failure", "pending", "success"), 422, "Validation Failed")
+            require(len(body["description"]) <= 140 and len(body["context"]) <= 255, 422, "Validation Failed")
+            require(max(body["description"] + body["context"]) <= "\uffff", 422, "Doesn't accept 4-byte Unicode")
             self.statuses.append({"sha": found[1], **body})
             return 201, body
         if found := re.fullmatch(r"POST /check-runs|PATCH /check-runs/(\d+)", route):
-            _require(permissions, 403, "You must authenticate via a GitHub App.")
+            require(permissions, 403, "You must authenticate via a GitHub App.")
             may_write = permissions.get("checks") == self.granted.get("checks") == "write"
-            _require(may_write, 403, "Resource not accessible by integration")
-            _require(is_valid(body) and (found[1] or body.keys() >= {"name", "head_sha"}), 422, "Validation Failed")
+            require(may_write, 403, "Resource not accessible by integration")
+            require(is_valid(body) and (found[1] or body.keys() >= {"name", "head_sha"}), 422, "Validation Failed")
             return (
                 (200, self.check_runs.update(int(found[1]), body)) if found[1] else (201, self.check_runs.create(body))
             )
@@ -164,7 +168,7 @@ class MockGitHub(ThreadingHTTPServer):
             listed = [pull for pull in self.pulls.values() if pull["state"] == query["state"]]
             return 200, listed[size * (page - 1) : size * page]
         if found := re.fullmatch(r"GET /pulls/(\d+)", route):
-            _require(int(found[1]) in self.pulls, 404, "Not Found")
+            require(int(found[1]) in self.pulls, 404, "Not Found")
             return 200, self._with_merge(self.pulls[int(found[1])])
         if found := re.fullmatch("GET /branches/(.+)", route):
             return 200, {"name": unquote(found[1]), "protected": unquote(found[1]) in self.protected_branches}
@@ -182,17 +186,17 @@ class MockGitHub(ThreadingHTTPServer):
             self.events.append(body["event_type"])
             return 204, None
         if route == "POST /hooks":
-            _require(body.keys() <= {"name", "config", "events", "active"} and body["name"] == "web", 422, "Invalid")
-            _require(
+            require(body.keys() <= {"name", "config", "events", "active"} and body["name"] == "web", 422, "Invalid")
+            require(
                 all(hook["config"]["url"] != body["config"]["url"] for hook in self.hooks), 422, "Hook already exists"
             )
-            _require(not {"merge_group", "repository_dispatch"} & {*body["events"]}, 422, "These are only for Apps")
+            require(not {"merge_group", "repository_dispatch"} & {*body["events"]}, 422, "These are only for Apps")
             self.hooks.append({"id": 1, **body})
             return 201, body
         if route == "DELETE /hooks/1":
             self.hooks.clear()
             return 204, None
-        _require(route in ("GET ", "GET /hooks"), 404, "Not Found")
+        require(route in ("GET ", "GET /hooks"), 404, "Not Found")
         return 200, self.hooks if route == "GET /hooks" else REPOSITORY
 
 
