@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 
 from bringup.isolation.protocol import MachineSpec, Process
@@ -25,6 +26,14 @@ class HostMachine:
     def attach(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:
         """Run a program on bringup's own streams, and return its exit code."""
         return self._process_tree.attach(self._limited(command), env, cwd).finish()
+
+    def open_terminal(self) -> tuple[int, int]:
+        """Open a terminal of the host."""
+        return os.openpty()
+
+    def spawn_on(self, command: Sequence[str], env: Mapping[str, str], cwd: str, streams: Sequence[int]) -> Process:
+        """Start a program on these streams, within the job's limits."""
+        return self._process_tree.spawn_on(self._limited(command), env, cwd, streams)
 
     def reach(self, path: str) -> str:
         """Return the path as it is, since the job sees the host's files."""

@@ -95,6 +95,12 @@ class JobMachine(Protocol):
     def attach(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> int:
         """Run a program on bringup's own terminal, or its stdin, stdout and stderr, and return its exit code."""
 
+    def open_terminal(self) -> tuple[int, int]:
+        """Open a terminal for `spawn_on`, and return bringup's end and the program's end."""
+
+    def spawn_on(self, command: Sequence[str], env: Mapping[str, str], cwd: str, streams: Sequence[int]) -> Process:
+        """Start a program with this stdin, stdout and stderr, which the caller closes. Raises OSError."""
+
     def reach(self, path: str) -> str:
         """Return the path by which bringup itself opens what the job knows as the absolute `path`."""
 

@@ -33,8 +33,8 @@ from bringup.job.state import (
     StepProgress,
     StepScope,
 )
-from bringup.job.steps.execute import minutes_to_seconds
-from bringup.job.steps.sequence import StepSequence, run_post_steps, run_pre_steps
+from bringup.job.steps.execute import Work, minutes_to_seconds
+from bringup.job.steps.sequence import StepSequence, run_post_steps, run_pre_steps, run_step_body
 from bringup.store.events import TIMED_OUT, JobFinished
 from bringup.system.limits import Limits
 from bringup.system.memory import MemoryWatch
@@ -94,15 +94,16 @@ class JobRunner:
         self._matchers: list[Matcher] = []
         self._contexts: Mapping[str, Value] = {}  # empty until the job has its machine
 
-    def run(self, hooks: Hooks, resumed: Checkpoint | None) -> JobResult:
-        """Run the job between its hooks, from its first step or from a checkpoint."""
+    def run(self, hooks: Hooks, resumed: Checkpoint | None, step_body: Work = run_step_body) -> JobResult:
+        """Run the job between its hooks, from its first step or from a checkpoint. `step_body` does a step's work."""
         status = self.status
         if self._run_hooks(hooks, BEFORE_HOOK_STEP, hooks.before):
             with self.cleanup:
-                result = self._run_steps(resumed)
+                result = self._run_steps(resumed, step_body)
                 status.keep_files &= bool(result.checkpoint or (resumed and result.finished.result != "success"))
             # A test that was interrupted has not failed.
-            if self._contexts and (status.cancellation.timed_out or not status.cancellation.stopped):
+            was_interrupted = status.cancellation.stopped and not status.cancellation.timed_out
+            if self._contexts and not was_interrupted and not self._spec.is_borrowing:
                 workspace = self._contexts["github"]["workspace"]
                 self._results.finish(self._spec, self.machine_spec, self._services, workspace)
         else:
@@ -233,7 +234,7 @@ class JobRunner:
                 return False
         return True
 
-    def _run_steps(self, resumed: Checkpoint | None) -> JobResult:
+    def _run_steps(self, resumed: Checkpoint | None, step_body: Work) -> JobResult:
         spec, status = self._spec, self.status
         job = definition(spec.frames[-1])[1]
         outputs: dict[str, str] = {}
@@ -251,7 +252,7 @@ class JobRunner:
                 first = resume(job, step_scope.job, resumed, spec.resume_from)
             else:
                 run_pre_steps(job, step_scope)
-            sequence = StepSequence(job, step_scope, spec.breaks, first)
+            sequence = StepSequence(job, step_scope, spec.breaks, first, step_body)
             sequence.run(resumed=resumed is not None)
             run_post_steps(job, step_scope)
             outputs, url = _outputs(job, step_scope)

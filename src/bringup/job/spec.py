@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from bringup.expressions.values import Value
 from bringup.schedule.messages import FAIL_FAST_REASON, CallFrame
 from bringup.secrets.trust import Trust
+from bringup.store.records import BORROW_EVENT
 from bringup.system.stop_token import StopToken
 from bringup.tuples import NamedTuple
 from bringup.workflow.cache_mode import CacheMode
@@ -34,6 +35,11 @@ class JobSpec(NamedTuple):
     warm: bool = False  # whether it uses the warm caches and snapshots
     snapshot_steps: Sequence[str] = []  # lower-case names from config.toml, as are the next
     never_snapshot: Sequence[str] = []
+
+    @property
+    def is_borrowing(self) -> bool:
+        """Tell whether the job holds a device for `bringup borrow`."""
+        return bool(self.github["event_name"] == BORROW_EVENT)
 
     @property
     def stated_cache_mode(self) -> CacheMode | None:

@@ -32,6 +32,7 @@ from bringup.store.database import Database
 from bringup.store.device_labels import DeviceLabelStore
 from bringup.store.environments import Environments
 from bringup.store.owners import Owner
+from bringup.store.queue_moves import unfinished_moves
 from bringup.store.repos import Repos
 from bringup.store.run_metadata import RunMetadataStore
 from bringup.store.runs import RunStore
@@ -107,6 +108,7 @@ class Server:
         """Recover the unfinished runs, and start the engine and the periodic tasks."""
         apply_retention(self.home, self.config)
         ConcurrencyGroups(self.database, self._owner).release_concluded()
+        self.dispatcher.set_moves(unfinished_moves(self.database))
         self.launcher.recover()
         self._engine_thread.start()
         for periodic_task in self._periodic_tasks:

@@ -10,6 +10,7 @@ from bringup.tuples import NamedTuple
 
 _KEYS = ("url", "retries", "queue_hours", "proxies", "requests_per_second", "audit_days", "debug")
 _STATUS_RATES = {"statuses_per_minute": 70, "statuses_per_hour": 450}  # jobs get the rest of GitHub's 80 and 500
+_BORROW_LIMITS = {"max_borrow_minutes": 240, "busy_extension_minutes": 15}
 _TIMING_KEYS = ("silence_seconds", "grace_seconds", "cut_off_seconds")
 
 
@@ -24,21 +25,24 @@ class ServerSettings(NamedTuple):
     timing: Timing  # of a fleet
     statuses_per_minute: float  # that one credential sends to GitHub
     statuses_per_hour: float
+    max_borrow_minutes: float  # of one borrowing, with its extensions
+    busy_extension_minutes: float  # by which one can be extended while others wait for its device
     debug: bool = False  # whether the log also says what the server does, and why
 
 
 def read_settings(settings: Section) -> ServerSettings:
     """Read and check the [server] section."""
-    section = settings.section("server").only((*_KEYS, *_STATUS_RATES, *_TIMING_KEYS))
+    section = settings.section("server").only((*_KEYS, *_STATUS_RATES, *_BORROW_LIMITS, *_TIMING_KEYS))
     url = section.string("url").rstrip("/")
     if url and not re.fullmatch(r"https?://[^/\s@?#]+", url):
         raise section.error("url", f"'url' cannot be '{url}'", 'write a scheme and a host, as "https://ci.example.com"')
     rules = QueueRules(int(section.number("retries", 1)), section.number("queue_hours", 24) * 3600)
     rate, audit_days = _rate(section, "requests_per_second", 500), section.number("audit_days", 365)
     status_rates = {key: _rate(section, key, default) for key, default in _STATUS_RATES.items()}
+    borrow_limits = {key: section.number(key, default) for key, default in _BORROW_LIMITS.items()}
     debug = section.flag("debug")
     return ServerSettings(
-        url, rules, _proxies(section), rate, audit_days, _timing(section), debug=debug, **status_rates
+        url, rules, _proxies(section), rate, audit_days, _timing(section), debug=debug, **status_rates, **borrow_limits
     )
 
 

@@ -25,6 +25,9 @@ from bringup.workflow.model import Result
 if TYPE_CHECKING:
     from bringup.store import run_json
 
+BORROW_EVENT = "borrow"  # of the run of a borrowing; no workflow can have it as a trigger
+BORROW_STEP = "Borrowed shell"  # the last step of that run's one job
+
 _ATTEMPTS, _LEGS = 1000, 100_000  # that a job's id has room for
 _SHORTEST_WAIT_SECONDS = 0.5  # that stays in the record
 
@@ -97,6 +100,11 @@ class JobRecord:
         """Return why each earlier try was lost to its machine."""
         return [event.reason for event, _ in self.history if isinstance(event, JobRetried) and event.reason]
 
+    @property
+    def borrow_step(self) -> StepRecord | None:
+        """Return the step in which a borrowing's job holds its shell, from any try, once that has started."""
+        return next((step for step in (self.void_steps | self.steps).values() if step.name == BORROW_STEP), None)
+
     def is_named(self, name: str | None) -> bool:
         """Tell whether a name is its id, its name or its key. None matches every job."""
         return name in (None, self.leg.job, self.leg.job.rpartition("/")[2], self.leg.name, self.key)
@@ -166,6 +174,11 @@ class RunInfo(NamedTuple):
     event: str
     ref: str
     sha: str
+
+    @property
+    def is_borrowing(self) -> bool:
+        """Tell whether the run holds a device for `bringup borrow`."""
+        return self.event == BORROW_EVENT
 
 
 class RunRecord:

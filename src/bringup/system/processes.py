@@ -75,6 +75,16 @@ def open_output_pipes() -> tuple[tuple[int, int], tuple[int, int]]:
     return (out, err), (out_end, err_end)
 
 
+def session_options(streams: Sequence[int]) -> dict[str, Any]:
+    """Return the options of `start` for a new session with this stdin, stdout and stderr."""
+    return {"stdin": streams[0], "stdout": streams[1], "stderr": streams[2], "start_new_session": True}
+
+
+def terminal_wrapper(stdin: int) -> list[str]:
+    """Return the words before a session's command that make its stdin its controlling terminal, if that is one."""
+    return ["/bin/sh", "-c", 'exec "$@" <>"$0"', os.ttyname(stdin)] if os.isatty(stdin) else []
+
+
 class ChildProcess:
     """This is a process that bringup has started."""
 
@@ -166,6 +176,15 @@ class ProcessTree:
     def attach(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> ChildProcess:
         """Start a process that shares bringup's terminal and streams."""
         return ChildProcess(self._start(command, env=env, cwd=cwd))
+
+    def spawn_on(
+        self, command: Sequence[str], env: Mapping[str, str], cwd: str, streams: Sequence[int]
+    ) -> ChildProcess:
+        """Start a process in a session of its own, with this stdin, stdout and stderr."""
+        command = [*terminal_wrapper(streams[0]), *command]
+        popen = self._start(command, env=env, cwd=cwd, **session_options(streams))
+        self._children.append(child := ChildProcess(popen))
+        return child
 
     def process_folders(self) -> list[str]:
         """Return the folders in /proc of the tree's live processes."""

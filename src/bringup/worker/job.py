@@ -107,6 +107,10 @@ class JobWorker:
                 self._emit(JobStarted(self._machine.name, self._isolation(runner.machine_spec.image), lease.record))
                 if avoid is not None or self._inputs.first_step > 1 or self._spec.github["run_attempt"] != "1":
                     self._inputs.forget_artifacts(resumed.progress.time if resumed else 0)
+                if self._spec.is_borrowing:
+                    from bringup.worker.borrowing import run_borrowing
+
+                    return run_borrowing(self._machine, self._spec, runner, lease, self._inputs.control), ()
                 finished, stopped_at = runner.run(self._machine.hooks, resumed)
                 if finished.result == "failure":
                     finished, stopped_at = self._check_machine(runner, finished, stopped_at)

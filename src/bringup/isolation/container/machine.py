@@ -20,7 +20,7 @@ from bringup.isolation.container.request import ContainerRequest
 from bringup.isolation.container.resources import limit_options, memory_group_of, step_client
 from bringup.isolation.protocol import MachineSpec, Process
 from bringup.isolation.tool_cache import HOSTED_PATH
-from bringup.system.processes import ChildProcess
+from bringup.system.processes import ChildProcess, session_options, terminal_wrapper
 from bringup.system.stop_token import StopToken
 from bringup.system.usage import namespace_processes
 
@@ -81,6 +81,20 @@ class ContainerMachine:
         foreground = self._client._replace(process_group=None)
         popen = foreground.start(["exec", *options, self.id, *command], self._variables(env, "attached"))
         return ChildProcess(popen).finish()
+
+    def open_terminal(self) -> tuple[int, int]:
+        """Open a terminal of the host, which the engine joins to one in the container."""
+        return os.openpty()
+
+    def spawn_on(self, command: Sequence[str], env: Mapping[str, str], cwd: str, streams: Sequence[int]) -> Process:
+        """Start a program in the container on these streams."""
+        self._prepare(command[0], env, cwd)
+        options = ["--interactive", f"--workdir={cwd}", *(["--tty"] if os.isatty(streams[0]) else [])]
+        client = self._client._replace(
+            command=[*terminal_wrapper(streams[0]), *self._client.command], process_group=None
+        )
+        arguments = ["exec", *options, self.id, *command]
+        return ChildProcess(client.start(arguments, self._variables(env, "attached"), **session_options(streams)))
 
     def process_folders(self) -> list[str]:
         """Return the folders of the job's processes in the container's /proc."""

@@ -92,6 +92,19 @@ class SandboxMachine:
             pass
         return code
 
+    def open_terminal(self) -> tuple[int, int]:
+        """Open a terminal of the sandbox."""
+        from bringup.isolation.sandbox.terminal import open_terminal
+
+        return open_terminal(self.reach("/dev/pts/ptmx"))
+
+    def spawn_on(self, command: Sequence[str], env: Mapping[str, str], cwd: str, streams: Sequence[int]) -> Process:
+        """Start a program in the sandbox on these streams."""
+        from bringup.isolation.sandbox.terminal import terminal_name
+
+        terminal = terminal_name(streams[0]) if os.isatty(streams[0]) else ""
+        return self._namespaces.spawn(command, env, cwd, streams, terminal)
+
     def reach(self, path: str) -> str:
         """Return the path by which bringup opens a file of the sandbox."""
         return reach(path, self._outside)

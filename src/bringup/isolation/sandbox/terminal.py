@@ -6,7 +6,6 @@ import fcntl
 import os
 import select
 import signal
-import sys
 import termios
 import tty
 from collections.abc import Callable, Iterator
@@ -15,8 +14,24 @@ from contextlib import ExitStack, contextmanager, suppress
 from bringup.isolation.protocol import Process
 from bringup.system.stop_token import POLL_SECONDS
 
-_UNLOCK, _GET_NUMBER = 0x40045431, 0x80045430  # TIOCSPTLCK and TIOCGPTN
+_UNLOCK, _OPEN_PEER = 0x40045431, 0x5441  # TIOCSPTLCK and TIOCGPTPEER
 _LAST_READS = 64  # more than a terminal holds; a background job may write for ever
+
+
+def open_terminal(ptmx: str) -> tuple[int, int]:
+    """Open a terminal through a sandbox's ptmx, and return bringup's end, which never blocks, and the job's end."""
+    outer = os.open(ptmx, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
+    try:
+        fcntl.ioctl(outer, _UNLOCK, bytes(4))
+        return outer, fcntl.ioctl(outer, _OPEN_PEER, os.O_RDWR | os.O_NOCTTY | os.O_CLOEXEC)
+    except OSError:
+        os.close(outer)
+        raise
+
+
+def terminal_name(inner: int) -> str:
+    """Return the path of a terminal inside its sandbox."""
+    return f"/dev/pts/{os.minor(os.fstat(inner).st_rdev)}"
 
 
 def run_on_terminal(root: str, spawn: Callable[[list[int], str], Process]) -> int:
@@ -25,15 +40,10 @@ def run_on_terminal(root: str, spawn: Callable[[list[int], str], Process]) -> in
     Stdin must be a terminal. Stdout and stderr are passed on as they are, unless they are terminals too.
     """
     with ExitStack() as cleanup:
-
-        def opened(path: str, flags: int = 0) -> int:
-            cleanup.callback(os.close, descriptor := os.open(path, os.O_RDWR | os.O_NOCTTY | flags))
-            return descriptor
-
-        outer = opened(f"{root}/dev/pts/ptmx", os.O_NONBLOCK)
-        fcntl.ioctl(outer, _UNLOCK, bytes(4))
-        name = f"/dev/pts/{int.from_bytes(fcntl.ioctl(outer, _GET_NUMBER, bytes(4)), sys.byteorder)}"
-        inner = opened(root + name)
+        outer, inner = open_terminal(f"{root}/dev/pts/ptmx")
+        cleanup.callback(os.close, outer)
+        cleanup.callback(os.close, inner)
+        name = terminal_name(inner)
         termios.tcsetattr(inner, termios.TCSANOW, termios.tcgetattr(0))
         termios.tcsetwinsize(outer, termios.tcgetwinsize(0))
         with raw_mode():

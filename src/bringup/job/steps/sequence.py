@@ -8,7 +8,7 @@ from bringup.job.debug.breakpoints import TMATE, process_spec_of, stops_before
 from bringup.job.debug.checkpoint import Checkpoint, ProcessSpec, digest, short_name
 from bringup.job.state import StepRun, StepScope
 from bringup.job.steps.background import BackgroundSteps
-from bringup.job.steps.execute import apply_effects, execute_step, prepare_step, run_step
+from bringup.job.steps.execute import Work, apply_effects, execute_step, prepare_step, run_step
 from bringup.job.steps.names import skip_reason
 from bringup.job.steps.scripts import run_script
 from bringup.workflow.model import CancelStep, Job, Result, Script, Use, WaitStep
@@ -18,7 +18,8 @@ from bringup.workflow.steps import added_step
 class StepSequence:
     """A job's own steps, which run in order from `first` until a breakpoint or the end."""
 
-    def __init__(self, job: Job, step_scope: StepScope, breaks: Collection[str], first: int) -> None:
+    def __init__(self, job: Job, step_scope: StepScope, breaks: Collection[str], first: int, step_body: Work) -> None:
+        self._step_body = step_body
         self.stopped_before: str | None = None
         self._job = job
         self._step_scope = step_scope
@@ -46,7 +47,7 @@ class StepSequence:
                 self._stop(step_run)
                 return
             if step.background:
-                self._background.start(step_run, run_step_body)
+                self._background.start(step_run, self._step_body)
             else:
                 self._run_in_foreground(step_run)
         if not self._background.is_idle:
@@ -84,7 +85,7 @@ class StepSequence:
             case CancelStep(target):
                 self._background.cancel(target)
                 return None
-        return run_step_body(step_run)
+        return self._step_body(step_run)
 
 
 def run_step_body(step_run: StepRun) -> Result | None:

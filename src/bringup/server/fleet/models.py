@@ -57,6 +57,7 @@ class _Capacity(RequestModel):
     architecture: Line
     reserved_by: str | None = None
     is_quarantined: bool = False
+    takes_borrowings: bool = False
 
 
 class AgentReport(RequestModel):

@@ -20,14 +20,13 @@ from bringup.server.fleet.request_memory import AgentRoute
 from bringup.server.http.api.downloads import BYTES, DownloadResponse, read_pieces
 from bringup.server.http.api.models import verbatim
 from bringup.store.records import RunRecord
-from bringup.worker.shell.frames import FrameKind, FrameReader, frame
+from bringup.worker.shell.frames import UNKNOWN_CODE, FrameKind, FrameReader, frame
 from bringup.worker.shell.session import ShellRequest
 
 router = APIRouter(prefix="/shells/{shell}", route_class=AgentRoute)
 
 _OPEN_SECONDS = 20
 _CHECK_SECONDS = 0.5
-_UNKNOWN_CODE = 255
 
 
 class _Shell:
@@ -106,7 +105,7 @@ async def _supervise(
         reason = lost if shell.is_broken or not shell.host.is_connected else await run_in_threadpool(why_end)
     if rpc.done() and (error := rpc.exception()):
         reason = str(error)
-    shell.send_frame(FrameKind.EXIT, bytes([_UNKNOWN_CODE]) + (reason or lost).encode(errors="replace")[:1000])
+    shell.send_frame(FrameKind.EXIT, bytes([UNKNOWN_CODE]) + (reason or lost).encode(errors="replace")[:1000])
     _close(shell, rpc)
     await run_in_threadpool(ended, shell.code or 0)
 

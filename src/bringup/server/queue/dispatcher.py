@@ -14,10 +14,12 @@ from bringup.server.queue.host_pool import HostPool
 from bringup.server.queue.hosts import Host, QueueEntry, Requirements
 from bringup.server.queue.reasons import why_no_host, why_no_host_takes, why_no_machine_fits
 from bringup.store.events import Annotation, JobFinished, JobRetried
+from bringup.store.queue_moves import QueueMove
+from bringup.store.records import RunRecord
 from bringup.tuples import NamedTuple
 from bringup.units import DAY
 
-_Queue = OrderedDict[QueueEntry, None]  # the waiting jobs of one repository with the same requirements, oldest first
+_Queue = OrderedDict[QueueEntry, None]  # the waiting jobs of one repository with the same requirements, in their order
 
 
 class QueueRules(NamedTuple):
@@ -54,6 +56,7 @@ class Dispatcher:
         self._queues: dict[tuple[str, Requirements], _Queue] = {}
         self._running: Counter[str] = Counter()
         self._last_served: dict[str, int] = {}
+        self._moves: Mapping[tuple[int, int], QueueMove] = {}  # by run and attempt
         self._is_stale = False
 
     def subscribe(self, subscriber: Callable[[QueueEntry], None]) -> None:
@@ -68,6 +71,8 @@ class Dispatcher:
                 self._entries[request.control] = entry
             if host := next((host for host in self.hosts.values() if host.reattach(entry)), None):
                 self._assign(host, entry)
+            elif entry.has_lent_device:
+                self.retry_or_fail(entry, "the server was restarted")
             elif request.job.start:
                 self.retry_or_fail(entry, "the server was killed while it ran")
             elif reason := why_no_machine_fits(entry, self.pool):
@@ -142,6 +147,18 @@ class Dispatcher:
             self._is_stale = True
         self.wake()
 
+    def set_moves(self, moves: Mapping[tuple[int, int], QueueMove]) -> None:
+        """Take note of all the attempts that are moved up. That also holds for their jobs that are queued later."""
+        with self.lock:
+            self._moves = moves
+            for queue in self._queues.values():
+                self._sort(queue)
+            self.reconsider()
+
+    def move_of(self, run: RunRecord) -> QueueMove | None:
+        """Return how an attempt was moved up, if it was."""
+        return self._moves.get((run.id, run.attempt))
+
     def forget_device_label(self, label: str) -> None:
         """Let a label run without a device again, once no machine leases one for it."""
         with self.lock:
@@ -160,7 +177,7 @@ class Dispatcher:
             request = entry.request
             if request.control.stop.stopped:
                 request.emit(JobFinished("cancelled", {}, request.control.reason))
-            elif not self.has_retry_left(entry):
+            elif entry.has_lent_device or not self.has_retry_left(entry):
                 request.emit(JobFinished("failure", {}, reason, fault="machine"))
             else:
                 request.emit(JobRetried(reason))
@@ -175,6 +192,8 @@ class Dispatcher:
             request = entry.request
             if request.control.stop.stopped:
                 request.emit(JobFinished("cancelled", {}, request.control.reason))
+            elif entry.has_lent_device:
+                request.emit(JobFinished("failure", {}, reason, fault="machine"))
             else:
                 if reason:
                     request.emit(JobRetried(reason if is_interruption else "", uses_retry=False))
@@ -193,9 +212,9 @@ class Dispatcher:
                     entry.request.emit(JobFinished("failure", {}, self.why_waiting(entry), fault="machine"))
 
     def waiting(self) -> list[QueueEntry]:
-        """Return the waiting jobs, the oldest first."""
+        """Return the waiting jobs: those that were moved up, and then the oldest first."""
         with self.lock:
-            return sorted((entry for queue in self._queues.values() for entry in queue), key=lambda one: one.number)
+            return sorted((entry for queue in self._queues.values() for entry in queue), key=self._order)
 
     def running(self) -> list[QueueEntry]:
         """Return the jobs that are on a machine."""
@@ -222,20 +241,32 @@ class Dispatcher:
     def _rank(self, entry: QueueEntry) -> tuple[float, ...]:
         """Return a job's sort key.
 
-        Priority counts first. Then the repository with the fewest running jobs goes first, then the one that was served
-        longest ago.
+        A move ahead of all counts first, and then priority. Then the repository with the fewest running jobs goes
+        first, then the one that was served longest ago.
         """
         hosts, repository = self.pool.hosts_for(entry), entry.repository
         priority = hosts[0].need_of(entry).priority if hosts else 0
-        return -priority, self._running[repository], self._last_served.get(repository, 0), entry.number
+        ahead_of_all, *order = self._order(entry)
+        return ahead_of_all, -priority, self._running[repository], self._last_served.get(repository, 0), *order
+
+    def _order(self, entry: QueueEntry) -> tuple[float, float, int]:
+        """Return a job's sort key within its repository. Of the runs that were moved up, the last goes first."""
+        if not (move := self.move_of(entry.request.run)):
+            return 0, 0, entry.number
+        return -move.time if move.ahead_of_all else 0, -move.time, entry.number
+
+    def _sort(self, queue: _Queue) -> None:
+        for entry in sorted(queue, key=self._order):
+            queue.move_to_end(entry)
 
     def _enqueue(self, entry: QueueEntry) -> None:
         log.debug("%s is queued with the labels %s", entry, ", ".join(entry.labels))
         entry.since = time.time()
         queue = self._queues.setdefault((entry.repository, entry.requirements), OrderedDict())
-        is_returning = bool(queue) and entry.number < next(reversed(queue)).number
+        is_out_of_order = bool(queue) and self._order(entry) < self._order(next(reversed(queue)))
         queue[entry] = None
-        queue.move_to_end(entry, last=not is_returning)
+        if is_out_of_order:
+            self._sort(queue)
         self._is_stale = True
 
     def _dequeue(self, entry: QueueEntry) -> bool:

@@ -20,6 +20,7 @@ class Requirements(NamedTuple):
     labels: tuple[str, ...]
     pinned: str | None
     avoided: frozenset[str] = frozenset()  # the machines that it goes to only if no other takes jobs
+    is_borrowing: bool = False
 
 
 class QueueEntry:
@@ -31,7 +32,7 @@ class QueueEntry:
         self.repository = request.run.info.repository
         self.labels = tuple(sorted({label.lower() for label in request.leg.runs_on}))
         self.pinned = pinned  # the one machine that can run it, since that has its files
-        self.requirements = Requirements(self.labels, pinned)
+        self.requirements = Requirements(self.labels, pinned, is_borrowing=request.run.info.is_borrowing)
         self.machine_faults = 0  # how many of its tries have ended with that fault
         self.since = time.time()  # when it began to wait, or to run
         self.waited = 0.0
@@ -57,6 +58,11 @@ class QueueEntry:
         if self.host and wait and wait.until is None and wait.since >= self.since:
             return f"on {self.host.name}, {wait.reason}"
         return None
+
+    @property
+    def has_lent_device(self) -> bool:
+        """Tell whether it is a borrowing whose time has begun. Another try could not bring back its shell."""
+        return self.requirements.is_borrowing and self.request.job.borrow_step is not None
 
     def avoid(self, host: str) -> None:
         """Prefer any other machine from now on. The job must not be waiting."""
@@ -125,6 +131,8 @@ class Host(ABC):
 
     def why_incapable(self, entry: QueueEntry) -> str | None:
         """Return a reason not to start the job that would hold even if the machine and all its devices were well."""
+        if entry.requirements.is_borrowing and not self.capacity.takes_borrowings:
+            return "runs a bringup that is too old for borrowing"
         need = self.need_of(entry)
         if need.cores > self.capacity.cores or need.memory > self.capacity.memory:
             return f"is too small for {LabelNeed(cores=need.cores, memory=need.memory)}"

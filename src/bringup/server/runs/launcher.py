@@ -2,16 +2,17 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from bringup.engine.engine import Engine
 from bringup.engine.recorder import EventRecorder
 from bringup.errors import BringupError, OutOfResources, out_of_resources
 from bringup.runs.project_values import ProjectValues
-from bringup.runs.request import RunRequest
+from bringup.runs.request import RunOptions, RunRequest
 from bringup.runs.rerun import PreviousAttempt, StoredInvocation
 from bringup.server.background import log
+from bringup.server.borrowing.planning import NO_REPO, plan_borrowing
 from bringup.server.queue.approvals import REVIEW_DAYS
 from bringup.server.runs.planning import PlannedRun, RunTrigger, plan_rerun, plan_runs
 from bringup.server.runs.resources import ResourceProvider
@@ -77,6 +78,19 @@ class Launcher:
                 else:
                     self._recorder.publish([run.id], [run])
         return [run.id for run in runs]
+
+    def start_borrowing(
+        self, repo: RepoRecord, sha: str, owner: str, options: RunOptions, store_too: Callable[[int], None]
+    ) -> RunRecord:
+        """Store and start the run of a borrowing. `store_too` is called with its id, in the same transaction."""
+        prepared = _PreparedRun(*plan_borrowing(self._provider, repo, sha, owner, options))
+        with self.lock:
+            with self._database.transaction():
+                run = self._register(0, prepared)
+                store_too(run.id)
+            with self._failing_on_error(run):
+                self._launch(run, prepared)
+        return run
 
     def start_attempt(self, run: RunRecord, before: RunMetadata, attempt: Attempt, *, resumes: bool) -> RunRecord:
         """Store and start a new attempt at a run."""
@@ -170,7 +184,11 @@ class Launcher:
             return planned._replace(request=error)
 
     def _prepare_again(self, run: RunRecord, metadata: RunMetadata) -> _PreparedRun:
-        repo, invocation = self._repos.with_id(metadata.provenance.repo), StoredInvocation.load(self._database, run.id)
+        provenance, invocation = metadata.provenance, StoredInvocation.load(self._database, run.id)
+        repo = NO_REPO if provenance.repo == NO_REPO.id else self._repos.with_id(provenance.repo)
+        if run.info.is_borrowing:
+            options = invocation.run_options
+            return _PreparedRun(*plan_borrowing(self._provider, repo, run.info.sha, provenance.actor, options))
         return self._prepare(repo, plan_rerun(self._provider, repo, run, invocation, metadata))
 
     def _prepare(self, repo: RepoRecord, planned: PlannedRun) -> _PreparedRun:

@@ -133,6 +133,8 @@ class RunOperations:
 
     def _finished(self, run_id: int) -> tuple[RunRecord, RunMetadata]:
         run = self.load(run_id)
+        if run.info.is_borrowing:
+            raise Conflict(f"run {run.id} is a borrowing", "ask for the device again with 'bringup borrow'")
         if not run.result:
             raise Conflict(f"run {run.id} is still in progress", "wait for it, or cancel it")
         if run.attempt >= MAX_ATTEMPTS:

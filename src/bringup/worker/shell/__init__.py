@@ -1,1 +1,1 @@
-"""This package opens a shell in a kept job for a remote user: `session` starts `process` and speaks `frames`."""
+"""This package gives a remote user a shell: `session` in a kept job, and `borrowed` in the job of a borrowing."""

@@ -11,6 +11,7 @@ from bringup.errors import BringupError
 MAX_DATA_BYTES = 1 << 18
 HEARTBEAT_SECONDS = 10  # each end says something this often
 SILENCE_SECONDS = 120  # and takes the other for gone after this long
+UNKNOWN_CODE = 255  # in the EXIT of a shell that did not exit by itself
 
 WINDOW = struct.Struct("!HH")  # rows, columns
 _HEADER = struct.Struct("!BI")  # kind, length
@@ -25,6 +26,7 @@ class FrameKind(IntEnum):
     STDOUT = 3
     STDERR = 4
     EXIT = 5  # the exit code in one byte, and then perhaps why the shell was ended; nothing follows
+    NOTICE = 6  # a line of bringup's own for the user
 
 
 def frame(kind: int, data: bytes = b"") -> bytes:

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-import select
 import socket
 import sys
-import termios
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -16,11 +13,8 @@ from typing import Any
 from bringup.errors import BringupError
 from bringup.system.processes import ChildProcess, start
 from bringup.tuples import NamedTuple
-from bringup.worker.shell.frames import HEARTBEAT_SECONDS, SILENCE_SECONDS, WINDOW, FrameKind, FrameReader, frame
-
-_CHUNK_BYTES = 1 << 16
-_POLL_SECONDS = 0.1
-_LAST_READS = 64  # more than a pipe or a terminal holds; a background job may write for ever
+from bringup.worker.shell.relay import RELAY_SECONDS, Relay, send_exit
+from bringup.worker.shell.streams import LAST_READS, ShellStreams
 
 
 class ShellRequest(NamedTuple):
@@ -44,121 +38,28 @@ def serve_shell(request: ShellRequest, peer: socket.socket, why_end: Callable[[]
     The shell is ended when `peer` closes or falls silent, and when `why_end` gives a reason.
     """
     with ExitStack() as cleanup:
-        session = _Session(request, peer, cleanup)
-        reason = ""
+        streams = ShellStreams(os.openpty if request.term else None, cleanup)
+        streams.resize(request.window)
+        reading, writing = os.pipe()
+        control_pipe = cleanup.enter_context(os.fdopen(writing, "wb"))
+        child = _start(request, streams.shell_ends, reading)
+        with suppress(BrokenPipeError):  # its own output will say why
+            control_pipe.write(json.dumps(request._asdict()).encode() + b"\n")
+            control_pipe.flush()
+        relay, reason = Relay(streams, peer), ""
         try:
-            while session.child.wait(0) is None and not (reason := why_end()):
-                session.relay()
+            while child.wait(0) is None and not (reason := why_end()):
+                relay.step()
         except (OSError, BringupError) as error:
             reason = str(error)
-        code = session.finish(is_connected=not reason)
-        peer.settimeout(1 if reason else None)
-        with suppress(OSError):
-            peer.sendall(session.unsent + frame(FrameKind.EXIT, bytes([code & 255]) + reason.encode()))
-        return code
-
-
-class _Session:
-    """A session relays between a shell and its peer.
-
-    Neither way is more than a chunk ahead of its reader, and one that is stuck does not hold up the other.
-    """
-
-    def __init__(self, request: ShellRequest, peer: socket.socket, cleanup: ExitStack) -> None:
-        self.unsent = b""
-        self._peer = peer
-        self._frames = FrameReader()
-        self._is_terminal = bool(request.term)
-        self._pending_input, self._input_ends = b"", False
-        self._last_received = self._last_sent = time.monotonic()
-        if self._is_terminal:
-            outer, inner = os.openpty()
-            termios.tcsetwinsize(outer, (request.window[0], request.window[1]))
-            ours, theirs, self._outputs = [os.dup(outer), outer], [inner] * 3, {outer: FrameKind.STDOUT}
-        else:
-            (stdin, typing), (out, stdout), (err, stderr) = os.pipe(), os.pipe(), os.pipe()
-            ours, theirs = [typing, out, err], [stdin, stdout, stderr]
-            self._outputs = {out: FrameKind.STDOUT, err: FrameKind.STDERR}
-        self._input, *_ = [cleanup.enter_context(os.fdopen(descriptor, "wb", buffering=0)) for descriptor in ours]
-        for descriptor in (*ours, peer.fileno()):
-            os.set_blocking(descriptor, False)
-        reading, writing = os.pipe()
-        self._control_pipe = cleanup.enter_context(os.fdopen(writing, "wb"))
-        self.child = _start(request, theirs, reading)
-        with suppress(BrokenPipeError):  # its own output will say why
-            self._control_pipe.write(json.dumps(request._asdict()).encode() + b"\n")
-            self._control_pipe.flush()
-
-    def relay(self) -> None:
-        poll, now = select.poll(), time.monotonic()
-        if not self.unsent and now > self._last_sent + HEARTBEAT_SECONDS:
-            self.unsent = frame(FrameKind.HEARTBEAT)
-        poll.register(
-            self._peer, (0 if self._pending_input else select.POLLIN) | (select.POLLOUT if self.unsent else 0)
-        )
-        if not self.unsent:
-            for descriptor in self._outputs:
-                poll.register(descriptor, select.POLLIN)
-        if self._pending_input:
-            poll.register(self._input, select.POLLOUT)
-            self._last_received = now
-        ready = dict(poll.poll(_POLL_SECONDS * 1000))
-        if ready.get(self._peer.fileno(), 0) & ~select.POLLOUT:
-            self._receive()
-        elif now > self._last_received + SILENCE_SECONDS:
-            raise BringupError(f"nothing was heard from its user for {SILENCE_SECONDS} seconds")
-        self._write_input()
-        if not self.unsent:
-            self._read_output()
-        with suppress(BlockingIOError):
-            if self.unsent:
-                self.unsent, self._last_sent = self.unsent[self._peer.send(self.unsent) :], now
-
-    def finish(self, *, is_connected: bool) -> int:
         with suppress(BrokenPipeError):
-            self._control_pipe.close()
-        unsent = self.unsent
-        while (code := self.child.wait(_POLL_SECONDS)) is None:
-            self._read_output()  # or it could not go on
-            self.unsent = unsent
-        if is_connected:
-            for _ in range(_LAST_READS):
-                self._read_output()
+            control_pipe.close()
+        while (code := child.wait(RELAY_SECONDS)) is None:
+            streams.read_output()  # or it could not go on
+        if not reason:
+            relay.unsent += b"".join(streams.read_output() for _ in range(LAST_READS))
+        send_exit(peer, relay.unsent, code, reason)
         return code
-
-    def _receive(self) -> None:
-        if not (chunk := self._peer.recv(_CHUNK_BYTES)):
-            raise BringupError("its user has gone")
-        self._last_received = time.monotonic()
-        for kind, data in self._frames.feed(chunk):
-            if self._input.closed:
-                return
-            if kind == FrameKind.INPUT:
-                self._pending_input, self._input_ends = self._pending_input + data, not data
-            elif kind == FrameKind.RESIZE and self._is_terminal and len(data) == WINDOW.size:
-                termios.tcsetwinsize(self._input, WINDOW.unpack(data))
-
-    def _write_input(self) -> None:
-        try:
-            if self._pending_input:
-                self._pending_input = self._pending_input[self._input.write(self._pending_input) or 0 :]
-        except OSError:  # nothing reads it any more
-            self._pending_input = b""
-        if self._input_ends and not self._pending_input:
-            self._input.close()
-
-    def _read_output(self) -> None:
-        for descriptor, kind in list(self._outputs.items()):
-            try:
-                data = os.read(descriptor, _CHUNK_BYTES)
-            except BlockingIOError:
-                continue
-            except OSError:  # which is how a terminal ends
-                data = b""
-            if data:
-                self.unsent += frame(kind, data)
-            else:
-                del self._outputs[descriptor]
 
 
 def _start(request: ShellRequest, streams: Sequence[int], control_pipe: int) -> ChildProcess:
