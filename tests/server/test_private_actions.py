@@ -16,6 +16,7 @@ from bringup.server.repos.private_actions import PrivateActions
 from bringup.server.runs.operations import User
 from bringup.server.runs.planning import RunTrigger
 from bringup.server.triggers.registration import new_repo_record
+from bringup.store.repo_sharing import RepoSharing
 from bringup.store.repos import Repos
 from bringup.store.vault import SecretScope, Vault
 
@@ -166,7 +167,11 @@ def token_for(database):
         repo = Repos(database).add(new_repo_record("compiler", url, forge="github", api_url=github.url))
         vault.put(SecretScope(repo.id), "credential", "TOKEN", TOKEN)
         config = load_config(database.home)
-        return PrivateActions(ForgeCredentials(vault), repo, config, is_fork_run=is_fork_run).access().token_for(name)
+        return (
+            PrivateActions(ForgeCredentials(vault), RepoSharing(database), repo, config, is_fork_run=is_fork_run)
+            .access()
+            .token_for(name)
+        )
 
     yield token_for
     github.close()
@@ -223,7 +228,9 @@ def test_an_app_reads_an_action_with_a_token_for_the_actions_repository(database
         repo = Repos(database).add(new_repo_record("compiler", "https://github.com/lab/compiler", api_url=github.url))
         for name, value in app_credentials().items():
             vault.put(SecretScope(repo.id), "credential", name, value)
-        access = PrivateActions(ForgeCredentials(vault), repo, load_config(database.home), is_fork_run=False).access()
+        access = PrivateActions(
+            ForgeCredentials(vault), RepoSharing(database), repo, load_config(database.home), is_fork_run=False
+        ).access()
         github.installed_on = ["compiler", "tools"]
         assert access.token_for("lab/tools") == "ghs_installation2"
         assert github.token_repositories == ["compiler", "tools"]

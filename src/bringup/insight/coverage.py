@@ -13,6 +13,7 @@ from bringup.store.coverage import (
 from bringup.store.database import Database
 from bringup.store.executions import JobExecution
 from bringup.store.history_json import ComparedCoverage, CoverageHistory, CoveragePoint, FileChange
+from bringup.store.repository_filter import Repositories
 
 _CHANGED_FILES = 20
 
@@ -40,7 +41,7 @@ def coverage_of(database: Database, execution: JobExecution, bases: Sequence[Job
     }
 
 
-def coverage_over_commits(database: Database, repository: str | None, branch: str | None) -> list[CoverageHistory]:
+def coverage_over_commits(database: Database, repositories: Repositories, branch: str | None) -> list[CoverageHistory]:
     """Return each leg's coverage on a branch, by default its base. The oldest of its `points` is first."""
     return [
         {
@@ -50,7 +51,7 @@ def coverage_over_commits(database: Database, repository: str | None, branch: st
             "branch": branch or executions[0].base,
             "points": [_point(database, execution) for execution in reversed(executions)],
         }
-        for executions in histories_with_coverage(database, repository, branch)
+        for executions in histories_with_coverage(database, repositories, branch)
     ]
 
 

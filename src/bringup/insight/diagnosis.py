@@ -16,6 +16,7 @@ from bringup.store.database import Database, DatabaseUnavailable
 from bringup.store.executions import JobExecution, execution_of, executions_of_same_code
 from bringup.store.history_json import ComparedCoverage, Coverage
 from bringup.store.records import JobRecord, RunRecord
+from bringup.store.repository_filter import Repositories
 from bringup.store.test_failures import StoredFailure, failures_of, has_failures, ran_quietly
 from bringup.store.test_results import StoredResult, StoredResults
 
@@ -74,11 +75,11 @@ def comparison_with_base(database: Database, execution: JobExecution, *, keep: b
     return comparison
 
 
-def latest_coverage(database: Database, repository: str | None = None, branch: str | None = None) -> list[Coverage]:
+def latest_coverage(database: Database, repositories: Repositories = None, branch: str | None = None) -> list[Coverage]:
     """Return the latest coverage of each leg that has any."""
     return [
         {"repository": execution.repository, **execution.as_json(), **found}
-        for execution in latest_with_coverage(database, repository, branch)
+        for execution in latest_with_coverage(database, repositories, branch)
         if (found := comparison_with_base(database, execution, keep=False)["coverage"])
     ]
 

@@ -14,6 +14,7 @@ from bringup.insight.streaks import FailureStreak, current_streaks, describe_str
 from bringup.reports.results import FAILED, WORDS
 from bringup.store.database import Database
 from bringup.store.history_json import Grid, GridCell, GridRow, Outcome, TestHistory, TestResult, TestSummary
+from bringup.store.repository_filter import Repositories, chosen_repositories
 from bringup.store.test_results import (
     ResultFilter,
     StoredResult,
@@ -39,6 +40,12 @@ class TestQuery(NamedTuple):
     device: str = ""
     limit: int | None = None
     offset: int = 0
+    visible: Repositories = None  # those that the caller of a server may see
+
+    @property
+    def repositories(self) -> Repositories:
+        """Return the repositories that are searched."""
+        return chosen_repositories(self.repository, self.visible)
 
     @property
     def result_filter(self) -> ResultFilter:
@@ -57,7 +64,7 @@ def list_tests(database: Database, query: TestQuery) -> list[TestSummary]:
 def tests_from(database: Database, query: TestQuery) -> Iterator[tuple[int, TestSummary]]:
     """Yield the summaries of `list_tests` from the query's offset on, each with its own. Skipped tests cost little."""
     results = StoredResults(database)
-    tests = matching_tests(database, query.name, query.repository, query.result_filter)
+    tests = matching_tests(database, query.name, query.repositories, query.result_filter)
     for index, test in islice(enumerate(tests), query.offset, None):
         summary = _summary(database, results, test, query.result_filter)
         if summary["recent"]:  # one that only a fork has had is not in history
@@ -66,7 +73,11 @@ def tests_from(database: Database, query: TestQuery) -> Iterator[tuple[int, Test
 
 def history_of(database: Database, query: TestQuery) -> TestHistory:
     """Return a test's summary with its `results`, the newest commit first, and the `output` of its last failure."""
-    test, results, chosen = _find(database, query.name, query.repository), StoredResults(database), query.result_filter
+    test, results, chosen = (
+        _find(database, query.name, query.repositories),
+        StoredResults(database),
+        query.result_filter,
+    )
     summary = _summary(database, results, test, chosen)
     of_state = chosen._replace(branch=chosen.branch or "") if summary["failing"] and summary["branch"] else chosen
     return {
@@ -81,24 +92,24 @@ def device_grid(database: Database, query: TestQuery) -> Grid:
     results = StoredResults(database)
     rows: Iterator[GridRow] = (
         {"name": test.name, "repository": test.repository, "cells": cells}
-        for test in matching_tests(database, query.name, query.repository, query.result_filter)
+        for test in matching_tests(database, query.name, query.repositories, query.result_filter)
         if (cells := _cells(results, test, query.result_filter))
     )
     tests = list(islice(rows, query.limit))
     return {"places": sorted({place for test in tests for place in test["cells"]}), "tests": tests}
 
 
-def _find(database: Database, name: str, repository: str | None) -> StoredTest:
+def _find(database: Database, name: str, repositories: Repositories) -> StoredTest:
     """Find a test by its name, or by a part that no other name has."""
-    found = find_tests(database, name, repository)
+    found = find_tests(database, name, repositories)
     if len(found) == 1:
         return found[0]
     if not found:
-        remedy = did_you_mean(name, failed_test_names(database)) or "'bringup tests' lists them"
+        remedy = did_you_mean(name, failed_test_names(database, repositories)) or "'bringup tests' lists them"
         raise NotFound(f"there is no test {quoted(name)}", remedy)
     if len({test.name for test in found}) == 1:
-        repositories = ", ".join(test.repository for test in found)
-        raise BringupError(f"{repositories} each have a test {quoted(found[0].name)}", "choose with --repository")
+        owners = ", ".join(test.repository for test in found)
+        raise BringupError(f"{owners} each have a test {quoted(found[0].name)}", "choose with --repository")
     examples = " or ".join(quoted(test.name) for test in found[:2])
     raise BringupError(f"several tests have {quoted(name)} in their names", f"name one, such as {examples}")
 

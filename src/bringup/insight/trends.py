@@ -11,6 +11,7 @@ from bringup.errors import BringupError, NotFound, did_you_mean, quoted
 from bringup.store.database import Database
 from bringup.store.history_json import MetricChange, MetricHistory, MetricPoint, MetricSummary, Verdict
 from bringup.store.metrics import Point, Series, matching_series, metric_names, points_of
+from bringup.store.repository_filter import Repositories, chosen_repositories
 
 RECENT = 30
 
@@ -22,33 +23,39 @@ class MetricQuery(NamedTuple):
     repository: str | None = None
     branch: str | None = None
     limit: int | None = None
+    visible: Repositories = None  # those that the caller of a server may see
+
+    @property
+    def repositories(self) -> Repositories:
+        """Return the repositories that are searched."""
+        return chosen_repositories(self.repository, self.visible)
 
 
 def list_metrics(database: Database, query: MetricQuery) -> list[MetricSummary]:
     """Return a summary of each series, by name. `recent` has the values of its last commits, the oldest first."""
-    measured = _with_points(database, matching_series(database, query.name, query.repository), query.branch)
+    measured = _with_points(database, matching_series(database, query.name, query.repositories), query.branch)
     return [_summary(series, points) for series, points in islice(measured, query.limit)]
 
 
 def list_changes(database: Database, query: MetricQuery) -> list[MetricChange]:
     """Return the change points by metric, the oldest first. `commit` is the first measured at the new level."""
-    measured = _with_points(database, matching_series(database, query.name, query.repository), query.branch)
+    measured = _with_points(database, matching_series(database, query.name, query.repositories), query.branch)
     return list(islice((change for series, points in measured for change in _changes(series, points)), query.limit))
 
 
 def metric_history(database: Database, query: MetricQuery) -> list[MetricHistory]:
     """Return the `series_history` of each series of one metric, given by its name or a part of that."""
-    name, repository, branch, limit = query
-    found = matching_series(database, name, repository)
+    name = query.name
+    found = matching_series(database, name, query.repositories)
     found = [series for series in found if series.name == name] or found
     names = list(dict.fromkeys(series.name for series in found))
     if not names:
-        remedy = did_you_mean(name, metric_names(database))
+        remedy = did_you_mean(name, metric_names(database, query.repositories))
         raise NotFound(f"there is no metric {quoted(name)}", remedy or "'bringup perf' lists them")
     if len(names) > 1:
         examples = " or ".join(map(quoted, names[:2]))
         raise BringupError(f"several metrics have {quoted(name)} in their names", f"name one, such as {examples}")
-    return [_history(series, points, limit) for series, points in _with_points(database, found, branch)]
+    return [_history(series, points, query.limit) for series, points in _with_points(database, found, query.branch)]
 
 
 def series_history(database: Database, series: Series) -> MetricHistory | None:

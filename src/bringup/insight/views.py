@@ -17,7 +17,7 @@ VIEWS: dict[str, Callable[[Database, TestQuery], Any]] = {
     "list": list_tests,
     "history": history_of,
     "grid": device_grid,
-    "coverage": lambda database, query: latest_coverage(database, query.repository, query.branch),
+    "coverage": lambda database, query: latest_coverage(database, query.repositories, query.branch),
 }
 
 _TEST_COLUMNS = {

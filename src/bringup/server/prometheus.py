@@ -10,7 +10,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from bringup.server.access import Caller
 from bringup.server.core import Server
+from bringup.server.http.context import TheCaller
 from bringup.server.triggers.supervisor import Health, RepoSupervisor
 from bringup.store.events import JobCarried
 from bringup.store.records import RunRecord
@@ -44,9 +46,10 @@ class PrometheusMetrics(Collector):
         server.recorder.subscribe(self._count)
         server.dispatcher.subscribe(lambda entry: self._waits.observe(entry.waited))
 
-    def show(self) -> Response:
+    def show(self, caller: TheCaller) -> Response:
         """Return the response for /metrics."""
-        return Response(generate_latest(self.registry), media_type="text/plain; version=0.0.4")
+        text = generate_latest(_VisibleMetrics(self.registry, caller))
+        return Response(text, media_type="text/plain; version=0.0.4")
 
     def collect(self) -> Iterator[Metric]:
         """Yield the gauges as they are now."""
@@ -86,6 +89,23 @@ class PrometheusMetrics(Collector):
             for job in run.jobs.values():
                 if job.end and not any(isinstance(event, JobCarried) for event, _ in job.history):
                     self._jobs.labels(run.info.repository, job.result, job.end.fault or "").inc()
+
+
+class _VisibleMetrics(Collector):
+    """This collector leaves out the samples of the repositories that a caller may not see."""
+
+    def __init__(self, registry: CollectorRegistry, caller: Caller) -> None:
+        self._registry = registry
+        self._caller = caller
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in self._registry.collect():
+            metric.samples = [
+                sample
+                for sample in metric.samples
+                if "repository" not in sample.labels or self._caller.sees(sample.labels["repository"])
+            ]
+            yield metric
 
 
 class TimingMiddleware:

@@ -6,7 +6,7 @@ A rerun deletes none. It supersedes them: jobs no longer see them, and the earli
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from sqlite3 import Connection
 from typing import BinaryIO
 
@@ -47,11 +47,13 @@ class ArtifactStore:
         run: int,
         retention_days: float,
         job: str = "",
-        only_repository: str = "",
+        repository: str = "",
+        check_other_repository: Callable[[str], None] = lambda name: None,
         reads_uploads: bool = True,
     ) -> None:
         self._reads_uploads = reads_uploads
-        self._only_repository = only_repository.lower()
+        self._repository = repository
+        self._check_other_repository = check_other_repository
         self._job = job
         self._database = database
         self._blobs = Blobs(database, "artifacts")
@@ -64,8 +66,8 @@ class ArtifactStore:
 
     def of_run(self, repository: str, run: int) -> list[Artifact]:
         """Return the artifacts of another run, if this run may read them."""
-        if self._only_repository not in ("", repository.lower()):
-            raise BringupError("a run of a fork, an upload or a resumed job cannot read another repository's artifacts")
+        if repository.lower() != self._repository.lower():
+            self._check_other_repository(repository)
         sql = "SELECT 1 FROM runs WHERE id = ? AND repository = ? COLLATE NOCASE"
         is_hidden = not self._reads_uploads and is_upload(self._database, run)
         if is_hidden or not self._database.query(sql, run, repository):

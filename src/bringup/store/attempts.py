@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from bringup.store.database import Database
 from bringup.store.records import RunRecord, finite
+from bringup.store.repository_filter import Repositories, as_parameter, is_among
 from bringup.store.run_json import Event
 from bringup.tuples import NamedTuple
 
@@ -98,9 +99,10 @@ def event_payload(database: Database, run: int) -> dict[str, Any]:
     return dict(json.loads(rows[0]["recipe"])["wishes"]["payload"]) if rows else {}
 
 
-def workflow_paths(database: Database) -> list[str]:
+def workflow_paths(database: Database, repositories: Repositories) -> list[str]:
     """Return the paths of the first 500 workflows that have had a run, in order."""
-    return [row["workflow"] for row in database.query("SELECT DISTINCT workflow FROM run_numbers ORDER BY 1 LIMIT 500")]
+    sql = f"SELECT DISTINCT workflow FROM run_numbers WHERE {is_among('repository', '?1')} ORDER BY 1 LIMIT 500"
+    return [row["workflow"] for row in database.query(sql, as_parameter(repositories))]
 
 
 def unreported_attempts(database: Database) -> list[UnreportedAttempt]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bringup.store.database import Database
 from bringup.store.executions import JobExecution, Rows, on_branch, select_executions, storable
+from bringup.store.repository_filter import Repositories, as_parameter, is_among
 from bringup.store.runs import BISECT_REFS
 
 _HISTORY_LENGTH = 200  # executions of each leg
@@ -41,25 +42,28 @@ def total_coverage(database: Database, execution: JobExecution) -> LineCounts:
     return LineCounts(**database.query(sql, execution.id)[0])
 
 
-def latest_with_coverage(database: Database, repository: str | None, branch: str | None) -> list[JobExecution]:
+def latest_with_coverage(database: Database, repositories: Repositories, branch: str | None) -> list[JobExecution]:
     """Return each leg's execution with coverage at the newest commit of a branch, by default of the last ref to run."""
     covered = "leg = legs.id AND counts AND EXISTS (SELECT 1 FROM coverage WHERE trial = id)"
     last_ref = f"(SELECT ref FROM trials WHERE {covered} AND ref NOT GLOB '{BISECT_REFS}*' ORDER BY id DESC LIMIT 1)"
     chosen = on_branch("?2") if branch else f"?2 IS NULL AND ref = {last_ref}"
     latest = (
         f"SELECT (SELECT id FROM trials WHERE {covered} AND {chosen} ORDER BY position DESC, id DESC LIMIT 1)"
-        " FROM legs WHERE repository = coalesce(?1, repository)"
+        f" FROM legs WHERE {is_among('repository', '?1')}"
     )
-    return select_executions(database, f"trials.id IN ({latest}) ORDER BY leg", repository, storable(branch) or None)
+    parameters = as_parameter(repositories), storable(branch) or None
+    return select_executions(database, f"trials.id IN ({latest}) ORDER BY leg", *parameters)
 
 
-def histories_with_coverage(database: Database, repository: str | None, branch: str | None) -> list[list[JobExecution]]:
+def histories_with_coverage(
+    database: Database, repositories: Repositories, branch: str | None
+) -> list[list[JobExecution]]:
     """Return each leg's executions with coverage on a branch, or on the default one. The newest commit comes first."""
     condition = (
         f"leg = ?1 AND counts AND {on_branch('?2')}"
         " AND EXISTS (SELECT 1 FROM coverage WHERE trial = trials.id AND lines)"
         f" ORDER BY position DESC, trials.id DESC LIMIT {_HISTORY_LENGTH}"
     )
-    legs = database.query("SELECT id FROM legs WHERE repository = coalesce(?, repository)", repository)
+    legs = database.query(f"SELECT id FROM legs WHERE {is_among('repository', '?1')}", as_parameter(repositories))
     histories = (select_executions(database, condition, leg["id"], storable(branch)) for leg in legs)
     return [history for history in histories if history]

@@ -16,6 +16,7 @@ from bringup.errors import well_formed
 from bringup.store.database import Database
 from bringup.store.events import JobCarried
 from bringup.store.records import JobRecord, RunRecord, finite
+from bringup.store.repository_filter import Repositories, as_parameter, is_among
 from bringup.store.runs import BISECT_REFS
 
 if TYPE_CHECKING:
@@ -161,11 +162,11 @@ def configurations_of(database: Database, run: int) -> set[tuple[int, str, str]]
     return {(row["leg"], row["settings"], row["device_kind"]) for row in database.query(sql, run)}
 
 
-def recent_branches_and_devices(database: Database, repository: str | None) -> tuple[list[str], list[str]]:
+def recent_branches_and_devices(database: Database, repositories: Repositories) -> tuple[list[str], list[str]]:
     """Return the branches, and the devices and machines, of the latest executions in history."""
-    latest = "trials.id > (SELECT max(id) FROM trials) - 1000 AND counts AND repository = coalesce(?, repository)"
+    latest = f"trials.id > (SELECT max(id) FROM trials) - 1000 AND counts AND {is_among('repository', '?1')}"
     sql = f"SELECT DISTINCT branch, devices, machine FROM trials CROSS JOIN legs ON legs.id = leg WHERE {latest}"
-    rows = database.query(sql, repository)
+    rows = database.query(sql, as_parameter(repositories))
     places = {place for row in rows for place in (*row["devices"].split(", "), row["machine"])}
     return sorted({row["branch"] for row in rows} - {""}), sorted(places - {""})
 

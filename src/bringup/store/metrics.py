@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from bringup.reports.metrics import ImportedMetric, is_usable
 from bringup.store.database import Database, contains
 from bringup.store.executions import JobExecution, Rows, on_branch, storable
+from bringup.store.repository_filter import Repositories, as_parameter, is_among
 
 if TYPE_CHECKING:
     from bringup.store import history_json
@@ -67,15 +68,16 @@ class Point(NamedTuple):
         return statistics.median(self.values)
 
 
-def matching_series(database: Database, containing: str, repository: str | None) -> list[Series]:
+def matching_series(database: Database, containing: str, repositories: Repositories) -> list[Series]:
     """Return the series with that text in their names, by name."""
-    condition = f"{contains('name', '?1')} AND series.repository = coalesce(?2, series.repository)"
-    return _select_series(database, condition, containing, repository)
+    condition = f"{contains('name', '?1')} AND {is_among('series.repository', '?2')}"
+    return _select_series(database, condition, containing, as_parameter(repositories))
 
 
-def metric_names(database: Database) -> list[str]:
+def metric_names(database: Database, repositories: Repositories) -> list[str]:
     """Return the names of some of the metrics."""
-    return [row["name"] for row in database.query("SELECT DISTINCT name FROM series LIMIT 5000")]
+    sql = f"SELECT DISTINCT name FROM series WHERE {is_among('repository', '?1')} LIMIT 5000"
+    return [row["name"] for row in database.query(sql, as_parameter(repositories))]
 
 
 def measurements_of(database: Database, execution: JobExecution) -> list[tuple[Series, float]]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from sqlite3 import Row
 
 from bringup.errors import NotFound
 from bringup.secrets.trust import Origin
 from bringup.store.database import Database
 from bringup.store.records import RunRecord
+from bringup.store.repository_filter import Repositories, as_parameter, chosen_repositories
 from bringup.store.runs import RunStore, record_of
 from bringup.tuples import NamedTuple
 
@@ -48,11 +48,12 @@ class RunListing(NamedTuple):
 
 
 def search_runs(
-    database: Database, wanted: RunFilter, before: int | None, limit: int
+    database: Database, wanted: RunFilter, before: int | None, limit: int, visible: Repositories
 ) -> list[tuple[RunRecord, RunListing]]:
     """Return the newest runs below the id `before`, without their jobs. `wanted.repo` is a full name."""
     RunStore(database).close_abandoned()
-    sql, values = _id_query(wanted, _workflow_path(database, wanted.workflow))
+    repositories = chosen_repositories(wanted.repo or None, visible)
+    sql, values = _id_query(wanted, _workflow_path(database, wanted.workflow), repositories)
     below = min(abs(before or _NO_ID), _NO_ID)
     rows: list[Row] = []
     while len(rows) < limit and (ids := [row["id"] for row in database.query(sql, below, limit, *values)]):
@@ -62,7 +63,7 @@ def search_runs(
     return [(record_of(row), _listing(row)) for row in rows[:limit]]
 
 
-def repository_of(database: Database, run_id: int, visible: Collection[str] | None) -> str:
+def repository_of(database: Database, run_id: int, visible: Repositories) -> str:
     """Return owner/name of a run's repository. A run that is not of one in `visible` is not found."""
     rows = database.query("SELECT repository FROM runs WHERE id = ?", run_id)
     if not rows or (visible is not None and rows[0]["repository"] not in visible):
@@ -92,7 +93,7 @@ def _workflow_path(database: Database, workflow: str) -> str:
     return path if workflow and database.query("SELECT 1 FROM runs WHERE workflow = ? LIMIT 1", path) else ""
 
 
-def _id_query(wanted: RunFilter, path: str) -> tuple[str, list[str]]:
+def _id_query(wanted: RunFilter, path: str, repositories: Repositories) -> tuple[str, list[str]]:
     """Return a query for at most ?2 ids below ?1, and its other parameters.
 
     Each filter reads ids in order from an index of its own, and SQLite merges those lists until it has enough.
@@ -101,11 +102,12 @@ def _id_query(wanted: RunFilter, path: str) -> tuple[str, list[str]]:
     name = "" if path else wanted.workflow
     commit = re.sub("[^0-9a-f]", "-", wanted.commit.lower()[:64]) + "*"
     of_runs, of_served = "SELECT id FROM runs WHERE id < ?1", "SELECT run AS id FROM served_runs WHERE run < ?1"
+    of_repositories, named = _ids_of_repositories(repositories)
     lists = {  # a + keeps SQLite from walking the whole table for the sake of its order
         "SELECT +run AS id FROM served_runs WHERE +run < ?1 AND head_sha GLOB ?{}": wanted.commit and commit,
         f"{of_served} AND branch = ?{{}}": wanted.branch,
         f"{of_served} AND actor = ?{{}}": wanted.actor,
-        f"{of_runs} AND repository = ?{{}}": wanted.repo,
+        of_repositories: named,
         f"{of_runs} AND workflow = ?{{}}": path,
         "SELECT run AS id FROM attempts WHERE run < ?1 AND name = ?{} COLLATE NOCASE": name,
         f"{of_runs} AND event = ?{{}}": wanted.event,
@@ -114,3 +116,14 @@ def _id_query(wanted: RunFilter, path: str) -> tuple[str, list[str]]:
     used = {sql: value for sql, value in lists.items() if value}
     merged = " INTERSECT ".join(sql.format(number) for number, sql in enumerate(used, 3)) or of_runs
     return f"{merged} ORDER BY 1 DESC LIMIT ?2", list(used.values())
+
+
+def _ids_of_repositories(repositories: Repositories) -> tuple[str, str]:
+    """Return the query of `_id_query` for the runs of some repositories, and its parameter, which is "" for all."""
+    if repositories and len(repositories) == 1:
+        return "SELECT id FROM runs WHERE id < ?1 AND repository = ?{}", next(iter(repositories))
+    sql = (  # the index by repository would have to sort the runs of them all
+        "SELECT id FROM runs INDEXED BY runs_with_repository"
+        " WHERE id < ?1 AND repository IN (SELECT value FROM json_each(?{}))"
+    )
+    return sql, as_parameter(repositories) or ""

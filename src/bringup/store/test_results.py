@@ -9,6 +9,7 @@ from typing import NamedTuple
 from bringup.reports.results import FAILED, PASSED
 from bringup.store.database import Database, contains
 from bringup.store.executions import JobExecution, id_list, select_executions, storable
+from bringup.store.repository_filter import Repositories, as_parameter, is_among
 from bringup.units import DAY
 
 _FLAKE_DAYS = 30
@@ -20,7 +21,7 @@ _ORDERING_FAILURES = 50  # of a test, among which its newest commit is looked fo
 _EXECUTIONS_PER_LEG = 10  # in which failing tests are looked for, since each may have had another device
 _QUIET_EXECUTIONS = 2000  # of a suite, in which its legs are looked for
 
-_MATCHING = f"{contains('name', '?1')} AND repository = coalesce(?2, repository)"
+_MATCHING = f"{contains('name', '?1')} AND {is_among('repository', '?2')}"
 # In these conditions ?1 is the test, ?2 the branch and ?3 the device.
 _IS_NAMED = "EXISTS (SELECT 1 FROM results WHERE trial = id AND test = ?1)"
 _LEGS_OF_TEST = "SELECT leg FROM tests_of_legs WHERE test = ?1"
@@ -207,14 +208,14 @@ class StoredResults:
 
 
 def matching_tests(
-    database: Database, containing: str, repository: str | None, chosen: ResultFilter
+    database: Database, containing: str, repositories: Repositories, chosen: ResultFilter
 ) -> Iterator[StoredTest]:
     """Yield the tests with that text in their names, first those that failed at the newest commits of the branch.
 
     Then come those that failed only on other branches, and then the others by name. They are read in pages, so that no
     query holds the database for long.
     """
-    match = storable(containing), storable(repository)
+    match = containing, as_parameter(repositories)
     failures = "FROM failures JOIN trials ON trials.id = trial WHERE test = tests.id"
     on_branch = f"SELECT position {failures} AND {_CHOSEN} ORDER BY trial DESC LIMIT {_ORDERING_FAILURES}"
     anywhere = f"SELECT trial {failures} AND counts ORDER BY trial DESC LIMIT 1"
@@ -222,9 +223,9 @@ def matching_tests(
         database,
         f"(SELECT *, (SELECT max(position) FROM ({on_branch})) AS newest, ({anywhere}) AS latest FROM tests"
         f" WHERE id IN (SELECT test FROM failures) AND {contains('name', '?1')}"
-        " AND repository = coalesce(?4, repository))"
+        f" AND {is_among('repository', '?4')})"
         " WHERE latest ORDER BY newest DESC, CASE WHEN newest IS NULL THEN latest END DESC, name",
-        *(containing, chosen.branch or "", chosen.device, repository),
+        *(containing, chosen.branch or "", chosen.device, as_parameter(repositories)),
     )
     yield from failed
     seen, after = {test.id for test in failed}, ("", "")
@@ -234,21 +235,23 @@ def matching_tests(
         after = page[-1].name, page[-1].repository
 
 
-def count_tests(database: Database, containing: str, repository: str | None) -> int:
+def count_tests(database: Database, containing: str, repositories: Repositories) -> int:
     """Return how many tests have that text in their names."""
-    return int(database.query(f"SELECT count(*) AS n FROM tests WHERE {_MATCHING}", containing, repository)[0]["n"])
+    sql = f"SELECT count(*) AS n FROM tests WHERE {_MATCHING}"
+    return int(database.query(sql, containing, as_parameter(repositories))[0]["n"])
 
 
-def find_tests(database: Database, name: str, repository: str | None) -> list[StoredTest]:
+def find_tests(database: Database, name: str, repositories: Repositories) -> list[StoredTest]:
     """Return the tests with that very name, or else a few whose names contain it."""
-    exact = _select_tests(database, "tests WHERE name = ?1 AND repository = coalesce(?2, repository)", name, repository)
-    return exact or _select_tests(database, f"tests WHERE {_MATCHING} LIMIT 4", name, repository)
+    match = name, as_parameter(repositories)
+    exact = _select_tests(database, f"tests WHERE name = ?1 AND {is_among('repository', '?2')}", *match)
+    return exact or _select_tests(database, f"tests WHERE {_MATCHING} LIMIT 4", *match)
 
 
-def failed_test_names(database: Database) -> list[str]:
+def failed_test_names(database: Database, repositories: Repositories) -> list[str]:
     """Return the names of some of the tests that have ever failed."""
-    sql = "SELECT name FROM tests WHERE id IN (SELECT test FROM failures) LIMIT ?"
-    return [row["name"] for row in database.query(sql, _PAGE)]
+    sql = f"SELECT name FROM tests WHERE id IN (SELECT test FROM failures) AND {is_among('repository', '?1')} LIMIT ?2"
+    return [row["name"] for row in database.query(sql, as_parameter(repositories), _PAGE)]
 
 
 def last_failure_output(database: Database, test: int, chosen: ResultFilter) -> str | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from bringup.config.home import Home
 from bringup.config.model import Config
+from bringup.errors import BringupError, quoted
 from bringup.expressions.values import look_up, overlaid
 from bringup.git.repository import Repository
 from bringup.github_api import JobApi
@@ -85,6 +86,7 @@ class RunResources(NamedTuple):
     is_late: bool = False  # it is of an older commit than the runs before it, so its first attempt displaces none
     run_control: RunControl | None = None  # only a server starts runs for a job
     update_clone: Callable[[Sequence[str], StopToken], None] = lambda prefixes, stop: None  # only a server has one
+    may_read_artifacts_of: Callable[[str], bool] = lambda repository: True  # only a server keeps repositories apart
 
 
 class LocalServices:
@@ -141,7 +143,8 @@ class LocalServices:
             run=self._run,
             retention_days=self._resources.config.retention.artifacts_days,
             job=self._spec.key,
-            only_repository="" if self._spec.trust.is_repository_code else self._event_context.repository.name,
+            repository=self._event_context.repository.name,
+            check_other_repository=self._check_other_repository,
             reads_uploads=self._spec.trust.reads_uploads,
         )
 
@@ -158,6 +161,15 @@ class LocalServices:
     def forget_artifacts(self, since: float) -> None:
         """Delete the artifacts that this leg has uploaded since a moment."""
         self.artifacts.delete_own(since)
+
+    def _check_other_repository(self, repository: str) -> None:
+        """Raise BringupError unless the job may read the artifacts of another repository."""
+        if not self._spec.trust.is_repository_code:
+            raise BringupError("a run of a fork, an upload or a resumed job cannot read another repository's artifacts")
+        if not self._resources.may_read_artifacts_of(repository):
+            own = self._event_context.repository.name
+            cause = f"the server has no repository {quoted(repository)} that shares its artifacts with {own}"
+            raise BringupError(cause, f"an admin can allow it with 'bringup repo set NAME --share-with {own}'")
 
     def _default_upstream(self, spec: JobSpec) -> Upstream:
         token = look_up(self.secrets, "GITHUB_TOKEN")

@@ -6,6 +6,7 @@
   bringup repo add compiler https://github.com/lab/compiler --app-id 1234 --app-key-file app.pem
   bringup repo add trial .                                                   a folder on the server's machine
   bringup repo set compiler --webhook --poll 600
+  bringup repo set compiler --share-with runtime models                      their jobs may read its artifacts
 
 Credentials let the server fetch a private repository, see pull requests and send statuses.
 """
@@ -28,6 +29,7 @@ _COLUMNS: Columns = {
     "URL": lambda repo: repo["url"],
     "FORGE": lambda repo: repo["forge"],
     "POLLED": lambda repo: f"every {repo['poll_seconds']:g}s" if repo["poll_seconds"] else "never",
+    "SHARED WITH": lambda repo: "all" if repo.get("shared_with") == "all" else ", ".join(repo.get("shared_with", ())),
     "STATE": lambda repo: "; ".join(f"{one['of']}: {one['message']}" for one in repo["health"]["errors"]) or "ok",
 }
 _APP_PERMISSIONS = (
@@ -52,6 +54,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     setting.add_argument("--webhook", action="store_true", help="create its webhook at the forge, with its credentials")
     text = "replace the secret of its webhook or of its App's, or the key of its badges (repeatable)"
     setting.add_argument("--rotate", choices=("webhook", "app-webhook", "badges"), action="append", help=text)
+    sharing = setting.add_mutually_exclusive_group()
+    text = "let the jobs of only these repositories read its artifacts, and use it as a private action"
+    sharing.add_argument("--share-with", metavar="NAME", nargs="+", action="extend", help=text)
+    sharing.add_argument("--share-with-all", action="store_true", help="let the jobs of every repository do so")
+    sharing.add_argument("--share-with-none", action="store_true", help="let no other repository's jobs do so")
 
 
 def _add_settings(verb: argparse.ArgumentParser) -> None:
@@ -114,6 +121,10 @@ def _set(api: ApiClient, arguments: argparse.Namespace) -> None:
         settings["rotate"] = own
     if "app-webhook" in rotated:
         settings["rotate_app_webhook"] = True
+    if arguments.share_with_all:
+        settings["shared_with"] = "all"
+    elif arguments.share_with or arguments.share_with_none:
+        settings["shared_with"] = arguments.share_with or []
     if not (settings or arguments.webhook):
         raise BringupError("say what to change", "see 'bringup repo set --help'")
     if settings:

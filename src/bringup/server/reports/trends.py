@@ -7,6 +7,7 @@ from bringup.insight.trends import series_history
 from bringup.store.database import Database
 from bringup.store.history_json import MetricChange
 from bringup.store.metrics import Series, matching_series, version_of
+from bringup.store.repository_filter import Repositories
 from bringup.tuples import NamedTuple
 
 
@@ -34,9 +35,9 @@ class Trends:
         self._known: dict[int, Trend] = {}
         self._lock = threading.Lock()
 
-    def find(self, containing: str, repository: str | None) -> list[SeriesVersion]:
+    def find(self, containing: str, repositories: Repositories) -> list[SeriesVersion]:
         """Return the matching series that have a history, by name."""
-        chosen = matching_series(self._database, containing, repository)
+        chosen = matching_series(self._database, containing, repositories)
         return [SeriesVersion(series, number) for series in chosen if (number := version_of(self._database, series))]
 
     def is_known(self, version: SeriesVersion) -> bool:

@@ -16,6 +16,7 @@ from bringup.git.host_aliases import address_behind_alias
 from bringup.git.remote import RemoteNotFound
 from bringup.git.urls import GITHUB, alias_in, owner_of
 from bringup.server.repos.credentials import ForgeCredentials
+from bringup.store.repo_sharing import RepoSharing
 from bringup.store.repos import RepoRecord
 
 _VISIBILITIES = ("public", "internal", "private")  # a repository uses only those that are at least as visible
@@ -24,8 +25,11 @@ _VISIBILITIES = ("public", "internal", "private")  # a repository uses only thos
 class PrivateActions:
     """The access of one run to other repositories of its forge. The tokens stay on the server."""
 
-    def __init__(self, forges: ForgeCredentials, repo: RepoRecord, config: Config, *, is_fork_run: bool) -> None:
+    def __init__(
+        self, forges: ForgeCredentials, sharing: RepoSharing, repo: RepoRecord, config: Config, *, is_fork_run: bool
+    ) -> None:
         self._forges = forges
+        self._sharing = sharing
         self._repo = repo
         self._is_fork_run = is_fork_run
         self._granted = config.project_private_actions.get(repo.full_name.lower(), ())
@@ -89,6 +93,8 @@ class PrivateActions:
         if self._repo.forge == "gitea":  # which has no setting by which a repository shares its actions
             if self._is_fork_run:
                 return "this run is of a fork"
+            if has_same_owner and any(self._sharing.is_withheld(one, self._repo) for one in (name, about["full_name"])):
+                return f"it is not shared with {caller}, which 'bringup repo set NAME --share-with' would do"
             return "" if has_same_owner else "it has another owner"
         level = (client if own.app else self._forges.client_for_other(self._repo, name)).actions_access_level()
         if level is None:

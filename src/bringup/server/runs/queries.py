@@ -6,6 +6,7 @@ from bringup.errors import BringupError, one_of, quoted
 from bringup.server.core import Server
 from bringup.server.queue.hosts import Requirements
 from bringup.store.records import RunRecord
+from bringup.store.repository_filter import Repositories
 from bringup.store.run_json import QueuedJob, Review, Run, RunningJob, RunSummary
 from bringup.store.run_metadata import FORK
 from bringup.store.run_search import RunFilter, RunListing, listing_of, search_runs, unfinished_fork_runs
@@ -14,13 +15,15 @@ RESULTS = ("in_progress", "success", "failure", "cancelled", "skipped")
 MAX_PAGE = 1000
 
 
-def find_runs(server: Server, wanted: RunFilter, *, before: int | None = None, limit: int = 50) -> list[RunSummary]:
+def find_runs(
+    server: Server, wanted: RunFilter, visible: Repositories = None, *, before: int | None = None, limit: int = 50
+) -> list[RunSummary]:
     """Return the newest runs that pass a filter, without their jobs. `before` is the last id of the page before."""
     if wanted.result not in ("", *RESULTS):
         raise BringupError(f"there is no result {quoted(wanted.result)}", one_of(wanted.result, RESULTS))
     if wanted.repo:
-        wanted = wanted._replace(repo=server.repos.named(wanted.repo).full_name)
-    found = search_runs(server.database, wanted, before, max(1, min(limit, MAX_PAGE)))
+        wanted = wanted._replace(repo=server.repos.named(wanted.repo, visible).full_name)
+    found = search_runs(server.database, wanted, before, max(1, min(limit, MAX_PAGE)), visible)
     return [_summary(server, run, listing) for run, listing in found]
 
 

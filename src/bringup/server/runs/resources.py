@@ -18,6 +18,7 @@ from bringup.server.repos.merge_commits import is_own_merge
 from bringup.server.repos.private_actions import PrivateActions
 from bringup.server.repos.protected_refs import ProtectedRefs
 from bringup.store.database import Database
+from bringup.store.repo_sharing import RepoSharing
 from bringup.store.repos import RepoRecord
 from bringup.store.run_metadata import RunMetadata
 from bringup.store.vault import SecretScope, Vault
@@ -40,6 +41,7 @@ class ResourceProvider:
     ) -> None:
         self.protected_refs = ProtectedRefs(forges, stop)
         self._database = database
+        self._sharing = RepoSharing(database)
         self._config = config
         self._vault = vault
         self._forges = forges
@@ -54,7 +56,7 @@ class ResourceProvider:
     def sources(self, repo: RepoRecord, repository: Repository, trust: Trust) -> SharedSources:
         """Return the sources for a run of a commit. The caller closes them."""
         realm = f"{repo.full_name} {repository.registration} {'trusted' if trust.is_repository_code else trust.origin}"
-        is_fork_run = trust.origin == "fork"
+        actions = PrivateActions(self._forges, self._sharing, repo, self._config, is_fork_run=trust.origin == "fork")
         return SharedSources(
             self._database.home,
             repository._replace(realm=realm, uses_machine_logins=trust.gets_secrets),
@@ -62,7 +64,7 @@ class ResourceProvider:
             uncommitted=False,
             offline=False,
             fetch_own_lfs=self.bare_repo(repo).fetch_lfs,
-            forge_access=PrivateActions(self._forges, repo, self._config, is_fork_run=is_fork_run).access(),
+            forge_access=actions.access(),
         )
 
     def variables(self, repo: RepoRecord) -> dict[str, str]:
@@ -107,6 +109,7 @@ class ResourceProvider:
             upstream=partial(self._forges.upstream, repo),
             update_clone=partial(self._update_clone, repo),
             run_control=self._run_control(repo.id),
+            may_read_artifacts_of=partial(self._sharing.is_shared, reader=repo),
         )
 
     def had_protected_secrets(self, repo: RepoRecord, metadata: RunMetadata, environment: str) -> bool:

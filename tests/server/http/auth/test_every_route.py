@@ -33,7 +33,7 @@ LEAST_ROLES = {
     "POST /api/shells/{shell}": "developer",
     "* /api/repos/{repo}/uploads*": "developer",
     "POST /api/perf/import": "developer",
-    "GET /repos/{name}/dispatch": "developer",
+    "GET /repos/{repo}/dispatch": "developer",
     "* /api/tokens*": "admin",
     "* /api/audit": "admin",
     "GET *": "viewer",

@@ -15,7 +15,15 @@ from bringup.server.core import Server
 from bringup.server.http.api.exports import ALSO_CSV, Branch, Count, Format, Part, exported
 from bringup.server.http.api.models import ResponseModel
 from bringup.server.http.api.storage import Repository
-from bringup.server.http.context import MIB, Developer, TheServer, audit, body_limit
+from bringup.server.http.context import (
+    MIB,
+    AnyDeveloper,
+    TheCaller,
+    TheServer,
+    audit,
+    body_limit,
+    require_role,
+)
 from bringup.server.reports.trends import trends_in
 from bringup.store.history_json import MetricChange, MetricHistory, MetricSummary
 from bringup.store.metrics import import_history
@@ -36,9 +44,14 @@ class Import(ResponseModel):
 
 
 def _metric_query(
-    server: TheServer, name: Part = "", repo: Repository = "", branch: Branch = "", limit: Count = None
+    caller: TheCaller,
+    server: TheServer,
+    name: Part = "",
+    repo: Repository = "",
+    branch: Branch = "",
+    limit: Count = None,
 ) -> MetricQuery:
-    return MetricQuery(name, server.repos.full_name(repo), branch or None, limit)
+    return MetricQuery(name, server.repos.full_name(repo, caller.visible), branch or None, limit, caller.visible)
 
 
 TheMetricQuery = Annotated[MetricQuery, Depends(_metric_query)]
@@ -62,18 +75,21 @@ def list_metric_changes(server: TheServer, query: TheMetricQuery, format: Format
     if query.branch:
         return _exported("changes", METRIC_VIEWS["changes"](server.database, query), format)
     trends = trends_in(server.database)
-    changes = (one for series in trends.find(query.name, query.repository) for one in trends.of(series).changes)
+    changes = (one for series in trends.find(query.name, query.repositories) for one in trends.of(series).changes)
     return _exported("changes", list(islice(changes, query.limit)), format)
 
 
 @router.post("/import", dependencies=[body_limit(_MAX_IMPORT_MIB * MIB)], openapi_extra=_CSV_BODY)
-async def import_metrics(_: Developer, server: TheServer, request: Request, repo: Repository = "") -> Import:
+async def import_metrics(
+    _: AnyDeveloper, caller: TheCaller, server: TheServer, request: Request, repo: Repository = ""
+) -> Import:
     """Import a CSV history, all of it or nothing. It has the columns commit, metric and value, the oldest first."""
-    return await run_in_threadpool(_import, server, request, repo, await request.body())
+    repository = await run_in_threadpool(server.repos.full_name, repo, caller.visible)
+    require_role(request, "developer", repository)
+    return await run_in_threadpool(_import, server, request, repository or "", await request.body())
 
 
-def _import(server: Server, request: Request, repo: str, data: bytes) -> Import:
-    repository = server.repos.full_name(repo) or ""
+def _import(server: Server, request: Request, repository: str, data: bytes) -> Import:
     try:
         rows = read_history(data)
     except BringupError as error:

@@ -8,8 +8,17 @@ from fastapi import APIRouter, Request
 from pydantic import AfterValidator, Field
 
 from bringup.errors import BringupError, Conflict
+from bringup.server.core import Server
 from bringup.server.http.api.models import Line, RequestModel, ResponseModel
-from bringup.server.http.context import Admin, TheRepo, TheServer, TheSupervisor, audit
+from bringup.server.http.context import (
+    Admin,
+    TheCaller,
+    TheRepo,
+    TheServer,
+    TheSupervisor,
+    audit,
+    caller_of,
+)
 from bringup.server.http.pages.badges import renew_badge_key
 from bringup.server.triggers import registration
 from bringup.server.triggers.registration import new_repo_record
@@ -17,6 +26,7 @@ from bringup.server.triggers.rerequests import CHECK_EVENTS
 from bringup.server.triggers.supervisor import Health
 from bringup.server.triggers.webhooks import WEBHOOK_EVENTS
 from bringup.store.attempts import unfinished_runs
+from bringup.store.repo_sharing import RepoSharing, SharedWith
 from bringup.store.repos import RepoRecord
 from bringup.store.run_json import Time
 from bringup.system.stop_token import POLL_SECONDS, StopToken
@@ -64,6 +74,8 @@ class Amendment(RepoChange):
     """Replace the secret of its webhook, or the key of its badges. The old one stops working at once."""
     rotate_app_webhook: bool = False
     """Replace the secret of its App's webhook, for all the App's repositories."""
+    shared_with: Literal["all"] | Annotated[list[Line], Field(max_length=10_000)] | None = None
+    """The repositories whose jobs may read its artifacts, and use it as a private action. It replaces the last list."""
 
 
 class Repo(ResponseModel):
@@ -79,6 +91,8 @@ class Repo(ResponseModel):
     poll_seconds: float
     created: Time
     health: Health
+    shared_with: Literal["all"] | list[str]
+    """The repositories whose jobs may read its artifacts, and use it as a private action."""
 
 
 class AppWebhook(ResponseModel):
@@ -113,15 +127,17 @@ class AddedRepo(Repo):
 
 
 @router.get("")
-def list_repos(server: TheServer, supervisor: TheSupervisor) -> list[Repo]:
+def list_repos(caller: TheCaller, server: TheServer, supervisor: TheSupervisor) -> list[Repo]:
     """List the repositories."""
-    return [get_repo(repo, supervisor) for repo in server.repos.all()]
+    return [get_repo(repo, caller, server, supervisor) for repo in server.repos.all(caller.visible)]
 
 
 @router.get("/{repo}")
-def get_repo(repo: TheRepo, supervisor: TheSupervisor) -> Repo:
+def get_repo(repo: TheRepo, caller: TheCaller, server: TheServer, supervisor: TheSupervisor) -> Repo:
     """Describe a repository."""
-    return Repo(**repo._asdict(), health=supervisor.health(repo))
+    others = RepoSharing(server.database).shared_with(repo)
+    shared_with = others if others == "all" else [other.name for other in others if caller.sees(other.full_name)]
+    return Repo(**repo._asdict(), health=supervisor.health(repo), shared_with=shared_with)
 
 
 @router.post("", status_code=201)
@@ -135,7 +151,7 @@ def add_repo(_: Admin, body: NewRepo, server: TheServer, supervisor: TheSupervis
     repo, url, secret, notes, app_webhook = registration.register_repo(server, supervisor, described, credentials)
     audit(request, "repo.add", f"{repo.name}: {repo.url}")
     return AddedRepo(
-        **dict(get_repo(repo, supervisor)),
+        **dict(get_repo(repo, caller_of(request), server, supervisor)),
         webhook_url=url,
         webhook_secret=secret,
         notes=notes,
@@ -154,6 +170,7 @@ def change_repo(
     has_app = body.credentials.app_id if body.credentials else server.vault.credential(repo.id, "APP_ID")
     if body.rotate_app_webhook and not has_app:
         raise BringupError(f"{repo.name} has no GitHub App", "rotate 'webhook' instead")
+    shared_with = None if body.shared_with is None else _shared_with(server, body.shared_with)
     if body.forge not in (None, repo.forge) or body.api_url:
         usual = _described(repo.name, repo.url, body.model_copy(update={"forge": body.forge or repo.forge}))
         repo = repo._replace(forge=usual.forge, api_url=usual.api_url)
@@ -162,6 +179,8 @@ def change_repo(
     if body.credentials:
         registration.change_credentials(server, repo, body.credentials.model_dump())
     server.repos.update(repo)
+    if shared_with is not None:
+        RepoSharing(server.database).share(repo, shared_with)
     if "badges" in body.rotate:
         renew_badge_key(server, repo)
     secret = registration.renew_webhook_secret(server, repo) if "webhook" in body.rotate else None
@@ -173,7 +192,8 @@ def change_repo(
     if body.credentials:
         changes += ", and its credentials"
     audit(request, "repo.change", f"{repo.name}: {changes}")
-    return ChangedRepo(**dict(get_repo(repo, supervisor)), webhook_secret=secret, app_webhook=_app_webhook(app_webhook))
+    described = get_repo(repo, caller_of(request), server, supervisor)
+    return ChangedRepo(**dict(described), webhook_secret=secret, app_webhook=_app_webhook(app_webhook))
 
 
 @router.put("/{repo}/webhook", status_code=204)
@@ -199,6 +219,10 @@ def remove_repo(by: Admin, repo: TheRepo, server: TheServer, supervisor: TheSupe
         time.sleep(4 * POLL_SECONDS)
     audit(request, "run.cancel", f"every run of {repo.name}, by force")
     raise Conflict(f"the runs of {repo.name} have been cancelled, but have not ended yet", "try again")
+
+
+def _shared_with(server: Server, names: Literal["all"] | list[str]) -> SharedWith:
+    return "all" if names == "all" else [server.repos.named(name) for name in set(names)]
 
 
 def _app_webhook(webhook: registration.AppWebhookRegistration | None) -> AppWebhook | None:

@@ -7,7 +7,13 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from bringup.insight.diagnosis import findings_of_run
 from bringup.insight.timing import timing_of
 from bringup.server.http.api.models import Before, Limit, Line, RequestModel, ResponseModel, verbatim
-from bringup.server.http.context import RunDeveloper, TheRunId, TheServer, audit
+from bringup.server.http.context import (
+    RunDeveloper,
+    TheCaller,
+    TheRunId,
+    TheServer,
+    audit,
+)
 from bringup.server.runs.queries import RESULTS, describe_run, find_runs
 from bringup.store.attempts import events_after
 from bringup.store.records import RunRecord
@@ -66,6 +72,7 @@ TheRun = Annotated[RunRecord, Depends(_run)]
 
 @router.get("", response_model=list[RunSummary])
 def list_runs(
+    caller: TheCaller,
     server: TheServer,
     repo: str = "",
     workflow: Annotated[str, Query(description="its path, or the name of its file")] = "",
@@ -79,7 +86,7 @@ def list_runs(
 ) -> Response:
     """List runs without their jobs, the newest first."""
     wanted = RunFilter(repo, workflow, branch, event, actor, result, commit)
-    return verbatim(find_runs(server, wanted, before=before, limit=limit))
+    return verbatim(find_runs(server, wanted, caller.visible, before=before, limit=limit))
 
 
 @router.get("/{run}", response_model=Run)

@@ -9,7 +9,12 @@ from bringup.errors import NotFound, one_of, quoted
 from bringup.server.http.api.downloads import BYTES, DownloadResponse, documented
 from bringup.server.http.api.models import ResponseModel
 from bringup.server.http.api.runs import TheRun
-from bringup.server.http.context import Admin, TheServer, audit
+from bringup.server.http.context import (
+    TheCaller,
+    TheServer,
+    audit,
+    require_role,
+)
 from bringup.store import artifacts, cache
 from bringup.store.blobs import Corrupt
 from bringup.store.run_json import Time
@@ -76,18 +81,22 @@ def download_artifact(record: TheRun, name: str, server: TheServer) -> DownloadR
 
 
 @router.get("/cache")
-def list_cache(server: TheServer, repo: Repository = "", prefix: Prefix = "") -> list[CacheEntry]:
+def list_cache(caller: TheCaller, server: TheServer, repo: Repository = "", prefix: Prefix = "") -> list[CacheEntry]:
     """List cache entries, the most recently used first."""
-    entries = cache.list_entries(server.database, repository=server.repos.full_name(repo), prefix=prefix)
-    return [CacheEntry(**entry._asdict()) for entry in entries]
+    entries = cache.list_entries(
+        server.database, repository=server.repos.full_name(repo, caller.visible), prefix=prefix
+    )
+    return [CacheEntry(**entry._asdict()) for entry in entries if caller.sees(entry.repository)]
 
 
 @router.delete("/cache")
 def clear_cache(
-    server: TheServer, _: Admin, request: Request, repo: Repository = "", prefix: Prefix = ""
+    caller: TheCaller, server: TheServer, request: Request, repo: Repository = "", prefix: Prefix = ""
 ) -> list[CacheEntry]:
     """Remove cache entries, and list them."""
-    entries = cache.list_entries(server.database, repository=server.repos.full_name(repo), prefix=prefix)
+    repository = server.repos.full_name(repo, caller.visible)
+    require_role(request, "admin", repository)
+    entries = cache.list_entries(server.database, repository=repository, prefix=prefix)
     cache.remove_entries(server.database, entries)
     audit(request, "cache.clear", f"{repo or 'every repository'}: {prefix}* ({len(entries)} removed)")
     return [CacheEntry(**entry._asdict()) for entry in entries]

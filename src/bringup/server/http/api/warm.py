@@ -12,7 +12,12 @@ from bringup.server.fleet.callers import fleet_of
 from bringup.server.fleet.fleet import Fleet
 from bringup.server.fleet.host import AgentHost
 from bringup.server.http.api.storage import Repository
-from bringup.server.http.context import Admin, TheServer, audit
+from bringup.server.http.context import (
+    TheCaller,
+    TheServer,
+    audit,
+    require_role,
+)
 from bringup.system import this_machine
 from bringup.warm.report import WarmReport, warm_report
 
@@ -23,26 +28,37 @@ _REPORT = TypeAdapter(WarmReport)
 
 
 @router.get("")
-async def list_warm_files(server: TheServer, request: Request, repo: Repository = "") -> list[WarmReport]:
+async def list_warm_files(
+    caller: TheCaller, server: TheServer, request: Request, repo: Repository = ""
+) -> list[WarmReport]:
     """Sum up the warm caches and snapshots of the server, and then those of each agent."""
-    return await _reports(server, request, repo, clear=False)
+    repository = await run_in_threadpool(server.repos.full_name, repo, caller.visible)
+    reports = await _reports(server, request, repository or "", clear=False)
+    if caller.visible is not None:
+        visible = {name.lower() for name in caller.visible}  # as the folders of warm files are named
+        for report in reports:
+            report["caches"] = [cache for cache in report["caches"] if cache["repository"] in visible]
+    return reports
 
 
 @router.delete("")
-async def clear_warm_files(server: TheServer, _: Admin, request: Request, repo: Repository = "") -> list[WarmReport]:
+async def clear_warm_files(
+    caller: TheCaller, server: TheServer, request: Request, repo: Repository = ""
+) -> list[WarmReport]:
     """Remove the warm caches and snapshots of the server and of each agent that answers, and sum them up."""
-    reports = await _reports(server, request, repo, clear=True)
+    repository = await run_in_threadpool(server.repos.full_name, repo, caller.visible)
+    require_role(request, "admin", repository)
+    reports = await _reports(server, request, repository or "", clear=True)
     await run_in_threadpool(audit, request, "cache.clear", f"{repo or 'every repository'}: warm files")
     return reports
 
 
-async def _reports(server: Server, request: Request, repo: str, *, clear: bool) -> list[WarmReport]:
-    name = await run_in_threadpool(server.repos.full_name, repo) or ""
-    arguments = server.home, this_machine.host_name(), server.config.warm.quota_bytes, name
+async def _reports(server: Server, request: Request, repository: str, *, clear: bool) -> list[WarmReport]:
+    arguments = server.home, this_machine.host_name(), server.config.warm.quota_bytes, repository
     reports = [await run_in_threadpool(warm_report, *arguments, clear=clear)]
     if fleet := fleet_of(request):
         reports += await asyncio.gather(
-            *(_of_agent(fleet, host, name, clear) for _, host in sorted(fleet.hosts.items()))
+            *(_of_agent(fleet, host, repository, clear) for _, host in sorted(fleet.hosts.items()))
         )
     return reports
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated
 
-from fastapi import Path, Query
+from fastapi import Query
 
 from bringup.errors import BringupError, NotFound, did_you_mean, quoted
 from bringup.server.core import Server
@@ -14,7 +14,6 @@ from bringup.store.records import JobRecord, RunRecord
 from bringup.store.repos import RepoRecord
 from bringup.workflow.model import Workflow
 
-RunId = Annotated[int, Path(ge=0, le=2**62)]
 Number = Annotated[int, Query(ge=0, le=2**62)]  # 0 if it is not given
 
 

@@ -8,7 +8,11 @@ from bringup.errors import BringupError, NotFound, did_you_mean, quoted
 from bringup.expressions.values import to_string
 from bringup.server.core import Server
 from bringup.server.http.auth.errors import status_of
-from bringup.server.http.context import Developer, TheServer
+from bringup.server.http.context import (
+    RepoDeveloper,
+    TheRepo,
+    TheServer,
+)
 from bringup.server.http.pages.formats import file_name
 from bringup.server.http.pages.rendering import page
 from bringup.server.http.pages.repos import recent_refs, workflows_of_ref
@@ -31,12 +35,11 @@ class InputField(NamedTuple):
     unquoted: Sequence[Scalar]  # the options that lose digits, as 3.10 does
 
 
-@router.get("/repos/{name}/dispatch")
+@router.get("/repos/{repo}/dispatch")
 def dispatch_page(
-    request: Request, server: TheServer, _: Developer, name: str, workflow: str, ref: str = ""
+    request: Request, server: TheServer, _: RepoDeveloper, repo: TheRepo, workflow: str, ref: str = ""
 ) -> Response:
     """Show the form. Where the workflow cannot start at this ref it says why, so that another can be typed."""
-    repo = server.repos.named(name)
     ref = ref.strip() or repo.default_branch
     title, fields, problem = workflow, [], None
     try:

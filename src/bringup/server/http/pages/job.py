@@ -6,8 +6,8 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from bringup.server.core import Server
-from bringup.server.http.context import TheServer
-from bringup.server.http.pages.cache import Number, RunId, job_of, load_run, no_such_job
+from bringup.server.http.context import TheRunId, TheServer
+from bringup.server.http.pages.cache import Number, job_of, load_run, no_such_job
 from bringup.server.http.pages.log.feed import follow
 from bringup.server.http.pages.log.rows import WINDOW_LINES, JobLog, Window
 from bringup.server.http.pages.overview import Overview
@@ -19,10 +19,10 @@ from bringup.store.log_places import failed_steps, line_of_annotation, line_of_s
 from bringup.store.log_search import ErrorPattern, TextPattern, find_next
 from bringup.store.records import RunRecord
 
-router = APIRouter(prefix="/runs/{run_id}")
+router = APIRouter(prefix="/runs/{run}")
 
 
-def _the_run(server: TheServer, run_id: RunId, attempt: Number = 0) -> RunRecord:
+def _the_run(server: TheServer, run_id: TheRunId, attempt: Number = 0) -> RunRecord:
     return load_run(server, run_id, attempt)
 
 

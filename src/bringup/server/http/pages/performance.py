@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from bringup.insight.trends import MetricQuery, metric_history
 from bringup.insight.views import amount
 from bringup.reports.metrics import STEP_PREFIX
-from bringup.server.http.context import TheServer
+from bringup.server.http.context import TheCaller, TheServer
 from bringup.server.http.pages.cache import Number
 from bringup.server.http.pages.commits import Commits, bisect_command, short
 from bringup.server.http.pages.formats import link
@@ -16,6 +16,7 @@ from bringup.server.http.pages.plots import Dot, Plot
 from bringup.server.http.pages.rendering import page
 from bringup.server.reports.trends import SeriesVersion, Trends, trends_in
 from bringup.store.history_json import MetricChange, MetricHistory
+from bringup.store.repository_filter import chosen_repositories
 from bringup.tuples import NamedTuple
 
 router = APIRouter(prefix="/performance")
@@ -38,11 +39,12 @@ class Change(NamedTuple):
 
 @router.get("")
 def performance_page(
-    request: Request, server: TheServer, name: str = "", repo: str = "", offset: Number = 0
+    request: Request, caller: TheCaller, server: TheServer, name: str = "", repo: str = "", offset: Number = 0
 ) -> Response:
     """List the metrics, with their most recent changes."""
-    trends, name, repository = trends_in(server.database), name.strip(), server.repos.full_name(repo)
-    found = sorted(trends.find(name, repository), key=lambda one: one.series.name.startswith(STEP_PREFIX))
+    trends, name, repository = trends_in(server.database), name.strip(), server.repos.full_name(repo, caller.visible)
+    found = trends.find(name, chosen_repositories(repository, caller.visible))
+    found.sort(key=lambda one: one.series.name.startswith(STEP_PREFIX))
     rows = [(one.series.as_json(), trends.of(one)) for one in found[offset : offset + _PAGE_LENGTH]]
     deadline = time.monotonic() + _SEARCH_SECONDS
     changes = [_changes_in(trends, one) for one in found if trends.is_known(one) or time.monotonic() < deadline]
@@ -56,7 +58,7 @@ def performance_page(
         unsearched=len(found) - len(changes),
         commits=Commits(server),
         wanted={"name": name, "repo": repository},
-        repos=server.repos.all(),
+        repos=server.repos.all(caller.visible),
         offset=offset,
         length=_PAGE_LENGTH,
         count=len(found),
@@ -64,10 +66,13 @@ def performance_page(
 
 
 @router.get("/metric")
-def metric_page(request: Request, server: TheServer, name: str, repo: str = "", branch: str = "") -> Response:
+def metric_page(
+    request: Request, caller: TheCaller, server: TheServer, name: str, repo: str = "", branch: str = ""
+) -> Response:
     """Plot the history of a metric."""
-    repository = server.repos.full_name(repo)
-    histories = metric_history(server.database, MetricQuery(name, repository, branch or None, _PLOTTED_COMMITS))
+    repository = server.repos.full_name(repo, caller.visible)
+    query = MetricQuery(name, repository, branch or None, _PLOTTED_COMMITS, caller.visible)
+    histories = metric_history(server.database, query)
     return page(
         request,
         "metric.html",

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from bringup.errors import BringupError
 from bringup.git.origin import HEADS
 from bringup.server.core import Server
-from bringup.server.http.context import TheServer
+from bringup.server.http.context import TheCaller, TheRepo, TheServer
 from bringup.server.http.pages.badges import badge_key
 from bringup.server.http.pages.cache import workflows_at
 from bringup.server.http.pages.overview import run_state
@@ -28,15 +28,16 @@ _SEARCHED_RUNS = 100
 
 
 @router.get("")
-def repos_page(request: Request, server: TheServer) -> Response:
+def repos_page(request: Request, caller: TheCaller, server: TheServer) -> Response:
     """List the repositories, with the recent runs of their default branches."""
-    return page(request, "repos.html", repos=[(repo, _recent_runs(server, repo)) for repo in server.repos.all()])
+    repos = server.repos.all(caller.visible)
+    return page(request, "repos.html", repos=[(repo, _recent_runs(server, repo)) for repo in repos])
 
 
-@router.get("/{name}")
-def repo_page(request: Request, server: TheServer, name: str, ref: str = "") -> Response:
+@router.get("/{repo}")
+def repo_page(request: Request, server: TheServer, repo: TheRepo, ref: str = "") -> Response:
     """Show a repository's workflows at a branch or tag, with its badges and environments."""
-    repo, load_error = server.repos.named(name), None
+    load_error = None
     ref = ref.strip() or repo.default_branch
     try:
         is_new_choice = ref != repo.default_branch and "x-refresh" not in request.headers

@@ -11,8 +11,8 @@ from bringup.insight.timing import timing_of
 from bringup.runs.rerun import StoredInvocation
 from bringup.secrets.masking import Masker
 from bringup.server.core import Server
-from bringup.server.http.context import TheServer
-from bringup.server.http.pages.cache import Number, RunId, job_of, load_run
+from bringup.server.http.context import TheRunId, TheServer
+from bringup.server.http.pages.cache import Number, job_of, load_run
 from bringup.server.http.pages.graph import BOX_WIDTH, Timeline, graph_of
 from bringup.server.http.pages.log.rows import line_html
 from bringup.server.http.pages.markup import MAX_MARKDOWN_LENGTH
@@ -44,8 +44,8 @@ class Failure(NamedTuple):
     excerpt: list[tuple[int, str]]
 
 
-@router.get("/runs/{run_id}")
-def run_page(request: Request, server: TheServer, run_id: RunId, attempt: Number = 0) -> Response:
+@router.get("/runs/{run}")
+def run_page(request: Request, server: TheServer, run_id: TheRunId, attempt: Number = 0) -> Response:
     """Show an attempt of a run."""
     record = load_run(server, run_id, attempt)
     overview = Overview(server, record)
@@ -66,8 +66,8 @@ def run_page(request: Request, server: TheServer, run_id: RunId, attempt: Number
     )
 
 
-@router.get("/runs/{run_id}/summary")
-def summary_page(request: Request, server: TheServer, run_id: RunId, job: str, attempt: Number = 0) -> Response:
+@router.get("/runs/{run}/summary")
+def summary_page(request: Request, server: TheServer, run_id: TheRunId, job: str, attempt: Number = 0) -> Response:
     """Show the step summaries of a job."""
     overview = Overview(server, load_run(server, run_id, attempt))
     found = job_of(overview.record, job)

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from bringup.insight.coverage import coverage_over_commits
 from bringup.insight.history import MAX_GRID_TESTS, TestQuery, device_grid, history_of, tests_from
 from bringup.server.core import Server
-from bringup.server.http.context import TheServer
+from bringup.server.http.context import TheCaller, TheServer
 from bringup.server.http.pages.cache import Number
 from bringup.server.http.pages.commits import Commits
 from bringup.server.http.pages.formats import OUTCOME_STATES, link, test_time
@@ -25,8 +25,11 @@ _RESULTS = 100  # on a page of one test's history
 _PLOTS = 20
 
 
-def _query(server: TheServer, name: str = "", repo: str = "", branch: str = "", device: str = "") -> TestQuery:
-    return TestQuery(name.strip(), server.repos.full_name(repo), branch.strip(), device.strip())
+def _query(
+    caller: TheCaller, server: TheServer, name: str = "", repo: str = "", branch: str = "", device: str = ""
+) -> TestQuery:
+    repository = server.repos.full_name(repo, caller.visible)
+    return TestQuery(name.strip(), repository, branch.strip(), device.strip(), visible=caller.visible)
 
 
 TheQuery = Annotated[TestQuery, Depends(_query)]
@@ -77,24 +80,24 @@ def history_page(request: Request, server: TheServer, name: str, query: TheQuery
 
 
 @router.get("/coverage")
-def coverage_page(request: Request, server: TheServer, repo: str = "", branch: str = "") -> Response:
+def coverage_page(request: Request, server: TheServer, query: TheQuery) -> Response:
     """Plot coverage over commits."""
-    repository = server.repos.full_name(repo)
-    legs = coverage_over_commits(server.database, repository, branch.strip() or None)
+    legs = coverage_over_commits(server.database, query.repositories, query.branch or None)
     return page(
         request,
         "tests_coverage.html",
         legs=[(leg, _coverage(leg["points"])) for leg in legs],
-        wanted={"repo": repository, "branch": branch.strip()},
-        repos=server.repos.all(),
+        wanted={"repo": query.repository, "branch": query.branch},
+        repos=server.repos.all(query.visible),
     )
 
 
 def _filters(server: Server, query: TestQuery) -> dict[str, Any]:
     """Return the values of a page's filters, and what their fields suggest."""
-    branches, devices = recent_branches_and_devices(server.database, query.repository)
+    branches, devices = recent_branches_and_devices(server.database, query.repositories)
     wanted = {"name": query.name, "repo": query.repository, "branch": query.branch, "device": query.device}
-    return {"wanted": wanted, "repos": server.repos.all(), "suggested": {"branch": branches, "device": devices}}
+    suggested = {"branch": branches, "device": devices}
+    return {"wanted": wanted, "repos": server.repos.all(query.visible), "suggested": suggested}
 
 
 def _duration(result: TestResult, seconds: float) -> Dot:
