@@ -12,7 +12,7 @@ from bringup.agent.blob_cache import BlobCache
 from bringup.agent.client import ServerClient
 from bringup.agent.hardening import hide_servers_home
 from bringup.agent.job_task import JobTask
-from bringup.agent.protocol import DesiredState, Timing, cache_hints_for
+from bringup.agent.protocol import PROTOCOL, DesiredState, Timing, cache_hints_for
 from bringup.agent.rpc import handle_rpc
 from bringup.agent.spare_descriptors import SpareDescriptors
 from bringup.agent.state import AgentState
@@ -57,12 +57,17 @@ class Agent:
         self._ended = StopToken()
         self._failure: BaseException | None = None
 
-    def join(self) -> None:
-        """Join the server, and wait for it if it is away. Raises ServerRefused or Stopped."""
+    def join(self) -> tuple[list[str] | None, str | None]:
+        """Join the server, and return the labels and the group that it has accepted.
+
+        It waits for a server that is away. Raises ServerRefused or Stopped.
+        """
         self._reported = self._report()
-        join_request = {"version": __version__, "seat": self._state.id, "report": self._reported}
+        join_request = {"version": __version__, "protocol": PROTOCOL, "seat": self._state.id, "report": self._reported}
         joining = in_thread(lambda: self._client.call("POST", "join", self.leaving, json=join_request))
-        hide_servers_home(self._machine.home, wait_for(joining, self.leaving).json()["home"])
+        joined = wait_for(joining, self.leaving).json()
+        hide_servers_home(self._machine.home, joined["home"])
+        return joined["labels"], joined["group"]
 
     def serve(self) -> None:
         """Run jobs until the agent has left. Raises ServerRefused if the server sends it away."""

@@ -9,6 +9,11 @@ from typing import Any
 from bringup.actions.api import ApiCall, ApiResponse
 from bringup.units import DAY
 
+# Raise PROTOCOL in a release whose jobs an agent of the last one cannot read, or would run with less care. Then teach
+# `server/fleet/outdated_agents.py` what the last one lacks, and make that one the oldest.
+PROTOCOL = 2
+OLDEST_PROTOCOL = 1
+
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"
 NAME_HEADER = "Bringup-Agent"
 SESSION_HEADER = "Bringup-Session"  # one for each process

@@ -66,6 +66,7 @@ _GROUPS = {
         "backup": "write a backup of the server's state, or restore one",
         "agent": "run the server's jobs on this machine",
         "machines": "list the machines of the fleet",
+        "group": "list the groups of machines, or reserve one for repositories",
     },
     "this machine": {
         "image": "add, list or remove the images that jobs run on",

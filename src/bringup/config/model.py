@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from bringup.config.home import Home
 from bringup.config.reader import Section, load_settings
 from bringup.config.warm import WarmSettings, read_project_warm_settings, read_warm_settings
-from bringup.errors import BringupError
+from bringup.errors import BringupError, quoted
 from bringup.system.limits import RESOURCES, UNLIMITED, Limits, is_allowed
 from bringup.tuples import NamedTuple
 from bringup.workflow.source import Position, SourceFile
@@ -17,7 +17,7 @@ from bringup.workflow.source import Position, SourceFile
 _OF_THE_MACHINE = ("machine", "devices", "labels", "sandbox", "containers", "tools")
 _OF_WORKFLOWS = ("actions", "steps", "repositories", "sources", "projects")
 _OF_STORAGE = ("cache", "retention", "blobs", "insight", "warm")
-_MACHINE_KEYS = ("labels", "limits", "before_job", "after_job", "hook_minutes", "untrusted_env")
+_MACHINE_KEYS = ("labels", "group", "limits", "before_job", "after_job", "hook_minutes", "untrusted_env")
 _SECTIONS = (*_OF_THE_MACHINE, *_OF_WORKFLOWS, *_OF_STORAGE, "server", "notify")
 
 
@@ -59,6 +59,7 @@ class Config(NamedTuple):
     project_private_actions: Mapping[str, Sequence[str]] = {}  # by the repository's name in lower case
     warm: WarmSettings = WarmSettings()
     project_warm: Mapping[str, WarmSettings] = {}  # by the repository's name in lower case
+    group: str | None = None  # of this machine
 
     def warm_of(self, repository: str) -> WarmSettings:
         """Return the settings for the warm runs of a repository."""
@@ -81,6 +82,7 @@ def load_config(home: Home) -> Config:
     return Config(
         settings=settings,
         labels=machine.strings("labels") or None,
+        group=_group(machine),
         limits=_limits(machine.section("limits").only(RESOURCES)),
         actions={name.lower(): _replacement(actions, name) for name in actions},
         repositories={name.lower(): repositories.path(name) for name in repositories},
@@ -120,6 +122,23 @@ def _repository_patterns(section: Section, key: str) -> tuple[str, ...]:
         if not re.fullmatch(r"\*|[\w.*-]+/[\w.*-]+", text):
             raise section.error(key, f"'{text}' does not name repositories", 'write "owner/name" or "owner/*"')
     return tuple(map(str.lower, section.strings(key)))
+
+
+def check_group_name(name: str) -> None:
+    """Raise BringupError if a group of machines cannot have this name."""
+    if not (0 < len(name) <= 100 and name.isprintable() and name == name.strip() and "/" not in name):
+        raise BringupError(f"a group cannot be called {quoted(name)}", "use 1 to 100 characters, with no / among them")
+
+
+def _group(machine: Section) -> str | None:
+    if "group" not in machine:
+        return None
+    group = machine.string("group")
+    try:
+        check_group_name(group)
+    except BringupError as error:
+        raise machine.error("group", error.cause, error.remedy) from None
+    return group
 
 
 def _untrusted_env(machine: Section) -> tuple[str, ...]:

@@ -12,13 +12,14 @@ from typing import Protocol
 from bringup.errors import BringupError
 from bringup.job.spec import JobControl
 from bringup.schedule.messages import Leg
-from bringup.store.events import Event, JobFinished, Waiting
+from bringup.store.events import Annotation, Event, JobFinished, Waiting
 from bringup.store.records import JobRecord, RunRecord
 from bringup.system.limits import raise_open_files_limit
 from bringup.system.stop_token import StopToken
 from bringup.tuples import NamedTuple
 from bringup.worker.capacity import slots_of
 from bringup.worker.job import JobInputs, JobWorker
+from bringup.worker.labels import group_key
 from bringup.worker.machine import LocalMachine
 
 _SHORTEST_WAIT_SECONDS = 1  # that is recorded
@@ -54,6 +55,14 @@ class JobRequest(NamedTuple):
             self.emit(Waiting(reason), since)
         elif reason != last.reason and now - last.since >= (last.since - since) / 5:
             self.emit(Waiting(reason), now)
+
+    def warn_of_unknown_group(self) -> None:
+        """Warn, once, that the job runs outside the group that it names."""
+        group = self.job.leg.group  # with secrets masked
+        cause = f"no machine is in the group '{group}', so the job's labels alone decide where it runs"
+        warning = Annotation(0, "warning", f"{cause}; set 'group' in [machine] of that machine's config.toml")
+        if warning not in self.job.annotations:
+            self.emit(warning)
 
 
 class Executor(Protocol):
@@ -105,6 +114,8 @@ class LocalExecutor:
         if reason := self._machine.why_not_here(request.leg.runs_on):
             request.emit(JobFinished("skipped", {}, reason))
         else:
+            if request.leg.group and group_key(request.leg.group) != group_key(self._machine.config.group):
+                request.warn_of_unknown_group()
             self._queue.append(request)
             self._queued_at[request.control] = time.time()
 

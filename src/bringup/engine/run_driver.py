@@ -155,6 +155,7 @@ class RunDriver:
                     self._request.on_device(leg).runs_on,
                     leg.may_fail,
                     leg.environment,
+                    leg.group,
                 )
                 recorder.add(record, leg.key, JobQueued(leg.job, *masked(shown, self._masker)))
             case messages.Start(leg, frames):

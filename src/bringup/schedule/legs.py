@@ -83,6 +83,7 @@ def _name(job: Job, combination: Combination, scope: Scope) -> str:
 def _with_settings(leg: Leg, job: Job, scope: Scope) -> Leg:
     labels = _render_or(job.runs_on, scope, []) or [template.text for template in templates(job.runs_on)]
     if isinstance(labels, dict):
+        leg = leg._replace(group=labels.get("group", ""))
         labels = labels.get("labels", [])
     runs_on = (labels,) if isinstance(labels, str) else tuple(labels)
     named = job.environment.get("name") if isinstance(job.environment, Table) else job.environment

@@ -24,6 +24,7 @@ class Leg(NamedTuple):
     may_fail: bool = False
     caveat: str | None = None  # in a plan, what only a real run can tell
     environment: str = ""
+    group: str = ""  # of machines, as `runs-on` names it
 
 
 class CallFrame(NamedTuple):

@@ -30,10 +30,12 @@ from bringup.server.settings import read_settings
 from bringup.store.concurrency import ConcurrencyGroups
 from bringup.store.database import Database
 from bringup.store.device_labels import DeviceLabelStore
+from bringup.store.drains import DrainRecord, DrainStore
 from bringup.store.environments import Environments
 from bringup.store.owners import Owner
 from bringup.store.queue_moves import unfinished_moves
 from bringup.store.repos import Repos
+from bringup.store.reserved_groups import ReservedGroupStore
 from bringup.store.run_metadata import RunMetadataStore
 from bringup.store.runs import RunStore
 from bringup.store.usage import Usage
@@ -91,6 +93,7 @@ class Server:
         self.operations = RunOperations(
             self.database, self.engine, self.launcher, self.approvals, self.resource_provider
         )
+        self.load_reserved_groups()
         self.local_host = self._local_host(isolation, slots) if isolation else None
         self._engine_thread = threading.Thread(target=self._drive, name="engine")
         self._periodic_tasks = [
@@ -114,10 +117,15 @@ class Server:
         for periodic_task in self._periodic_tasks:
             periodic_task.start()
 
-    def drain(self, *, draining: bool) -> None:
+    def drain(self, *, draining: bool, why: DrainRecord | None = None) -> None:
         """Begin or end draining, during which the server takes events and starts no job. A restart ends it too."""
-        self.dispatcher.is_draining = draining
+        self.dispatcher.is_draining, self.dispatcher.drain = draining, why or DrainRecord()
         self.dispatcher.reconsider()
+
+    def load_reserved_groups(self) -> None:
+        """Give the queue the stored reservations, after a change to them or to the repositories."""
+        with self.dispatcher.lock:
+            self.dispatcher.set_reserved_groups(ReservedGroupStore(self.database).all())
 
     def close(self) -> None:
         """Stop the server. Its own jobs are ended, and start afresh with the next server."""
@@ -135,7 +143,9 @@ class Server:
     def _local_host(self, isolation: IsolationKind, slots: int | None) -> LocalHost:
         hidden = ProjectValues(self.config.settings, "").hidden
         machine = LocalMachine(self.home, self.config, isolation, hidden, locks_against_previous_try=True)
-        self.dispatcher.join(host := LocalHost(machine, slots, self.dispatcher, self.recorder.try_flush))
+        host = LocalHost(machine, slots, self.dispatcher, self.recorder.try_flush)
+        host.set_drain(DrainStore(self.database).of(host.name))
+        self.dispatcher.join(host)
         return host
 
     def _kept_job_agents(self, run: int, attempt: int) -> dict[str, str]:

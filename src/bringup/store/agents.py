@@ -16,8 +16,8 @@ class AgentRow(NamedTuple):
     seat: str  # the id of its state folder
     session: str
     version: str
+    protocol: int
     report: str  # its last, as JSON
-    drained: bool
     seen: float
 
 

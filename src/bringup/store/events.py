@@ -25,6 +25,7 @@ class JobQueued(NamedTuple):
     runs_on: Sequence[str]
     may_fail: bool
     environment: str = ""
+    group: str = ""  # of machines
 
 
 class Waiting(NamedTuple):

@@ -45,6 +45,7 @@ class Capacity(NamedTuple):
     reserved_by: str | None = None  # a holder of the whole machine other than this bringup's jobs
     is_quarantined: bool = False  # so it is out of service until it is restored, and not until a check passes
     takes_borrowings: bool = False  # an agent of an earlier release does not
+    group: str | None = None  # None is the default group
 
     def has(self, labels: Sequence[str]) -> bool:
         """Say whether the machine takes a job with these labels."""
@@ -97,6 +98,7 @@ def capacity_of(machine: LocalMachine, slots: int | None) -> Capacity:
         reserved_by=manager.reserved_by(),
         is_quarantined=bool(quarantine_reason),
         takes_borrowings=True,
+        group=machine.config.group,
     )
 
 

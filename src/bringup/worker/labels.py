@@ -1,9 +1,11 @@
-"""Match the labels of `runs-on` against a machine's labels, operating system and processor."""
+"""Match `runs-on` against a machine's labels, group, operating system and processor."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
+
+DEFAULT_GROUP = "default"  # of the machines that declare none, as on GitHub
 
 _SYSTEMS = {
     "Linux": {"linux", "ubuntu", "debian"},
@@ -42,6 +44,11 @@ def why_not_here(wanted: Sequence[str], configured: Collection[str] | None, os: 
     if configured is not None and lacking:
         return f"this machine's config.toml does not give it the label '{lacking[0]}'"
     return None
+
+
+def group_key(name: str | None) -> str:
+    """Return a group's name as it is compared: in lower case, and without a prefix such as `org/`."""
+    return (name or DEFAULT_GROUP).rpartition("/")[2].strip().lower()
 
 
 def system_named(label: str, preferred: str = "Linux") -> str | None:

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from bringup.check.messages import warning
 from bringup.check.subject import Subject
 from bringup.workflow.model import Job, Workflow
-from bringup.workflow.nodes import Scalar, Table, as_table
+from bringup.workflow.nodes import Scalar, as_table
 from bringup.workflow.source import Problem
 
 CODE = "unsupported"
 
 
 def check(subject: Subject) -> Iterator[Problem]:
-    """Yield one warning for a file that asks for an OIDC token, and one for each snapshot and bare runner group."""
+    """Yield one warning for a file that asks for an OIDC token, and one for each snapshot."""
     if not (workflow := subject.workflow):
         return
     jobs = workflow.jobs.values()
@@ -26,9 +26,6 @@ def check(subject: Subject) -> Iterator[Problem]:
     for job in jobs:
         if snapshot := job.node.get("snapshot"):
             yield warning(snapshot.at, CODE, "bringup makes no image from a job", "add one with 'bringup image add'")
-        if isinstance(job.runs_on, Table) and not job.runs_on.get("labels"):
-            cause = "bringup has no runner groups, so any machine can take this job"
-            yield warning(job.runs_on.at, CODE, cause, "add 'labels' that only the group's machines have")
 
 
 def _only_passes_token_on(workflow: Workflow, job: Job) -> bool:

@@ -21,7 +21,7 @@ from bringup.cli.options.run_flags import add_isolation_flag, add_jobs_flag
 from bringup.cli.options.server_flags import ISOLATION_DESCRIPTIONS, strict_isolation
 from bringup.client.discovery import find_credentials
 from bringup.config.home import Home
-from bringup.config.model import load_config
+from bringup.config.model import check_group_name, load_config
 from bringup.errors import BringupError, missing_extra, quoted
 from bringup.runs.project_values import ProjectValues
 from bringup.system import this_machine
@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--name", help="give the agent this name (default: the host's name)")
     text = "add labels for runs-on; repeat the flag, or separate them with spaces or commas"
     parser.add_argument("--label", action="extend", nargs="+", default=[], help=text)
+    parser.add_argument("--group", metavar="NAME", help="join this group, which runs-on can name (default: none)")
     add_isolation_flag(parser, strict=True)
     add_jobs_flag(parser)
 
@@ -60,15 +61,19 @@ def _run_agent(arguments: argparse.Namespace) -> int:
     config = load_config(home)
     given = [label.strip() for labels in arguments.label for label in labels.split(",") if label.strip()]
     config = config._replace(labels=tuple(dict.fromkeys([*given, *(config.labels or ())])) or None)
+    if arguments.group is not None:
+        check_group_name(arguments.group)
+        config = config._replace(group=arguments.group)
     kind, hidden = strict_isolation(arguments.isolation, home), ProjectValues(config.settings, "").hidden
     local_machine = LocalMachine(home, config, kind, hidden, name=name, locks_against_previous_try=True)
     agent = Agent(local_machine, ServerClient(url, token, name), arguments.jobs)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _request_stop(agent.leaving))
     with suppress(Stopped):
-        agent.join()
-        labels = f"the labels {', '.join(config.labels)}" if config.labels else "any label"
-        print(f"bringup {__version__} has joined {url} as {name}, with {labels}")
+        labels, group = agent.join()
+        with_labels = "any label" if labels is None else f"the labels {', '.join(labels) or 'of its system alone'}"
+        in_group = f" in the group {group}" if group else ""
+        print(f"bringup {__version__} has joined {url} as {name}{in_group}, with {with_labels}")
         print(f"  Jobs run {ISOLATION_DESCRIPTIONS[local_machine.kind]}.", flush=True)
         agent.serve()
     return 0

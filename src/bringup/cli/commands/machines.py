@@ -1,4 +1,4 @@
-"""List the machines that run the server's jobs, or drain or remove an agent.
+"""List the machines that run the server's jobs, or drain or remove one.
 
 bringup machines                     each with its state, labels, devices and jobs
 bringup machines drain npu-box-1     let its jobs end, and give it no more; 'bringup drain NAME --wait' also waits
@@ -17,6 +17,7 @@ from typing import Any
 
 from bringup.cli.backend import open_server
 from bringup.cli.options.subcommands import Columns, add_json_flag, drain_machine, print_list
+from bringup.cli.views.text import moment
 from bringup.client.api import path
 from bringup.errors import BringupError
 from bringup.units import duration
@@ -27,17 +28,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     verbs = ("list", "drain", "undo", "remove", "forget-label")
     parser.add_argument("verb", nargs="?", choices=verbs, default="list", help="what to do (default: list)")
     parser.add_argument("names", nargs="*", metavar="NAME", default=[], help="the machines or labels to act on")
+    parser.add_argument("--reason", metavar="TEXT", help="with drain, say why, to those whose jobs wait")
     add_json_flag(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     """Run `bringup machines`, and return its exit code."""
+    if arguments.reason and arguments.verb != "drain":
+        raise BringupError("--reason says why a drain begins", "write 'bringup machines drain NAME --reason TEXT'")
     api = open_server().api
     if arguments.verb == "list":
         machines = [one for one in api.get("machines") if one["name"] in arguments.names or not arguments.names]
         if_none = "There is no such machine." if arguments.names else "No machine has joined. 'bringup agent' adds one."
-        has_reasons = any(machine["reason"] for machine in machines)
-        print_list(machines, {**_COLUMNS, **_REASON} if has_reasons else _COLUMNS, arguments, if_none)
+        optional = {heading: cell for heading, cell in _OPTIONAL_COLUMNS.items() if any(map(cell, machines))}
+        print_list(machines, {**_COLUMNS, **optional}, arguments, if_none)
         return 0
     if not arguments.names:
         what = "label" if arguments.verb == "forget-label" else "machine"
@@ -50,13 +54,28 @@ def main(arguments: argparse.Namespace) -> int:
             api.call("DELETE", path("device-labels", name))
             print(f"Jobs with the label {name} now run without a device.")
         else:
-            drain_machine(api, name, undo=arguments.verb == "undo")
+            drain_machine(api, name, arguments.reason, undo=arguments.verb == "undo")
     return 0
 
 
 def _state(machine: Mapping[str, Any]) -> str:
-    state: str = machine["state"].replace("_", " ")
-    return f"{state}, drained" if machine["drained"] and not state.startswith("drain") else state
+    states = [machine["state"].replace("_", " ")]
+    if machine["drained"] and not machine["state"].startswith("drain"):
+        states.append("drained")
+    if machine.get("outdated") and machine["state"] != "outdated":  # an older server lacks the newer fields
+        states.append("outdated")
+    return ", ".join(states)
+
+
+def _group(machine: Mapping[str, Any]) -> str | None:
+    return f"{machine['group'] or 'default'} (reserved)" if machine.get("reserved") else machine.get("group")
+
+
+def _reason(machine: Mapping[str, Any]) -> str:
+    reasons = [machine["reason"]] if machine["reason"] else []
+    if (drain := machine.get("drain")) and drain["actor"]:
+        reasons.append(f"{drain['reason'] or 'drained'} ({drain['actor']}, {moment(drain['time'])})")
+    return "; ".join(reasons)
 
 
 def _devices(machine: Mapping[str, Any]) -> str:
@@ -73,4 +92,4 @@ _COLUMNS: Columns = {
     "HEARD": lambda machine: f"{duration(max(0, time.time() - machine['last_heard']))} ago",
     "LABELS": lambda machine: "any" if machine["labels"] is None else ",".join(machine["labels"]),
 }
-_REASON: Columns = {"REASON": lambda machine: machine["reason"]}
+_OPTIONAL_COLUMNS: Columns = {"GROUP": _group, "REASON": _reason}

@@ -66,6 +66,7 @@ def _as_json(request: RunRequest, planned: PlannedLeg) -> dict[str, object]:
         "name": leg.name,
         "matrix": finite(leg.matrix or {}),
         "runs_on": leg.runs_on,
+        "group": leg.group or None,
         "needs": leg.needs,
         "reason": planned.reason,
         "undecided": leg.caveat,

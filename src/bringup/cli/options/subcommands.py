@@ -153,8 +153,10 @@ def _name(text: str) -> str:
     return text
 
 
-def drain_machine(api: ApiClient, name: str, *, undo: bool) -> None:
-    """Have the server give an agent no more jobs, or with `undo` give it jobs again."""
-    state = api.call("DELETE" if undo else "PUT", path("machines", name, "drain"))
+def drain_machine(api: ApiClient, name: str, reason: str | None, *, undo: bool) -> None:
+    """Have the server give a machine no more jobs, or with `undo` give it jobs again."""
+    state = api.call(
+        "DELETE" if undo else "PUT", path("machines", name, "drain"), {"reason": reason} if reason else None
+    )
     doing = "is given no more jobs" if state["draining"] else "is given jobs again"
     print(f"{name} {doing}; it has {state['running']} running.", flush=True)

@@ -17,18 +17,23 @@ from bringup.server.fleet.affinity import KeptJobLocator
 from bringup.server.fleet.event_quota import EventQuota
 from bringup.server.fleet.host import AgentCallbacks, AgentHost, AgentSession
 from bringup.server.fleet.models import AgentReport
+from bringup.server.fleet.outdated_agents import upgraded_capacity
 from bringup.server.fleet.placement import Placement
 from bringup.server.fleet.request_memory import parsed_size
 from bringup.server.fleet.temporal.address import TemporalAddress
 from bringup.server.fleet.temporal.bridge import TemporalBridge
 from bringup.server.fleet.temporal.dev_server import DevServer
 from bringup.server.fleet.timeouts import TimeoutEnforcer
+from bringup.server.fleet.token_limits import check_group_change, check_limits, check_name_is_free, limited_capacity
 from bringup.server.queue.hosts import QueueEntry
 from bringup.server.queue.retries import retry, should_retry
+from bringup.store.agent_limits import AgentLimits, AgentLimitStore
 from bringup.store.agents import AgentStore
+from bringup.store.drains import DrainRecord, DrainStore
 from bringup.store.events import Event, JobFinished
 from bringup.store.tokens import Tokens
 from bringup.worker.capacity import Capacity
+from bringup.worker.labels import group_key
 
 MAX_AGENTS = 5000
 _MAX_REPORT_BYTES = 512 * 2**20
@@ -45,6 +50,7 @@ class Fleet:
         self._tokens = tokens
         self._dispatcher = server.dispatcher
         self._store = AgentStore(server.database)
+        self._drains = DrainStore(server.database)
         self._orphans = {(row.run, row.attempt, row.job): row for row in self._store.placements()}
         self._unsaved: set[AgentHost] = set()
         self._event_quota = EventQuota()
@@ -52,11 +58,13 @@ class Fleet:
         self.bridge = TemporalBridge(temporal, self._store.fleet_id(), self.timing, self.lose)
         self.hosts: dict[str, AgentHost] = {}
         self.kept_jobs = KeptJobLocator(self.hosts, self.bridge, self.timing)
+        limits = AgentLimitStore(server.database).all()
         for row in self._store.agents():
-            report, session = json.loads(row.report), AgentSession(row.token, row.seat, row.session, row.version)
+            report = json.loads(row.report)
+            session = AgentSession(row.token, row.seat, row.session, row.version, row.protocol)
             host = self._add_host(row.name, Capacity.from_json(report["offer"]), session)
             host.cache_hints, host.is_leaving = frozenset(report["holdings"]), report["leaving"]
-            host.is_drained, host.seen = bool(row.drained), row.seen
+            host.limits, host.seen = limits.get(row.token, AgentLimits()), row.seen
             host.report_size = parsed_size(row.report.encode())
         server.add_periodic_task("fleet", self._check_agents)
         server.add_periodic_task("timeouts", self._check_timeouts)
@@ -78,14 +86,17 @@ class Fleet:
         """Add an agent, or give its name to a new process."""
         with self._dispatcher.lock:
             self._check_report_size(name, session.token, report.size)
+            limits = self._checked_limits(name, session.token, report.as_capacity())
+            capacity = limited_capacity(report.as_capacity(), limits)
             if host := self.hosts.get(name):
-                self._replace_session(host, session)
+                self._replace_session(host, session, limits)
             elif len(self.hosts) >= MAX_AGENTS:
                 raise BringupError(f"there are already {MAX_AGENTS:,} agents", "remove those that are gone")
             else:
-                host = self._add_host(name, report.as_capacity(), session)
-            host.is_connected = True
+                host = self._add_host(name, capacity, session)
+            host.is_connected, host.limits, host.capacity = True, limits, capacity
             self.report(host, report)
+            self._dispatcher.reconsider()
             self._store.save_agents([host.as_row()])
         log.info("%s has joined", name)
 
@@ -96,7 +107,11 @@ class Fleet:
                 self._check_report_size(host.name, host.session.token, size)
             host.report_size = size
             host.cache_hints, host.is_leaving, host.seen = frozenset(report.holdings), report.leaving, time.time()
-            if (capacity := report.as_capacity()) != host.capacity:
+            capacity = limited_capacity(report.as_capacity(), host.limits)
+            capacity = capacity._replace(group=host.capacity.group)  # which was checked when it joined
+            if host.is_outdated:
+                capacity = upgraded_capacity(capacity)
+            if capacity != host.capacity:
                 host.capacity = capacity
                 self._dispatcher.reconsider()
             self._update_closed(host)
@@ -110,18 +125,18 @@ class Fleet:
             for placement in host.placements.copy().values():
                 self._move(placement, f"{host.name} was stopped")
 
-    def drain(self, host: AgentHost, *, draining: bool) -> None:
-        """Begin or end the draining of an agent."""
+    def set_drain(self, host: AgentHost, drain: DrainRecord | None) -> None:
+        """Give an agent no more jobs, or with None give it jobs again."""
         with self._dispatcher.lock:
-            host.is_drained = draining
+            host.drain = drain
             self._update_closed(host)
-            self._store.save_agents([host.as_row()])
 
     def remove(self, host: AgentHost, reason: str) -> None:
         """Remove an agent, which loses its jobs and frees its name."""
         with self._dispatcher.lock:
             if self.hosts.get(host.name) is host:
                 self._store.delete_agent(host.name)
+                self._drains.save(host.name, None)
                 del self.hosts[host.name]
                 self._dispatcher.leave(host)
                 self._lose_all(host, reason)
@@ -156,9 +171,30 @@ class Fleet:
             else:
                 self._dispatcher.requeue(placement.entry)
 
+    def requeue_for_newer_agent(self, placement: Placement, feature: str) -> None:
+        """Take a job back from an outdated agent that lacks a feature, and keep it from all such agents."""
+        with self._dispatcher.lock:
+            if placement.withdraw():
+                entry = placement.entry
+                entry.requirements = entry.requirements._replace(new_feature=feature)
+                self._dispatcher.requeue(entry)
+
+    def _checked_limits(self, name: str, token: int, capacity: Capacity) -> AgentLimits:
+        """Return the limits of the token of an agent that joins, or raise Forbidden if it may not join so."""
+        valid, host = self._tokens.valid_ids(), self.hosts.get(name)
+        of_tokens = {one: limits for one, limits in AgentLimitStore(self.server.database).all().items() if one in valid}
+        check_limits(name, capacity, limits := of_tokens.get(token, AgentLimits()))
+        if not (host or limits.machine):
+            check_name_is_free(name, of_tokens)
+        if not limits.group:
+            before = host.group if host and host.session.token == token else None
+            check_group_change(before, group_key(capacity.group), self._dispatcher.pool.reserved_groups)
+        return limits
+
     def _add_host(self, name: str, capacity: Capacity, session: AgentSession) -> AgentHost:
         actions = AgentCallbacks(self._start, self.bridge.cancel, self._reattach, self.kept_jobs.discard)
         host = self.hosts[name] = AgentHost(name, capacity, session, actions)
+        host.drain = self._drains.of(name)
         host.orphans.update(orphan.id for orphan in self._orphans.values() if orphan.agent == name)
         self._dispatcher.join(host)
         return host
@@ -174,12 +210,13 @@ class Fleet:
         host.placements.pop(placement.id, None)
         self.bridge.end(host, placement)
 
-    def _replace_session(self, host: AgentHost, session: AgentSession) -> None:
+    def _replace_session(self, host: AgentHost, session: AgentSession, limits: AgentLimits) -> None:
         before = host.session
-        if before.token != session.token:
+        is_given_by_admin = limits.machine == host.name and session.token > before.token
+        if before.token != session.token and not is_given_by_admin:
             remedy = "choose another --name, use that token, or have an admin remove that agent"
             raise Conflict(f"the name '{host.name}' belongs to another token", remedy)
-        if before.digest != session.digest:
+        if (before.token, before.digest) != (session.token, session.digest):
             if host.is_connected and before.state_id != session.state_id:
                 remedy = f"choose another --name; if that one is dead, try again in {self.timing.silence_seconds:g} s"
                 raise Conflict(f"an agent called '{host.name}' is already connected", remedy)

@@ -7,10 +7,12 @@ import time
 from collections.abc import Callable
 
 from bringup import __version__
-from bringup.agent.protocol import cache_hints_for
+from bringup.agent.protocol import OLDEST_PROTOCOL, PROTOCOL, cache_hints_for
 from bringup.engine.executor import JobRequest
 from bringup.server.fleet.placement import Placement
 from bringup.server.queue.hosts import Host, QueueEntry
+from bringup.server.queue.reasons import why_draining
+from bringup.store.agent_limits import AgentLimits
 from bringup.store.agents import AgentRow
 from bringup.tuples import NamedTuple
 from bringup.worker.capacity import Capacity
@@ -23,6 +25,7 @@ class AgentSession(NamedTuple):
     state_id: str  # of its AgentState
     digest: str  # of its session header; empty once the process has left
     version: str
+    protocol: int
 
 
 class AgentCallbacks(NamedTuple):
@@ -41,23 +44,41 @@ class AgentHost(Host):
         super().__init__(name, capacity)
         self._fleet = fleet
         self.session = session
+        self.limits = AgentLimits()  # of its token
         self.cache_hints: frozenset[str] = frozenset()
         self.report_size = 0  # at most how much memory its last report takes
         self.placements: dict[str, Placement] = {}
         self.orphans: set[str] = set()  # the ids of placements from the last server, until the engine comes to them
         self.seen = time.time()
         self.is_connected = False
-        self.is_drained = False  # by an admin, until one undoes that
         self.is_leaving = False  # by a signal
         self.closed = self.why_closed()
+
+    @property
+    def is_outdated(self) -> bool:
+        """Tell whether it speaks an older protocol than the server."""
+        return self.session.protocol < PROTOCOL
+
+    @property
+    def is_too_old(self) -> bool:
+        """Tell whether the server has stopped speaking its protocol since it joined."""
+        return self.session.protocol < OLDEST_PROTOCOL
 
     def why_closed(self) -> str | None:
         """Say why it takes no new job, if it takes none."""
         if not self.is_connected:
             return "is not connected"
-        if self.session.version != __version__:
+        if self.is_too_old:
             return f"runs bringup {self.session.version} and the server {__version__}, so it must be upgraded"
-        return "is draining" if self.is_drained or self.is_leaving else None
+        if self.drain:
+            return why_draining(self.drain)
+        return "is draining" if self.is_leaving else None
+
+    def why_unfit(self, entry: QueueEntry) -> str | None:
+        """Return a reason not to start the job that lies in the machine itself, or in its release."""
+        if self.is_outdated and (feature := entry.requirements.new_feature):
+            return f"must be upgraded, since the job needs {feature}, which bringup {self.session.version} lacks"
+        return super().why_unfit(entry)
 
     def cache_affinity(self, entry: QueueEntry) -> float:
         """Count the job's cache hints that the agent has."""
@@ -79,7 +100,7 @@ class AgentHost(Host):
     def as_row(self) -> AgentRow:
         """Return what is stored of it."""
         report = {"offer": self.capacity.as_json(), "holdings": sorted(self.cache_hints), "leaving": self.is_leaving}
-        return AgentRow(self.name, *self.session, json.dumps(report), self.is_drained, self.seen)
+        return AgentRow(self.name, *self.session, json.dumps(report), self.seen)
 
     def cancel(self, entry: QueueEntry) -> None:
         """Pass a job's cancellation on to the agent."""

@@ -7,7 +7,10 @@ from fastapi import Body, Depends, Path, Query, Response
 from pydantic import BaseModel, Field, FiniteFloat
 
 from bringup.agent.transfers import PIECE_BYTES
+from bringup.server.fleet.callers import TheHost
+from bringup.server.fleet.host import AgentHost
 from bringup.server.fleet.job_routes import Bytes, Name, TheBody, TheServices, TheStaging, job_router, slow, stream_from
+from bringup.server.fleet.outdated_agents import downgraded_artifact
 from bringup.server.http.api.models import verbatim
 from bringup.server.http.context import body_limit
 from bringup.store.artifacts import Artifact
@@ -61,6 +64,10 @@ def _artifact(
         if artifact.id == number:
             return artifact
     raise Corrupt("its file is gone")
+
+
+def _row(artifact: Artifact, host: AgentHost) -> list[object]:
+    return downgraded_artifact(artifact) if host.is_outdated else list(artifact)
 
 
 TheEntry = Annotated[CacheEntry, Depends(_cache_entry)]
@@ -147,16 +154,20 @@ def drop(number: Row, services: TheServices) -> None:
 
 @artifacts_router.post("/list")
 def list_artifacts(
-    services: TheServices, repository: Annotated[Text | None, Body()] = None, run: Annotated[Number, Body()] = 0
+    services: TheServices,
+    host: TheHost,
+    repository: Annotated[Text | None, Body()] = None,
+    run: Annotated[Number, Body()] = 0,
 ) -> Response:
     """List the artifacts of a run, by default the job's own."""
-    return verbatim(_artifacts_of(services, repository, run))
+    return verbatim([_row(artifact, host) for artifact in _artifacts_of(services, repository, run)])
 
 
 @artifacts_router.post("/find")
-def find_artifact(name: TextField, services: TheServices) -> Response:
+def find_artifact(name: TextField, services: TheServices, host: TheHost) -> Response:
     """Return the artifact with that name in the job's run."""
-    return verbatim(services.artifacts.named(name))
+    artifact = services.artifacts.named(name)
+    return verbatim(_row(artifact, host) if artifact else None)
 
 
 @artifacts_router.put("/uploads/{name}", dependencies=[body_limit(PIECE_BYTES)])
@@ -167,7 +178,9 @@ def receive_artifact_piece(name: Name, offset: Bytes, size: Bytes, piece: TheBod
 
 @artifacts_router.post("/uploads/{name}")
 @slow
-def save_artifact(name: Name, body: ArtifactUpload, services: TheServices, staging: TheStaging) -> Response:
+def save_artifact(
+    name: Name, body: ArtifactUpload, services: TheServices, staging: TheStaging, host: TheHost
+) -> Response:
     """Save a complete upload as an artifact of the job's run."""
     with staging.saving(name, body.digest) as (chunks, upload):
         holder = services.artifacts.named(body.name)
@@ -175,7 +188,7 @@ def save_artifact(name: Name, body: ArtifactUpload, services: TheServices, stagi
         saved = services.artifacts.save(
             body.name, chunks, zipped=body.zipped, retention_days=body.days, replacing=replacing, upload=upload
         )
-    return verbatim(saved)
+    return verbatim(_row(saved, host))
 
 
 @artifacts_router.get("/entries/{number}/digest")

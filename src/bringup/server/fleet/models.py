@@ -58,6 +58,7 @@ class _Capacity(RequestModel):
     reserved_by: str | None = None
     is_quarantined: bool = False
     takes_borrowings: bool = False
+    group: Annotated[str, Field(max_length=100, pattern=r"^[^/\x00-\x1f]+$")] | None = None
 
 
 class AgentReport(RequestModel):
@@ -80,6 +81,7 @@ class AgentReport(RequestModel):
 class JoinRequest(RequestModel):
     """An agent sends this to join. `seat` is the id of its AgentState."""
 
+    version: Annotated[str, Field(pattern=r"^[0-9A-Za-z.+!_-]{1,50}$")]
     seat: Line
     report: AgentReport
 

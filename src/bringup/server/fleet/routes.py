@@ -1,4 +1,4 @@
-"""Serve the routes that agents call. They are no public API: an agent and its server run the same version."""
+"""Serve the routes that agents call. They are no public API, and change with `PROTOCOL`."""
 
 import asyncio
 import re
@@ -10,14 +10,14 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
-from bringup import __version__
 from bringup.agent.event_frames import MAX_BATCH_BYTES
 from bringup.agent.protocol import NAME_HEADER, NAME_PATTERN, SESSION_HEADER, JobPayload
-from bringup.errors import BringupError, Conflict, Gone, quoted
+from bringup.errors import BringupError, Gone, quoted
 from bringup.server.fleet import shells
 from bringup.server.fleet.callers import TheFleet, TheHost, TheJobInputs, ThePlacement, calling_host, session_of
 from bringup.server.fleet.host import AgentSession
 from bringup.server.fleet.models import AgentReport, Heartbeat, JoinRequest, RpcReply, read_batch
+from bringup.server.fleet.outdated_agents import checked_protocol, downgraded_payload, missing_feature
 from bringup.server.fleet.request_memory import AgentRoute, memory_of, parsed_size
 from bringup.server.http.api.models import verbatim
 from bringup.server.http.context import MIB, audit, body_limit, token_of
@@ -28,10 +28,8 @@ router.include_router(shells.router)
 
 @router.post("/join")
 def join(fields: dict[str, object], fleet: TheFleet, request: Request) -> Response:
-    """Let an agent join. Its version is checked first, since another version may send anything."""
-    if (version := fields.pop("version", None)) != __version__:
-        cause = f"this agent runs bringup {quoted(str(version))}, and the server runs '{__version__}'"
-        raise Conflict(cause, f"install bringup {__version__} here")
+    """Let an agent join. Its protocol is checked first, since another one may send anything."""
+    protocol = checked_protocol(str(fields.get("version")), fields.pop("protocol", None))
     name, token = request.headers.get(NAME_HEADER, ""), token_of(request)
     if not (token and re.fullmatch(NAME_PATTERN, name) and request.headers.get(SESSION_HEADER)):
         raise BringupError(f"an agent cannot be called {quoted(name)}, or be without a session")
@@ -40,9 +38,11 @@ def join(fields: dict[str, object], fleet: TheFleet, request: Request) -> Respon
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))[:200]
         raise BringupError(f"the server cannot take this agent's {place}: {error.errors()[0]['msg'].lower()}") from None
-    fleet.join(name, AgentSession(token.id, join_request.seat, session_of(request), __version__), join_request.report)
+    session = AgentSession(token.id, join_request.seat, session_of(request), join_request.version, protocol)
+    fleet.join(name, session, join_request.report)
     audit(request, "agent.join", name)
-    return verbatim({"home": fleet.server.home.path})
+    capacity = fleet.named(name).capacity
+    return verbatim({"home": fleet.server.home.path, "labels": capacity.labels, "group": capacity.group})
 
 
 @router.put("/report", status_code=204)
@@ -91,7 +91,7 @@ async def receive_rpc_reply(rpc_id: str, request: Request, host: TheHost, fleet:
 
 
 @router.get("/jobs/{placement}")
-def get_job_payload(placed: ThePlacement, job: TheJobInputs, fleet: TheFleet) -> Response:
+def get_job_payload(placed: ThePlacement, job: TheJobInputs, host: TheHost, fleet: TheFleet) -> Response:
     """Give an agent what it needs to run a job."""
     placed.await_log()
     if placed.events or placed.outputs:  # it would run anew, and its events be taken for repeats
@@ -111,7 +111,12 @@ def get_job_payload(placed: ThePlacement, job: TheJobInputs, fleet: TheFleet) ->
         resumes=bool(placed.entry.pinned),
         enterprise_owners=list(services.enterprise_owners),
     )
-    return verbatim(asdict(payload))
+    if not host.is_outdated:
+        return verbatim(asdict(payload))
+    if feature := missing_feature(job.spec, services, fleet.server.stop):
+        fleet.requeue_for_newer_agent(placed, feature)
+        raise Gone(f"this job needs {feature}", "upgrade bringup here")
+    return verbatim(downgraded_payload(asdict(payload)))
 
 
 @router.post("/jobs/{placement}/events", status_code=204, dependencies=[body_limit(MAX_BATCH_BYTES)])

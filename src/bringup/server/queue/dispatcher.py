@@ -4,7 +4,7 @@ import itertools
 import threading
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from bringup.config.home import Home
 from bringup.engine.executor import JobRequest
@@ -12,7 +12,8 @@ from bringup.job.spec import JobControl
 from bringup.server.background import log
 from bringup.server.queue.host_pool import HostPool
 from bringup.server.queue.hosts import Host, QueueEntry, Requirements
-from bringup.server.queue.reasons import why_no_host, why_no_host_takes, why_no_machine_fits
+from bringup.server.queue.reasons import why_draining, why_no_host, why_no_host_takes, why_no_machine_fits
+from bringup.store.drains import DrainRecord
 from bringup.store.events import Annotation, JobFinished, JobRetried
 from bringup.store.queue_moves import QueueMove
 from bringup.store.records import RunRecord
@@ -45,6 +46,7 @@ class Dispatcher:
         self.pool = HostPool(self.lock, device_labels)
         self.hosts = self.pool.hosts
         self.is_draining = False
+        self.drain = DrainRecord()  # why, while it is draining
         self.has_begun = False  # to dispatch, by when all that the last server left has been submitted again
         self.wake = wake  # has the engine call `dispatch`
         self._kept_job_agents = kept_job_agents
@@ -69,6 +71,7 @@ class Dispatcher:
             if not (entry := self._entries.get(request.control)):  # else it was withdrawn
                 entry = QueueEntry(self._home, request, next(self._numbers), self._pin(request))
                 self._entries[request.control] = entry
+                self._update_allowed_groups(entry)
             if host := next((host for host in self.hosts.values() if host.reattach(entry)), None):
                 self._assign(host, entry)
             elif entry.has_lent_device:
@@ -165,6 +168,18 @@ class Dispatcher:
             self.pool.forget_device_label(label)
             self.reconsider()
 
+    def set_reserved_groups(self, groups: Mapping[str, Collection[str]]) -> None:
+        """Say which groups of machines are reserved for which repositories. That holds for the waiting jobs too."""
+        with self.lock:
+            self.pool.reserved_groups = groups
+            for entry in self._entries.values():
+                self._update_allowed_groups(entry)
+            queues, self._queues = self._queues, {}
+            for queue in queues.values():
+                first = next(iter(queue))
+                self._queues[first.repository, first.requirements] = queue
+            self.reconsider()
+
     def has_retry_left(self, entry: QueueEntry) -> bool:
         """Tell whether a job that is interrupted now would be tried again."""
         retries = [event for event, _ in entry.request.job.history if isinstance(event, JobRetried)]
@@ -225,10 +240,13 @@ class Dispatcher:
         """Say why a job has not started."""
         with self.lock:
             if self.is_draining:
-                return "the server is draining"
+                return f"the server {why_draining(self.drain)}"
             if not (hosts := self.pool.hosts_for(entry)):
                 return why_no_host(entry, self.pool)
             return why_no_host_takes(entry, hosts)
+
+    def _update_allowed_groups(self, entry: QueueEntry) -> None:
+        entry.requirements = entry.requirements._replace(allowed_groups=self.pool.allowed_groups(entry.repository))
 
     def _pin(self, request: JobRequest) -> str | None:
         """Name the machine on which a resumed job must go on. A job that is rerun has its old files discarded."""
@@ -287,6 +305,8 @@ class Dispatcher:
         self._assign(host, entry)
         self._last_served[entry.repository] = next(self._numbers)
         log.debug("%s is placed on %s after %.1f s", entry, host.name, entry.waited)
+        if entry.requirements.group not in (None, host.group):
+            entry.request.warn_of_unknown_group()
         host.start(entry)
 
     def _assign(self, host: Host, entry: QueueEntry) -> None:

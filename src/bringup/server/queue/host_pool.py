@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from bringup.errors import Conflict, NotFound, one_of, quoted
 from bringup.server.queue.hosts import Host, QueueEntry, Requirements
@@ -17,6 +17,7 @@ class HostPool:
     def __init__(self, lock: threading.RLock, device_labels: Iterable[str]) -> None:
         self.hosts: dict[str, Host] = {}
         self.device_labels = set(device_labels)  # all that have ever leased a device, on any machine
+        self.reserved_groups: Mapping[str, Collection[str]] = {}  # each with its repositories' owner/name
         self._lock = lock
         self._candidates: dict[Requirements, list[Host]] = {}
         self._maybe_free: dict[Requirements, dict[Host, None]] = {}  # the candidates that are not known to be full
@@ -58,10 +59,35 @@ class HostPool:
                 raise Conflict(f"{quoted(label)} still leases a device on {host.name}", remedy)
         self.device_labels.remove(label)
 
+    def allowed_groups(self, repository: str) -> frozenset[str]:
+        """Return the groups that are reserved for a repository."""
+        groups = self.reserved_groups.items()
+        return frozenset(group for group, names in groups if repository.lower() in map(str.lower, names))
+
+    def is_open(self, group: str, allowed_groups: Collection[str]) -> bool:
+        """Tell whether a group's machines take the jobs of a repository with these `allowed_groups`."""
+        return group not in self.reserved_groups or group in allowed_groups
+
+    def has_group(self, group: str) -> bool:
+        """Tell whether a group is reserved, or any machine is in it, even one that is offline."""
+        return group in self.reserved_groups or any(host.group == group for host in self.hosts.values())
+
+    def required_group(self, entry: QueueEntry) -> str | None:
+        """Return the group that a job must run in. One that this server does not have is ignored."""
+        group = entry.requirements.group
+        return group if group and self.has_group(group) else None
+
     def hosts_for(self, entry: QueueEntry) -> list[Host]:
-        """Return the machines that a job's labels and its kept files allow."""
+        """Return the machines that a job's labels, group, repository and kept files allow."""
         if entry.requirements not in self._candidates:
-            hosts = [host for host in self.hosts_with(entry.labels) if entry.pinned in (None, host.name)]
+            group = self.required_group(entry)
+            hosts = [
+                host
+                for host in self.hosts_with(entry.labels)
+                if entry.pinned in (None, host.name)
+                and group in (None, host.group)
+                and self.is_open(host.group, entry.requirements.allowed_groups)
+            ]
             preferred = [host for host in hosts if host.name not in entry.requirements.avoided]
             if len(preferred) < len(hosts) and not all(host.why_never(entry) for host in preferred):
                 hosts = preferred

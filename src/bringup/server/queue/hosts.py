@@ -9,9 +9,11 @@ from bringup.config.home import Home
 from bringup.devices.needs import LabelNeed, need_of
 from bringup.engine.executor import JobRequest
 from bringup.server.queue.job_log import QueuedJobLog
+from bringup.store.drains import DrainRecord
 from bringup.store.usage import UsageInterval
 from bringup.tuples import NamedTuple
 from bringup.worker.capacity import Capacity, DeviceCapacity
+from bringup.worker.labels import group_key
 
 
 class Requirements(NamedTuple):
@@ -21,6 +23,9 @@ class Requirements(NamedTuple):
     pinned: str | None
     avoided: frozenset[str] = frozenset()  # the machines that it goes to only if no other takes jobs
     is_borrowing: bool = False
+    group: str | None = None  # the `group_key` of the one that it names
+    allowed_groups: frozenset[str] = frozenset()  # those that are reserved for its repository
+    new_feature: str | None = None  # what it needs that an outdated agent lacks, once that is known
 
 
 class QueueEntry:
@@ -32,7 +37,8 @@ class QueueEntry:
         self.repository = request.run.info.repository
         self.labels = tuple(sorted({label.lower() for label in request.leg.runs_on}))
         self.pinned = pinned  # the one machine that can run it, since that has its files
-        self.requirements = Requirements(self.labels, pinned, is_borrowing=request.run.info.is_borrowing)
+        group = group_key(request.leg.group) if request.leg.group else None
+        self.requirements = Requirements(self.labels, pinned, is_borrowing=request.run.info.is_borrowing, group=group)
         self.machine_faults = 0  # how many of its tries have ended with that fault
         self.since = time.time()  # when it began to wait, or to run
         self.waited = 0.0
@@ -82,8 +88,14 @@ class Host(ABC):
         self.capacity = capacity
         self._needs: tuple[Capacity, dict[tuple[str, ...], LabelNeed]] = capacity, {}
         self.closed: str | None = None  # why it takes no new job, as "is draining"
+        self.drain: DrainRecord | None = None  # by an admin, until one undoes that
         self.entries: set[QueueEntry] = set()
         self.reserved_for: QueueEntry | None = None  # a large job, which small ones would otherwise keep out for ever
+
+    @property
+    def group(self) -> str:
+        """Return the `group_key` of its group."""
+        return group_key(self.capacity.group)
 
     @abstractmethod
     def start(self, entry: QueueEntry) -> None:

@@ -8,7 +8,9 @@ from functools import partial
 from bringup.engine.executor import outcome_of
 from bringup.server.queue.dispatcher import Dispatcher
 from bringup.server.queue.hosts import Host, QueueEntry
+from bringup.server.queue.reasons import why_draining
 from bringup.server.queue.retries import retry, should_retry
+from bringup.store.drains import DrainRecord
 from bringup.store.events import Event, JobFinished, JobRetried, JobStarted
 from bringup.system.resource_checks import OUT_OF_PROCESSES
 from bringup.system.stop_token import Stopped
@@ -58,6 +60,12 @@ class LocalHost(Host):
             entry.request.control.cancel("the server is stopping", force=True)
         for thread in threads:
             thread.join()
+
+    def set_drain(self, drain: DrainRecord | None) -> None:
+        """Give it no more jobs, or with None give it jobs again."""
+        with self._dispatcher.lock:
+            self.drain, self.closed = drain, why_draining(drain) if drain else None
+            self._dispatcher.reconsider()
 
     def refresh_capacity(self, *, thorough: bool = False) -> None:
         """Check the machine and read its capacity again, and tell the queue of a change."""

@@ -1,9 +1,11 @@
 """Say why a job waits for a machine."""
 
+import time
 from collections.abc import Sequence
 
 from bringup.server.queue.host_pool import HostPool
 from bringup.server.queue.hosts import Host, QueueEntry
+from bringup.store.drains import DrainRecord
 from bringup.system import this_machine
 from bringup.worker.labels import processors_named, system_named
 
@@ -24,13 +26,14 @@ def why_no_host_takes(entry: QueueEntry, hosts: Sequence[Host]) -> str:
 
 
 def why_no_host(entry: QueueEntry, pool: HostPool) -> str:
-    """Say why a job's labels or its kept files allow no machine."""
+    """Say why a job's labels, group, repository or kept files allow no machine."""
     labels = entry.request.leg.runs_on
     if entry.pinned:
-        change = "no longer has its labels" if entry.pinned in pool.hosts else "is no longer in the fleet"
-        return f"its files are on {entry.pinned}, which {change}; rerun it instead"
+        return f"its files are on {entry.pinned}, which {_why_not_pinned_host(entry, pool)}; rerun it instead"
     if not pool.hosts:
         return "no machine has joined"
+    if reason := _why_no_group_takes(entry, pool):
+        return reason
     for label in labels:
         if pool.hosts_with([label]):
             continue
@@ -39,6 +42,37 @@ def why_no_host(entry: QueueEntry, pool: HostPool) -> str:
             return f"no machine has a device for the label '{label}'; {remedy}"
         return f"no machine has the label '{label}'"
     return f"no one machine has all of the labels {', '.join(labels)}"
+
+
+def _why_not_pinned_host(entry: QueueEntry, pool: HostPool) -> str:
+    if not (host := pool.hosts.get(entry.pinned or "")):
+        return "is no longer in the fleet"
+    if not pool.is_open(host.group, entry.requirements.allowed_groups):
+        return "is now reserved for other repositories"
+    return "no longer has its labels" if pool.required_group(entry) in (None, host.group) else "is not in its group"
+
+
+def _why_no_group_takes(entry: QueueEntry, pool: HostPool) -> str | None:
+    remedy = "an admin can change that with 'bringup group reserve'"
+    if group := pool.required_group(entry):
+        if not pool.is_open(group, entry.requirements.allowed_groups):
+            return f"the group '{group}' is reserved for other repositories; {remedy}"
+        if not any(host.group == group for host in pool.hosts.values()):
+            return f"no machine has joined the group '{group}'"
+        labels = entry.request.leg.runs_on
+        return f"no machine of the group '{group}' has the label{'s' if labels[1:] else ''} {', '.join(labels)}"
+    if groups := sorted({host.group for host in pool.hosts_with(entry.labels)}):
+        return f"the machines with its labels are reserved for other repositories, in '{groups[0]}'; {remedy}"
+    return None
+
+
+def why_draining(drain: DrainRecord) -> str:
+    """Say that a machine or the server is draining, as the rest of a sentence that starts with its name."""
+    if not drain.reason:
+        return "is draining"
+    return (
+        f"is draining: {drain.reason} ({drain.actor}, {time.strftime('%Y-%m-%d %H:%M %Z', time.localtime(drain.time))})"
+    )
 
 
 def why_no_machine_fits(entry: QueueEntry, pool: HostPool) -> str | None:

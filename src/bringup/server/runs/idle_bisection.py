@@ -51,7 +51,7 @@ class IdleBisector:
             return _CHECK_SECONDS
         for repo in server.repos.all():
             for streak in self._streaks(repo):
-                if self._has_idle_machine(streak) and self._start(repo, streak):
+                if self._has_idle_machine(repo, streak) and self._start(repo, streak):
                     return _CHECK_SECONDS
         return _CHECK_SECONDS
 
@@ -68,10 +68,17 @@ class IdleBisector:
         machines = self._server.dispatcher.pool.machines_with_device(streak.device)
         return streak.device if machines == [streak.failures[-1].machine] else ""
 
-    def _has_idle_machine(self, streak: FailureStreak) -> bool:
-        labels = [*streak.failures[-1].runs_on.split(", "), self._device(streak)]
+    def _has_idle_machine(self, repo: RepoRecord, streak: FailureStreak) -> bool:
+        """Tell whether a machine with the job's labels is idle, in the group of the machine that it failed on."""
+        pool, failure = self._server.dispatcher.pool, streak.failures[-1]
+        labels = [*failure.runs_on.split(", "), self._device(streak)]
         with self._server.dispatcher.lock:
-            hosts = self._server.dispatcher.pool.hosts_with(list(filter(None, labels)))
+            failed_on, allowed_groups = pool.hosts.get(failure.machine), pool.allowed_groups(repo.full_name)
+            hosts = [
+                host for host in pool.hosts_with(list(filter(None, labels))) if pool.is_open(host.group, allowed_groups)
+            ]
+            if failed_on:
+                hosts = [host for host in hosts if host.group == failed_on.group]
             return any(not (host.entries or host.closed or host.capacity.out_of_service) for host in hosts)
 
     def _start(self, repo: RepoRecord, streak: FailureStreak) -> bool:

@@ -166,6 +166,7 @@ def unregister_repo(server: Server, supervisor: RepoSupervisor, repo: RepoRecord
         if runs := unfinished_runs(server.database, repo.id):
             raise Conflict(f"run {runs[0]} of {repo.name} is still in progress", "wait for it, or cancel it")
         server.repos.remove(repo)
+    server.load_reserved_groups()
     supervisor.sync_workers()
     server.resource_provider.bare_repo(repo).remove()
     _remove_caches(server, repo.full_name)

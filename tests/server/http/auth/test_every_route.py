@@ -36,6 +36,7 @@ LEAST_ROLES = {
     "GET /repos/{repo}/dispatch": "developer",
     "* /api/tokens*": "admin",
     "* /api/audit": "admin",
+    "* /api/groups*": "admin",
     "GET *": "viewer",
     "HEAD *": "viewer",
     "POST /api/repos": "admin",

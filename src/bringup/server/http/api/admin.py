@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from bringup import __version__
+from bringup.server.http.api.machines import NewDrain, drain_record
 from bringup.server.http.api.models import ResponseModel, verbatim
 from bringup.server.http.context import Admin, TheServer, audit
 from bringup.server.runs.queries import running_jobs, waiting_jobs
@@ -41,10 +42,10 @@ def get_drain(server: TheServer) -> Drain:
 
 
 @router.put("/drain")
-def start_draining(_: Admin, server: TheServer, request: Request) -> Drain:
+def start_draining(by: Admin, server: TheServer, request: Request, body: NewDrain | None = None) -> Drain:
     """Take events, but start no more jobs. A restart ends that."""
-    server.drain(draining=True)
-    audit(request, "drain.start")
+    server.drain(draining=True, why=(drain := drain_record(body, by.name)))
+    audit(request, "drain.start", drain.reason)
     return get_drain(server)
 
 

@@ -10,6 +10,7 @@ from bringup.server.http.api import (
     admin,
     devices,
     environments,
+    groups,
     logs,
     machines,
     perf,
@@ -29,7 +30,7 @@ from bringup.server.http.api.models import Error
 router = APIRouter(prefix="/api")
 for _module in (repos, workflows, uploads, runs, logs, shells, storage, warm, tests, perf):
     router.include_router(_module.router)
-for _module in (values, environments, devices, machines, tokens, admin):
+for _module in (values, environments, devices, machines, groups, tokens, admin):
     router.include_router(_module.router)
 
 

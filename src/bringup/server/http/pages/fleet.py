@@ -88,4 +88,5 @@ def queue_page(request: Request, server: TheServer) -> Response:
         running=running_jobs(server),
         limit=_MAX_QUEUE_ROWS,
         is_draining=server.dispatcher.is_draining,
+        drain=server.dispatcher.drain,
     )

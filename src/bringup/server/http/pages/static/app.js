@@ -8,8 +8,13 @@ const actionButtons = () => [...document.querySelectorAll("button[data-url]")];
 const seenButtons = new WeakSet(actionButtons());
 
 function act(button) {
-  const { url, body, method, question, then } = button.dataset;
-  if (question && !confirm(question)) return;
+  const { url, method, question, then } = button.dataset;
+  let { body } = button.dataset;
+  if (JSON.parse(body).reason === "") {
+    const reason = prompt(question); // the user fills in a blank reason
+    if (reason === null) return;
+    body = JSON.stringify({ reason });
+  } else if (question && !confirm(question)) return;
   whileBusy(button, async () => {
     if ((await call(url, body, method)) && then) leaveFor(then);
     else await refresh();
