@@ -19,6 +19,7 @@ from bringup.agent.hardening import hide_token
 from bringup.cli.background_output import never_blocking_streams
 from bringup.cli.options.run_flags import add_isolation_flag, add_jobs_flag
 from bringup.cli.options.server_flags import ISOLATION_DESCRIPTIONS, strict_isolation
+from bringup.cli.options.subcommands import split_labels
 from bringup.client.discovery import find_credentials
 from bringup.config.home import Home
 from bringup.config.model import check_group_name, load_config
@@ -59,7 +60,7 @@ def _run_agent(arguments: argparse.Namespace) -> int:
     name, home, (url, token) = _name(arguments.name), Home.from_environment(), find_credentials()
     hide_token()
     config = load_config(home)
-    given = [label.strip() for labels in arguments.label for label in labels.split(",") if label.strip()]
+    given = split_labels(arguments.label)
     config = config._replace(labels=tuple(dict.fromkeys([*given, *(config.labels or ())])) or None)
     if arguments.group is not None:
         check_group_name(arguments.group)

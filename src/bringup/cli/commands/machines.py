@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bringup.cli.backend import open_server
-from bringup.cli.options.subcommands import Columns, add_json_flag, drain_machine, print_list
+from bringup.cli.options.subcommands import Columns, add_json_flag, drain_machine, filled_columns, print_list
 from bringup.cli.views.text import moment
 from bringup.client.api import path
 from bringup.errors import BringupError
@@ -40,8 +40,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.verb == "list":
         machines = [one for one in api.get("machines") if one["name"] in arguments.names or not arguments.names]
         if_none = "There is no such machine." if arguments.names else "No machine has joined. 'bringup agent' adds one."
-        optional = {heading: cell for heading, cell in _OPTIONAL_COLUMNS.items() if any(map(cell, machines))}
-        print_list(machines, {**_COLUMNS, **optional}, arguments, if_none)
+        print_list(machines, {**_COLUMNS, **filled_columns(_OPTIONAL_COLUMNS, machines)}, arguments, if_none)
         return 0
     if not arguments.names:
         what = "label" if arguments.verb == "forget-label" else "machine"

@@ -62,6 +62,16 @@ def print_list(items: Sequence[Any], columns: Columns, arguments: argparse.Names
         print(if_none)
 
 
+def filled_columns(columns: Columns, items: Sequence[Any]) -> Columns:
+    """Return the columns in which any of the items has something to show."""
+    return {heading: cell for heading, cell in columns.items() if any(map(cell, items))}
+
+
+def split_labels(values: Sequence[str]) -> list[str]:
+    """Return the labels in the values of --label, which commas may separate."""
+    return [label.strip() for labels in values for label in labels.split(",") if label.strip()]
+
+
 def add_repo_flag(parser: argparse._ActionsContainer) -> None:
     """Add --repo."""
     parser.add_argument("--repo", metavar="NAME", help="use this repository of the server (default: this checkout's)")

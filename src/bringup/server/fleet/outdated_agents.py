@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bringup import __version__
+from bringup.actions.resolution import resolve
 from bringup.actions.services import Services
 from bringup.agent.protocol import OLDEST_PROTOCOL, PROTOCOL
 from bringup.errors import BringupError, Conflict, out_of_resources, quoted
@@ -74,8 +75,8 @@ def missing_feature(spec: JobSpec, services: Services, stop: StopToken) -> str |
     if not all(can_inherit_secrets(callee, [own], services.enterprise_owners) for callee, _ in callees):
         return "the limits on the secrets of another owner's workflow"
     steps = workflows[-1].jobs[spec.frames[-1].job].steps
-    uses = [step.body.action for step in steps if isinstance(step.body, Use)]
-    fetched = [use for use in uses if use.kind == "remote" and use.name.lower() not in services.substitutions]
+    uses = [resolve(step.body.action, services.substitutions) for step in steps if isinstance(step.body, Use)]
+    fetched = [use.reference for use in uses if use.reference.kind == "remote" and not use.skipped]
     for name, ref in *callees, *((use.repository, use.ref) for use in fetched):
         if not _is_public_on_github(name, ref, services, stop):  # where that agent would look, and find a stranger's
             return "the actions and workflows of the repository's own forge"

@@ -31,7 +31,7 @@ def check_name_is_free(name: str, limits_of_valid_tokens: Mapping[int, AgentLimi
 
 
 def check_group_change(before: str | None, after: str, reserved_groups: Collection[str]) -> None:
-    """Raise Forbidden if an agent enters or leaves a reserved group by its own choice. `before` is None if it is new."""
+    """Raise Forbidden if an agent enters or leaves a reserved group by itself. `before` is None if it is new."""
     if before == after:
         return
     if before in reserved_groups:

@@ -70,9 +70,8 @@ def why_draining(drain: DrainRecord) -> str:
     """Say that a machine or the server is draining, as the rest of a sentence that starts with its name."""
     if not drain.reason:
         return "is draining"
-    return (
-        f"is draining: {drain.reason} ({drain.actor}, {time.strftime('%Y-%m-%d %H:%M %Z', time.localtime(drain.time))})"
-    )
+    since = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(drain.time))
+    return f"is draining: {drain.reason} ({drain.actor}, {since})"
 
 
 def why_no_machine_fits(entry: QueueEntry, pool: HostPool) -> str | None:
