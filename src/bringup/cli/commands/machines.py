@@ -72,8 +72,8 @@ def _group(machine: Mapping[str, Any]) -> str | None:
 
 def _reason(machine: Mapping[str, Any]) -> str:
     reasons = [machine["reason"]] if machine["reason"] else []
-    if (drain := machine.get("drain")) and drain["actor"]:
-        reasons.append(f"{drain['reason'] or 'drained'} ({drain['actor']}, {moment(drain['time'])})")
+    if (drain := machine.get("drain")) and drain["reason"]:
+        reasons.append(f"{drain['reason']} ({drain['actor']}, {moment(drain['time'])})")
     return "; ".join(reasons)
 
 
