@@ -64,7 +64,8 @@ def missing_feature(spec: JobSpec, services: Services, stop: StopToken) -> str |
         if name not in (*_SPEC_FIELDS, *_OPTIONAL_SPEC_FIELDS) and getattr(spec, name) != default:
             return f"the setting '{name}'"
     workflows = [parse_workflow(SourceFile(frame.path, frame.text)) for frame in spec.frames]
-    if any(part.cache_mode for workflow in workflows for part in (workflow, *workflow.jobs.values())):
+    jobs = [job for workflow in workflows for job in workflow.jobs.values()]  # it reads the whole file
+    if any(workflow.cache_mode for workflow in workflows) or any(job.cache_mode for job in jobs):
         return "'cache-mode'"
     if spec.cache_mode != "write":
         return f"the read-only caches of the event '{spec.github['event_name']}'"
