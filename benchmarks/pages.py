@@ -21,18 +21,24 @@ from bringup.store.logs import LogWriter
 RUNS = 100_000
 LINES = 1_000_000
 VIEWERS = 100
+REPOS = ["project", *(f"repo{n}" for n in range(1, 50))]
 LINE = "[%d/1000000] Building CXX object lib/Dialect/Tile/CMakeFiles/obj.Tile.dir/Fusion.cpp.o"
 
 
 def history(bench: Bench) -> list[Figure]:
-    """Every set of filters is asked for with common values, and with values that are rare or never go together."""
+    """Every set of filters is asked for with common values, and with values that are rare or never go together.
+
+    The same is asked by members of one repository with few runs, of 25, and of all but the one with half of the runs.
+    """
     bench.workflow(
         ["run: echo fine"] * 9 + ["run: seq 500; false"],
         f"strategy: {{fail-fast: false, matrix: {{n: {[*range(20)]}}}}}",
     )
     with serving(bench) as served:
         served.wait(served.dispatch())
-        _multiply_first_run(Database(Home(str(bench.home))))
+        for name in REPOS[1:]:
+            served.ask("/api/repos", {"name": name, "url": str(bench.project), "poll_seconds": 0})
+        runs = _multiply_first_run(Database(Home(str(bench.home))))
         choices = {
             "repo": ["project", "repo7"],
             "workflow": ["main.yml", "w9.yml", "Some name"],
@@ -49,34 +55,42 @@ def history(bench: Bench) -> list[Figure]:
             for names in itertools.combinations(choices, count)
             for before in (0, 0, RUNS // 2)
         ]
-        runs = [f"/runs/{run}" for run in range(1000, RUNS, 1000)]
-        return [
+        pages = [f"/runs/{run}" for run in runs]
+        figures = [
             _percentile(served, f"a list of runs, of {RUNS:,}, at p95", lists),
-            _percentile(served, f"a run of 20 jobs, of {RUNS:,}, at p95", runs),
+            _percentile(served, f"a run of 20 jobs, of {RUNS:,}, at p95", pages),
         ]
+        for repos in ["repo7"], REPOS[1:26], REPOS[1:]:
+            token = json.loads(served.ask("/api/tokens", {"role": "viewer", "repos": repos}))["token"]
+            who = f"for someone who sees {len(repos)} of {len(REPOS)} repositories"
+            own_lists = [path.replace("repo=project", "repo=repo7") for path in lists]
+            figures.append(_percentile(served, f"a list of runs, {who}", own_lists, token))
+            own_pages = [f"/runs/{run}" for run, repo in runs.items() if repo in repos]
+            figures.append(_percentile(served, f"a run of 20 jobs, {who}", own_pages, token))
+        return figures
 
 
-def _multiply_first_run(database: Database) -> None:
-    """Half of the runs are of one repository, and half are pushes to main. Every thousandth has the first's jobs."""
-    chance = random.Random(0)
+def _multiply_first_run(database: Database) -> dict[int, str]:
+    """Half of the runs are of one repository, and half are pushes to main.
+
+    Every thousandth has the first's jobs, and every other of those is of repo7. Returns their repositories by id.
+    """
+    chance, with_jobs = random.Random(0), {}
 
     def often(common: object, others: list) -> object:
         return common if chance.random() < 0.5 else chance.choice(others)
 
-    repos, workflows = [f"repo{n}" for n in range(20)], [f"w{n}.yml" for n in range(30)]
+    workflows = [f"w{n}.yml" for n in range(30)]
     actors, topics = [f"person-{n}" for n in range(100)], [f"topic-{n}" for n in range(5000)]
     with database.transaction() as rows:
-        for name in repos:
-            sql = (
-                "INSERT INTO repos SELECT NULL, ?1, url, 'local/' || ?1, server_url, forge, '', 'main', 0, 0 FROM repos"
-            )
-            rows.execute(f"{sql} WHERE id = 1", [name])
         for run in range(2, RUNS + 1):
-            repo, branch, sha = often("project", repos), often("main", topics), chance.randbytes(20).hex()
+            repo, branch, sha = often("project", REPOS[1:]), often("main", topics), chance.randbytes(20).hex()
+            if run % 2000 == 0:
+                repo = "repo7"
             event = "pull_request" if branch != "main" else "push" if run % 100 else "schedule"
             result = chance.choices(["success", "failure", "cancelled"], [80, 15, 5])[0]
             heading = f"local/{repo}", f".github/workflows/{often('main.yml', workflows)}", run, event, branch
-            provenance = ["project", *repos].index(repo) + 1, run, often("bot", actors), branch, sha
+            provenance = REPOS.index(repo) + 1, run, often("bot", actors), branch, sha
             rows.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", (run, *heading, json.dumps("x" * 1000)))
             rows.execute(
                 "INSERT INTO attempts SELECT ?, 1, name, ?, 0, owner, 0, ?, NULL, created, finished FROM attempts"
@@ -88,15 +102,17 @@ def _multiply_first_run(database: Database) -> None:
             if run % 1000 == 0:
                 sql = "INSERT INTO events SELECT ?, attempt, sequence, job, time, kind, data FROM events WHERE run = 1"
                 rows.execute(sql, [run])
+                with_jobs[run] = repo
     database.close()
+    return with_jobs
 
 
-def _percentile(served: BenchServer, what: str, paths: list[str]) -> Figure:
-    served.ask(paths[0])
+def _percentile(served: BenchServer, what: str, paths: list[str], token: str = "") -> Figure:
+    served.ask(paths[0], token=token)
     times = []
     for path in paths:
         start = time.perf_counter()
-        served.ask(path)
+        served.ask(path, token=token)
         times.append((time.perf_counter() - start) * 1000)
     details = f"{statistics.median(times):.0f} ms; at most {max(times):.0f} ms"
     return Figure(what, statistics.quantiles(times, n=20)[-1], 100, "ms", details)

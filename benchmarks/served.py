@@ -21,9 +21,11 @@ class BenchServer:
             self.ask("/api/repos", {"name": "project", "url": str(bench.project), "poll_seconds": 0})
         )
 
-    def ask(self, path: str, body: object = None) -> bytes:
+    def ask(self, path: str, body: object = None, token: str = "") -> bytes:
         with closing(http.client.HTTPConnection(self.address)) as connection:
             headers = self.headers | {"Content-Type": "application/json"}
+            if token:
+                headers["Authorization"] = f"Bearer {token}"
             connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
             answer = (response := connection.getresponse()).read()
         if response.status >= 300:

@@ -109,6 +109,7 @@ def test_a_servers_home_opens_whole_and_its_routes_remain(project, serving, rele
     serving.tokens = {"admin": ""}  # making tokens here would migrate the database before the release has it
     serving.start(**release)
     serving.tokens = dict.fromkeys(("admin", "developer"), (project.home / "token").read_text().strip())
+    serving.tokens["viewer"] = serving.api("POST", "tokens", {"role": "viewer"})["token"]
     serving.add_repo()
     serving.api("PUT", "repos/compiler/secrets/KEY", {"value": "hunter2-hunter2"})
     assert serving.wait(serving.dispatch())["result"] == "failure"
@@ -117,6 +118,8 @@ def test_a_servers_home_opens_whole_and_its_routes_remain(project, serving, rele
     serving.stop()
 
     serving.start()
+    assert serving.api("GET", "me", role="viewer")["repos"] is None
+    assert serving.api("GET", "repos/compiler", role="viewer")["shared_with"] == "all"
     assert missing(before, [serving.api("GET", path) for path in paths]) == []
     assert missing(without_words(document), without_words(serving.api("GET", "openapi.json"))) == []
     assert project.bringup("shell", "1", "--", "touch", "mended", **serving.env()).code == 0

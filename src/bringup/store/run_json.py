@@ -181,7 +181,7 @@ class Event(TypedDict):
 
 
 class QueuedJob(TypedDict):
-    """A job in the queue."""
+    """A job in the queue. One of a repository that the caller may not see has an empty `run`, and no other names."""
 
     run: str
     repository: str

@@ -9,7 +9,7 @@ from bringup.errors import NotFound
 from bringup.secrets.trust import Origin
 from bringup.store.database import Database
 from bringup.store.records import RunRecord
-from bringup.store.repository_filter import Repositories, as_parameter, chosen_repositories
+from bringup.store.repository_filter import Repositories, as_parameter, chosen_repositories, is_among
 from bringup.store.runs import RunStore, record_of
 from bringup.tuples import NamedTuple
 
@@ -65,8 +65,8 @@ def search_runs(
 
 def repository_of(database: Database, run_id: int, visible: Repositories) -> str:
     """Return owner/name of a run's repository. A run that is not of one in `visible` is not found."""
-    rows = database.query("SELECT repository FROM runs WHERE id = ?", run_id)
-    if not rows or (visible is not None and rows[0]["repository"] not in visible):
+    sql = f"SELECT repository FROM runs WHERE id = ?1 AND {is_among('repository', '?2')}"
+    if not (rows := database.query(sql, run_id, as_parameter(visible))):
         raise NotFound(f"there is no run {run_id}", "'bringup runs' lists them")
     repository: str = rows[0]["repository"]
     return repository

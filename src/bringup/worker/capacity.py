@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bringup.devices import capacity
+from bringup.devices.holders import without_job
 from bringup.devices.needs import LabelNeed
 from bringup.system import this_machine
 from bringup.system.limits import max_open_files
@@ -95,7 +96,7 @@ def capacity_of(machine: LocalMachine, slots: int | None) -> Capacity:
         memory=capacity.memory_bytes(),
         out_of_service=quarantine_reason,
         architecture=this_machine.architecture(),
-        reserved_by=manager.reserved_by(),
+        reserved_by=without_job(manager.reserved_by() or "") or None,
         is_quarantined=bool(quarantine_reason),
         takes_borrowings=True,
         group=machine.config.group,
@@ -103,6 +104,6 @@ def capacity_of(machine: LocalMachine, slots: int | None) -> Capacity:
 
 
 def _device_capacity(device: Mapping[str, Any], why_busy: str | None) -> DeviceCapacity:
-    others = [holder["name"] for holder in device["holders"] if holder["pid"] != os.getpid()]
+    others = [without_job(holder["name"]) for holder in device["holders"] if holder["pid"] != os.getpid()]
     taken_by = others[0] if others else device["busy"] or (why_busy and f"another process ({why_busy})")
     return DeviceCapacity(device["id"], device["kind"], list(device["labels"]), device["reason"], taken_by)

@@ -3,9 +3,11 @@
 from fastapi import APIRouter, Request, Response
 
 from bringup import __version__
+from bringup.server.core import Server
 from bringup.server.http.api.machines import NewDrain, drain_record
 from bringup.server.http.api.models import ResponseModel, verbatim
-from bringup.server.http.context import Admin, TheServer, audit
+from bringup.server.http.context import Admin, TheCaller, TheServer, audit
+from bringup.server.queue.anonymous import anonymize_jobs
 from bringup.server.runs.queries import running_jobs, waiting_jobs
 from bringup.store.run_json import Queue
 
@@ -29,14 +31,19 @@ class Version(ResponseModel):
 
 
 @router.get("/queue", response_model=Queue)
-def get_queue(server: TheServer) -> Response:
+def get_queue(caller: TheCaller, server: TheServer) -> Response:
     """List the jobs that run, and the first 1,000 that wait, each with the reason."""
-    return verbatim({"waiting": waiting_jobs(server), "running": running_jobs(server)})
+    waiting = anonymize_jobs(server, waiting_jobs(server), caller)
+    return verbatim({"waiting": waiting, "running": anonymize_jobs(server, running_jobs(server), caller)})
 
 
 @router.get("/drain")
-def get_drain(server: TheServer) -> Drain:
+def get_drain(_: TheCaller, server: TheServer) -> Drain:
     """Tell whether the server is draining."""
+    return _drain_state(server)
+
+
+def _drain_state(server: Server) -> Drain:
     queue = server.dispatcher
     return Drain(draining=queue.is_draining, running=len(queue.running()), waiting=len(queue.waiting()))
 
@@ -46,7 +53,7 @@ def start_draining(by: Admin, server: TheServer, request: Request, body: NewDrai
     """Take events, but start no more jobs. A restart ends that."""
     server.drain(draining=True, why=(drain := drain_record(body, by.name)))
     audit(request, "drain.start", drain.reason)
-    return get_drain(server)
+    return _drain_state(server)
 
 
 @router.delete("/drain")
@@ -54,11 +61,11 @@ def stop_draining(_: Admin, server: TheServer, request: Request) -> Drain:
     """Start jobs again."""
     server.drain(draining=False)
     audit(request, "drain.stop")
-    return get_drain(server)
+    return _drain_state(server)
 
 
 @router.get("/drain/own")
-def count_own_jobs(server: TheServer) -> int:
+def count_own_jobs(_: TheCaller, server: TheServer) -> int:
     """Count the jobs that run on the server's own machine, and so would start afresh after a restart."""
     return sum(entry.host is server.local_host for entry in server.dispatcher.running())
 
@@ -71,6 +78,6 @@ def forget_device_label(_: Admin, label: str, server: TheServer, request: Reques
 
 
 @router.get("/version")
-async def get_version() -> Version:
+async def get_version(_: TheCaller) -> Version:
     """Return the server's version."""
     return Version(version=__version__)

@@ -17,7 +17,8 @@ from bringup.server.fleet.callers import fleet_of
 from bringup.server.fleet.fleet import Fleet
 from bringup.server.fleet.host import AgentHost
 from bringup.server.http.api.models import Line, RequestModel, verbatim
-from bringup.server.http.context import Admin, TheServer, audit, server_of
+from bringup.server.http.context import Admin, TheCaller, TheServer, audit, server_of
+from bringup.server.queue.anonymous import anonymize_claims
 from bringup.server.queue.local_host import LocalHost
 from bringup.system.stop_token import POLL_SECONDS, StopToken
 from bringup.worker.capacity import DeviceCapacity
@@ -38,17 +39,25 @@ MachineName = Annotated[str | None, Query(description="in a fleet, whose device 
 
 
 @router.get("", response_model=list[Device])
-async def list_devices(server: TheServer, request: Request) -> Response:
+async def list_devices(caller: TheCaller, server: TheServer, request: Request) -> Response:
     """List the devices, with the jobs that hold them or wait for them."""
     if fleet := fleet_of(request):
-        return verbatim(await _fleet_devices(fleet))
-    return verbatim(await run_in_threadpool(lambda: DeviceStatus(_local_host(server).machine.device_manager).devices()))
+        devices = await _fleet_devices(fleet)
+    else:
+        devices = await run_in_threadpool(lambda: DeviceStatus(_local_host(server).machine.device_manager).devices())
+    for device in devices:
+        await run_in_threadpool(anonymize_claims, server, device, caller)
+    return verbatim(devices)
 
 
 @router.get("/machine", response_model=Machine | None)
-def get_own_machine(server: TheServer) -> Response:
+def get_own_machine(caller: TheCaller, server: TheServer) -> Response:
     """Describe the server's own machine, or return null if the server runs no jobs itself."""
-    return verbatim(server.local_host and DeviceStatus(server.local_host.machine.device_manager).machine())
+    if not server.local_host:
+        return verbatim(None)
+    machine = DeviceStatus(server.local_host.machine.device_manager).machine()
+    anonymize_claims(server, machine, caller)
+    return verbatim(machine)
 
 
 @router.put("/{device}/quarantine", status_code=204)

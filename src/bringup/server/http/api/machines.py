@@ -10,7 +10,7 @@ from bringup.errors import NotFound, one_of, quoted
 from bringup.server.fleet.callers import TheFleet, fleet_of
 from bringup.server.fleet.host import AgentHost
 from bringup.server.http.api.models import Line, RequestModel, ResponseModel
-from bringup.server.http.context import Admin, TheServer, audit, server_of
+from bringup.server.http.context import Admin, TheCaller, TheServer, audit, server_of
 from bringup.server.queue.host_pool import HostPool
 from bringup.server.queue.hosts import Host
 from bringup.server.queue.local_host import LocalHost
@@ -80,7 +80,7 @@ class ListedMachine(ResponseModel):
 
 
 @router.get("")
-def list_machines(server: TheServer) -> list[ListedMachine]:
+def list_machines(_: TheCaller, server: TheServer) -> list[ListedMachine]:
     """List the machines. An agent is listed until it is removed, with what it last reported."""
     with server.dispatcher.lock:
         return [_listed(host, server.dispatcher.pool) for _, host in sorted(server.dispatcher.hosts.items())]
@@ -128,8 +128,12 @@ class MachineDrain(ResponseModel):
 
 
 @router.get("/{machine}/drain")
-def get_machine_drain(machine: str, request: Request) -> MachineDrain:
+def get_machine_drain(_: TheCaller, machine: str, request: Request) -> MachineDrain:
     """Tell whether a machine is draining."""
+    return _drain_state(machine, request)
+
+
+def _drain_state(machine: str, request: Request) -> MachineDrain:
     host = _named(request, machine)
     if isinstance(host, AgentHost):
         return MachineDrain(draining=bool(host.drain) or host.is_leaving, running=len(host.placements))
@@ -141,7 +145,7 @@ def drain_machine(by: Admin, machine: str, request: Request, body: NewDrain | No
     """Let a machine's jobs end, and give it no more. That outlasts restarts of its agent and of the server."""
     _set_drain(request, machine, drain := drain_record(body, by.name))
     audit(request, "agent.drain", f"{machine}: {drain.reason}" if drain.reason else machine)
-    return get_machine_drain(machine, request)
+    return _drain_state(machine, request)
 
 
 @router.delete("/{machine}/drain")
@@ -149,7 +153,7 @@ def undrain_machine(_: Admin, machine: str, request: Request) -> MachineDrain:
     """Give a machine jobs again."""
     _set_drain(request, machine, None)
     audit(request, "agent.undrain", machine)
-    return get_machine_drain(machine, request)
+    return _drain_state(machine, request)
 
 
 def _named(request: Request, machine: str) -> Host:

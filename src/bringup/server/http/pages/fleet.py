@@ -9,8 +9,9 @@ from fastapi import APIRouter, Request, Response
 from bringup.errors import BringupError, one_of, quoted
 from bringup.server.core import Server
 from bringup.server.http.api.machines import list_machines
-from bringup.server.http.context import TheServer
+from bringup.server.http.context import TheCaller, TheServer
 from bringup.server.http.pages.rendering import page
+from bringup.server.queue.anonymous import anonymize_jobs, declared_labels
 from bringup.server.reports.capacity import LabelDemand, demands_of, shortage_among, usage_of
 from bringup.server.runs.queries import running_jobs, waiting_jobs
 from bringup.store.usage import UsageTotals
@@ -26,18 +27,21 @@ _MAX_QUEUE_ROWS = 200
 
 
 @router.get("/machines")
-def machines_page(request: Request, server: TheServer, days: str = "7") -> Response:
+def machines_page(request: Request, caller: TheCaller, server: TheServer, days: str = "7") -> Response:
     """Show the machines, what runs on each, and how long jobs wait for them."""
     if days not in _PERIODS:
         raise BringupError(f"there are no figures for {quoted(days)} days", one_of(days, list(_PERIODS)))
     jobs = defaultdict(list)
-    for job in running_jobs(server):
+    for job in anonymize_jobs(server, running_jobs(server), caller):
         jobs[job["machine"]].append(job)
     demands = _demands(server, int(days), int(time.time() / _STALE_SECONDS))
+    if caller.visible is not None:
+        declared = declared_labels(server)
+        demands = [demand for demand in demands if declared.issuperset(demand.labels)]
     return page(
         request,
         "machines.html",
-        machines=list_machines(server),
+        machines=list_machines(caller, server),
         is_fleet=not server.local_host,
         jobs=jobs,
         periods=_PERIODS,
@@ -53,7 +57,7 @@ def _demands(server: Server, days: int, _moment: int) -> list[LabelDemand]:
 
 
 @router.get("/devices")
-def devices_page(request: Request, server: TheServer) -> Response:
+def devices_page(request: Request, caller: TheCaller, server: TheServer) -> Response:
     """Show the devices of all machines, with their holders, health and usage."""
     with server.dispatcher.lock:
         hosts = sorted(server.dispatcher.hosts.values(), key=lambda host: host.name)
@@ -61,7 +65,11 @@ def devices_page(request: Request, server: TheServer) -> Response:
         request,
         "devices.html",
         hosts=[host for host in hosts if host.capacity.devices],
-        holders={(job["machine"], device): job for job in running_jobs(server) for device in job["devices"]},
+        holders={
+            (job["machine"], device): job
+            for job in anonymize_jobs(server, running_jobs(server), caller)
+            for device in job["devices"]
+        },
         uses=_uses(server, int(time.time() / _USAGE_STALE_SECONDS)),
     )
 
@@ -79,13 +87,13 @@ def _uses(server: Server, _moment: int) -> dict[str, UsageTotals]:
 
 
 @router.get("/queue")
-def queue_page(request: Request, server: TheServer) -> Response:
+def queue_page(request: Request, caller: TheCaller, server: TheServer) -> Response:
     """Show which jobs wait and why, and which run where."""
     return page(
         request,
         "queue.html",
-        waiting=waiting_jobs(server, limit=_MAX_QUEUE_ROWS + 1),
-        running=running_jobs(server),
+        waiting=anonymize_jobs(server, waiting_jobs(server, limit=_MAX_QUEUE_ROWS + 1), caller),
+        running=anonymize_jobs(server, running_jobs(server), caller),
         limit=_MAX_QUEUE_ROWS,
         is_draining=server.dispatcher.is_draining,
         drain=server.dispatcher.drain,
