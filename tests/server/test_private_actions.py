@@ -91,6 +91,13 @@ def test_who_gets_a_private_action_from_gitea(project, lab, gitea):
         assert reason in text
         assert "said:" not in text
 
+    # Once it is a repository of the server, it has members of its own.
+    tools = lab.server.repos.add(new_repo_record("tools", f"{gitea.url}/lab/tools.git", forge="gitea", poll_seconds=0))
+    text = output("compiler", pinned)
+    assert "it is not shared with lab/compiler" in text and "said:" not in text
+    RepoSharing(lab.server.database).share(tools, [repos["compiler"]])
+    assert "said: private code" in output("compiler", pinned)
+
     # The machine's own login serves the repository's code, and no fork.
     helper = f"!f() {{ echo username=lab; echo password={gitea.tokens['lab']}; }}; f"
     project.git("config", "--global", "credential.helper", helper)
@@ -167,11 +174,8 @@ def token_for(database):
         repo = Repos(database).add(new_repo_record("compiler", url, forge="github", api_url=github.url))
         vault.put(SecretScope(repo.id), "credential", "TOKEN", TOKEN)
         config = load_config(database.home)
-        return (
-            PrivateActions(ForgeCredentials(vault), RepoSharing(database), repo, config, is_fork_run=is_fork_run)
-            .access()
-            .token_for(name)
-        )
+        actions = PrivateActions(ForgeCredentials(vault), RepoSharing(database), repo, config, is_fork_run=is_fork_run)
+        return actions.access().token_for(name)
 
     yield token_for
     github.close()
