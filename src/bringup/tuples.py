@@ -6,7 +6,6 @@ hundred, which made that a tenth of its time. Type checkers see the standard one
 
 from __future__ import annotations
 
-from operator import itemgetter
 from typing import TYPE_CHECKING
 
 __all__ = ["NamedTuple"]
@@ -14,12 +13,13 @@ __all__ = ["NamedTuple"]
 if TYPE_CHECKING:
     from typing import NamedTuple
 else:
+    from collections import _tuplegetter  # as in the standard one; a property takes three times as long
 
     class _WithFields(type):
         def __new__(cls, name, bases, namespace):
             fields = tuple(namespace.get("__annotations__", ()))
             defaults = {field: namespace[field] for field in fields if field in namespace}
-            namespace |= {field: property(itemgetter(index)) for index, field in enumerate(fields)}
+            namespace |= {field: _tuplegetter(index, None) for index, field in enumerate(fields)}
             namespace |= {"__slots__": (), "__match_args__": fields, "_fields": fields, "_field_defaults": defaults}
             namespace |= {"_required": len(fields) - len(defaults), "_default_values": tuple(defaults.values())}
             return super().__new__(cls, name, bases, namespace)

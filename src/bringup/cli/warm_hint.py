@@ -21,6 +21,8 @@ def warm_hint(runs: Sequence[RunRecord], requests: Sequence[RunRequest], config:
     """Return the line to print after runs, unless the user has chosen warm or cold, or there is little to gain."""
     legs = [(leg, request) for run, request in zip(runs, requests, strict=True) for leg in run.jobs.values()]
     total = sum(step.end.seconds for leg, _ in legs for step in leg.steps.values() if step.end)
+    if total < _MIN_SECONDS:
+        return None
     seconds = sum(
         _seconds_to_gain(leg, job, text_of(request.workflow.env, job.node))
         for leg, request in legs

@@ -25,11 +25,12 @@ def write_file(machine: JobMachine, path: str, text: str = "") -> None:
     except FileNotFoundError:  # also after a step has emptied RUNNER_TEMP
         os.makedirs(os.path.dirname(reached), exist_ok=True)
         descriptor = os.open(reached, flags, 0o644)
-    if not text:  # as for most command files, and a file object costs more than all the rest
+    try:  # a file object would cost more than all the rest
+        data = encode(text)
+        while data:
+            data = data[os.write(descriptor, data) :]
+    finally:
         os.close(descriptor)
-        return
-    with open(descriptor, "wb") as file:
-        file.write(encode(text))
 
 
 def read_file(machine: JobMachine, path: str, what: str, max_mib: int) -> str:

@@ -32,9 +32,10 @@ def run_step(step: Step, step_scope: StepScope, work: Work, stage: Stage = "main
 def prepare_step(step: Step, step_scope: StepScope, stage: Stage = "main") -> StepRun:
     """Evaluate the step's env and its condition. One that is not to run has its outcome already."""
     step_run = StepRun(step, step_scope, stage)
-    with _failing_on_error(step_run):
-        step_run.own_env |= render(step.env, step_run.scope(), {})
-        step_run.env.update(step_run.own_env)
+    if step.env:
+        with _failing_on_error(step_run):
+            step_run.own_env |= render(step.env, step_run.scope(), {})
+            step_run.env.update(step_run.own_env)
     if step_run.outcome == "failure" and step_scope.within:  # there GitHub runs it without its env, and then fails it
         step_run.conclusion = "failure"
         _update_steps_context(step_run)
@@ -225,8 +226,9 @@ def _failing_on_error(step_run: StepRun) -> Iterator[None]:
 
 
 def _name(step_run: StepRun) -> str:
+    scope = step_run.scope()
     try:
-        if name := render(step_run.step.name, step_run.scope()):
+        if name := render(step_run.step.name, scope):
             return str(name)
     except (WorkflowError, Stopped) as error:
         if not step_run.step_scope.within:  # GitHub shows no names there, and so never evaluates them
@@ -235,7 +237,7 @@ def _name(step_run: StepRun) -> str:
         case Script(text):
             if "${{" in text.text.strip().partition("\n")[0]:
                 with suppress(WorkflowError, Stopped):  # if the step runs, it reports the error
-                    return f"Run {render(text, step_run.scope()).strip()}"
+                    return f"Run {render(text, scope).strip()}"
             return f"Run {text.text.strip()}"
         case Use(action):
             return f"Run {action.text}"

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from bringup.errors import BringupError, did_you_mean
 from bringup.isolation.protocol import JobMachine
@@ -98,7 +99,8 @@ def _require_shell(job: JobState, program: str) -> str:
     raise BringupError(f"{program}: command not found", remedy if program else "remove the blank before the shell")
 
 
-def _parse_shell(shell: str) -> tuple[str, list[str]]:
+@lru_cache(maxsize=16)
+def _parse_shell(shell: str) -> tuple[str, Sequence[str]]:
     """Return a shell's program and its arguments, which are a format string with {0} for the script's file."""
     program, _, arguments = shell.partition(" ")
     arguments = arguments.lstrip() or _ARGUMENTS.get(program.lower(), "")
