@@ -1,9 +1,18 @@
 """The reports behind the link bazel-testlogs, which a script lays out here as Bazel 5.4 does."""
 
+import errno
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from sandboxes import needs_sandbox
+
+from bringup.job.logs.step_log import StepLog
+from bringup.job.results.detect import ResultCollector
+from bringup.job.shortages import ShortageRetry
+from bringup.secrets.masking import Masker
+from bringup.system.stop_token import StopToken
 
 SAMPLES = Path(__file__).parent.parent / "reports/samples"
 CASES = """<testsuite name="K">
@@ -39,3 +48,15 @@ def test_targets_get_their_output_and_their_cases(project, isolation):
         "//lib:retry": [],
     }
     assert (tests["passed"], tests["failed"]) == (3, 4)
+
+
+def test_the_reports_are_read_once_a_shortage_has_passed(tmp_path, monkeypatch):
+    collector = ResultCollector(StepLog(0, Masker([]), lambda _: None, debugging=False), ShortageRetry(), StopToken())
+    machine = SimpleNamespace(reach=lambda path: path, folders=SimpleNamespace(workspace=str(tmp_path)))
+    (tmp_path / "logs/lib/cases").mkdir(parents=True)
+    (tmp_path / "logs/lib/cases/test.xml").write_text(CASES)
+    (tmp_path / "bazel-testlogs").symlink_to("logs")
+    read = Mock(side_effect=[OSError(errno.EMFILE, "Too many open files"), None])
+    monkeypatch.setattr(collector.buffer(), "read_file", read)
+    collector.read_bazel_testlogs(machine)
+    assert [call.args[0] for call in read.call_args_list] == ["bazel-testlogs/lib/cases/test.xml"] * 2

@@ -5,13 +5,14 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bringup.errors import BringupError
+from bringup.errors import BringupError, out_of_resources
 from bringup.job.results.report_files import ReportFiles
 from bringup.reports.sniff import may_hold_results
+from bringup.system.stop_token import Stopped, StopToken
 from bringup.workflow.model import Step, Use
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from bringup.job.shortages import ShortageRetry
     from bringup.job.spec import JobSpec
     from bringup.reports.logs import TestLogReaders
-    from bringup.system.stop_token import StopToken
 
 _LOOK_BACK_BYTES = 2**16
 _LONG_STEP_SECONDS = 1  # a job with none as long is not worth the time that it takes to record its steps
@@ -62,9 +62,13 @@ class ResultCollector:
 
     def read_bazel_testlogs(self, machine: JobMachine) -> None:
         """Read the reports behind Bazel's links. Those lead out of the workspace, so the job must have its machine."""
-        with suppress(BringupError, OSError):
-            for name, path, is_own in self._files.behind_bazel_links(machine, self._log):
-                self.buffer().read_bazel_file(name, path, is_own=is_own)
+        retry, log, stop = self._retry.call, self._log, self._stop
+        try:
+            for name, path, is_own in retry(lambda: list(self._files.behind_bazel_links(machine, log)), log, stop):
+                retry(partial(self.buffer().read_bazel_file, name, path, is_own=is_own), log, stop)
+        except (BringupError, OSError, Stopped) as error:  # as when a step has removed the workspace
+            if shortage := out_of_resources(error):
+                self._log.warning(f"Bazel's test reports are not read: {shortage.cause}")
 
     def finish(self, spec: JobSpec, machine_spec: MachineSpec, services: Services, workspace: str) -> None:
         """Read the job's report files and send all results. `workspace` is the path that the job saw.
