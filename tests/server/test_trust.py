@@ -14,6 +14,7 @@ from bringup.server.triggers.registration import new_repo_record
 from bringup.store.artifacts import list_artifacts
 from bringup.store.cache import list_entries
 from bringup.store.environments import EnvironmentRules
+from bringup.store.repo_sharing import RepoSharing
 from bringup.store.vault import KEY_FILE, SecretScope, Vault
 
 DEVELOPER, REVIEWER = User("dev"), User("Lead")
@@ -156,9 +157,10 @@ BUILD = """
 
 
 @pytest.mark.parametrize(("origin", "result"), [("repository", "success"), ("upload", "failure"), ("fork", "failure")])
-def test_only_a_trusted_run_reads_another_repositorys_artifacts(project, lab, origin, result):
+def test_only_a_trusted_run_reads_a_shared_repositorys_artifacts(project, lab, origin, result):
     project.steps(BUILD)
     other = lab.start().server.repos.add(new_repo_record("other", str(project.root), poll_seconds=0))
+    RepoSharing(lab.server.database).share(other, "all")
     lab.wait(lab.push(other)[0])
     project.steps("- {uses: actions/download-artifact@v4, with: {name: built-1, repository: local/other, run-id: 1}}")
     [run] = lab.push(origin=origin)
