@@ -1,3 +1,4 @@
+import re
 import shutil
 import time
 from contextlib import closing
@@ -37,7 +38,7 @@ def test_the_page_names_the_card_to_buy_and_an_admin_drains_and_quarantines(flee
     with chromium() as browser:
         page = browser.new_context(base_url=fleet.url).new_page()
         page.request.post("/login", form={"token": fleet.tokens["admin"]}, max_redirects=0)
-        page.on("dialog", lambda question: question.accept())
+        page.on("dialog", lambda question: question.accept("new <b>fans"))
         page.goto("/machines")
         expect(page.locator("#shortage")).to_contain_text("More n150 would help most. Jobs waited 28h 00m in all")
         expect(page.locator("tbody tr").last).to_contain_text("1 × <b>h100 10% 168")  # noqa: RUF001
@@ -49,6 +50,7 @@ def test_the_page_names_the_card_to_buy_and_an_admin_drains_and_quarantines(flee
         expect(machine.get_by_role("link", name="main", exact=True)).to_be_visible()
         machine.get_by_role("button", name="Drain").click()
         expect(machine).to_contain_text("Draining")
+        expect(machine).to_contain_text(re.compile("Drained by admin .*: new <b>fans"))
         machine.get_by_role("button", name="Undo drain").click()
         expect(machine).to_contain_text("Ready")
 

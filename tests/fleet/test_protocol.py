@@ -5,14 +5,12 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from fleets import HELD
+from fleets import HELD, FakeAgent
 from project import eventually
 
 from bringup import __version__
-from bringup.agent.client import ServerClient
 from bringup.agent.event_frames import HEADER, frames_of, pack_frame
-from bringup.agent.protocol import Timing
-from bringup.client.errors import ServerRefused
+from bringup.agent.protocol import PROTOCOL, Timing
 from bringup.errors import BringupError
 from bringup.server.fleet.long_poll import AgentChannel
 from bringup.server.fleet.models import RpcReply, read_batch
@@ -27,8 +25,6 @@ from bringup.store.events import (
     StepStarted,
     Style,
 )
-from bringup.system.stop_token import StopToken
-from bringup.worker.capacity import Capacity
 
 
 def pack(event, number, time):
@@ -37,33 +33,6 @@ def pack(event, number, time):
 
 def read_events(content):
     return [event for _, event in read_batch(content, lambda size: None)]
-
-
-class FakeAgent:
-    """It speaks for an agent, and runs nothing."""
-
-    def __init__(self, fleet, name):
-        self.client = ServerClient(fleet.url, fleet.tokens["agent"], name)
-
-    def call(self, method, path, **options):
-        return self.client.call(method, path, StopToken(60), **options)
-
-    def refusal(self, method, path, **options):
-        with pytest.raises(ServerRefused) as refused:
-            self.call(method, path, **options)
-        return refused.value
-
-    def join_request(self, label, slots=1):
-        report = {"offer": Capacity([label], slots).as_json(), "holdings": [], "leaving": False}
-        return {"version": __version__, "seat": "", "report": report}
-
-    def next_job(self):
-        desired_state = {"digest": "", "jobs": []}
-        while not desired_state["jobs"]:
-            desired_state = self.call(
-                "POST", "poll", json={"seen": desired_state["digest"], "running": [], "dropped": []}
-            ).json()
-        return f"jobs/{desired_state['jobs'][0]}"
 
 
 def batch(*numbered):
@@ -80,8 +49,9 @@ def test_an_agent_speaks_only_for_its_own_job_and_each_event_counts_once(fleet):
     own, other = FakeAgent(fleet, "own"), FakeAgent(fleet, "other")
     old = own.refusal("POST", "join", json={"version": "0.0.1", "anything": 1})
     assert f"runs bringup '0.0.1', and the server runs '{__version__}'" in old.cause
+    assert "too old" in old.cause and "too new" in own.refusal("POST", "join", json={"protocol": PROTOCOL + 1}).cause
     assert "offer.slots" in own.refusal("POST", "join", json=own.join_request("any", slots=0)).cause
-    own.call("POST", "join", json=own.join_request("any"))
+    own.call("POST", "join", json=own.join_request("any") | {"version": "0.2.7"})
     other.call("POST", "join", json=other.join_request("other"))
     fleet.push_jobs(HELD)
     run, job = fleet.dispatch(), own.next_job()

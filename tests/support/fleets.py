@@ -19,6 +19,13 @@ import pytest
 from project import BRINGUP, eventually
 from serving import ServerProcess
 
+from bringup import __version__
+from bringup.agent.client import ServerClient
+from bringup.agent.protocol import PROTOCOL
+from bringup.client.errors import ServerRefused
+from bringup.system.stop_token import StopToken
+from bringup.worker.capacity import Capacity
+
 QUICK = "silence_seconds = 3\ngrace_seconds = 6\n"
 # A job that puts its process id into $SCRATCH/NAME-OF-ITS-AGENT, and waits for $SCRATCH/go.
 HELD = """
@@ -141,6 +148,33 @@ class Agent:
         if self._proxy:
             self.reconnect()
             self._proxy.close()
+
+
+class FakeAgent:
+    """It speaks for an agent, and runs nothing."""
+
+    def __init__(self, fleet, name, token="agent"):
+        self.client = ServerClient(fleet.url, fleet.tokens[token], name)
+
+    def call(self, method, path, **options):
+        return self.client.call(method, path, StopToken(60), **options)
+
+    def refusal(self, method, path, **options):
+        with pytest.raises(ServerRefused) as refused:
+            self.call(method, path, **options)
+        return refused.value
+
+    def join_request(self, label, slots=1):
+        report = {"offer": Capacity([label], slots).as_json(), "holdings": [], "leaving": False}
+        return {"version": __version__, "protocol": PROTOCOL, "seat": "", "report": report}
+
+    def next_job(self):
+        desired_state = {"digest": "", "jobs": []}
+        while not desired_state["jobs"]:
+            desired_state = self.call(
+                "POST", "poll", json={"seen": desired_state["digest"], "running": [], "dropped": []}
+            ).json()
+        return f"jobs/{desired_state['jobs'][0]}"
 
 
 class Fleet(ServerProcess):

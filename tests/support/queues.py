@@ -44,13 +44,19 @@ class Queue:
     def machine(self, name="m", **capacity):
         self.dispatcher.join(Machine(name, Capacity(**{"labels": ["x"], "slots": 2, "needs": NEEDS, **capacity})))
 
-    def add(self, name, *labels):
+    def add(self, name, *labels, group="", options=()):
         """The first letter of its name is its repository."""
         run = RunRecord(next(self.ids), 1, 1, RunInfo(name[0], "", "", "push", "", ""), 0)
-        run.apply(name, JobQueued(name, name, None, (), labels, False), 0)
-        leg = Leg(name, name, name, (), runs_on=labels)
+        run.apply(name, JobQueued(name, name, None, (), labels, False, group=group), 0)
+        leg = Leg(name, name, name, (), runs_on=labels, group=group)
         self.requests[name] = JobRequest(
-            run, run.jobs[name], leg, JobControl(), lambda event, moment=None: run.apply(name, event, 0), None
+            run,
+            run.jobs[name],
+            leg,
+            JobControl(),
+            lambda event, moment=None: run.apply(name, event, 0),
+            None,
+            lambda: options,
         )
         self.dispatcher.submit(self.requests[name])
 
@@ -59,6 +65,11 @@ class Queue:
             self.dispatcher.retire(self.requests[after].control)
         self.dispatcher.dispatch()
         return {entry.request.leg.key for entry in self.dispatcher.running()}
+
+    def machines(self):
+        """The machine of each job that runs."""
+        self.dispatcher.dispatch()
+        return {entry.request.leg.key: entry.host.name for entry in self.dispatcher.running()}
 
     def why(self):
         self.dispatcher.dispatch()

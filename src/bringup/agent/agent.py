@@ -67,6 +67,8 @@ class Agent:
         joining = in_thread(lambda: self._client.call("POST", "join", self.leaving, json=join_request))
         joined = wait_for(joining, self.leaving).json()
         hide_servers_home(self._machine.home, joined["home"])
+        if refused := joined["refused_labels"]:
+            log.warning("its token does not allow the labels %s, so it gets no jobs with those", ", ".join(refused))
         return joined["labels"], joined["group"]
 
     def serve(self) -> None:

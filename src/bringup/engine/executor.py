@@ -42,6 +42,7 @@ class JobRequest(NamedTuple):
     control: JobControl
     emit: Emit
     prepare: Callable[[], JobInputs]  # reads its environment's secrets, so not before it may have them
+    container_options: Callable[[], list[str]] = list  # of its container and services, for choosing its machine
 
     def record_wait(self, reason: str, since: float) -> None:
         """Record why the job still waits in a queue that it joined at `since`.

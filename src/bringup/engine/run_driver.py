@@ -13,6 +13,7 @@ from bringup.engine.recorder import EventRecorder
 from bringup.expressions.values import Value, fold, overlaid
 from bringup.git.repository import Repository
 from bringup.isolation.kept_jobs import discard_kept
+from bringup.job.contexts import definition
 from bringup.job.spec import JobControl, JobSpec
 from bringup.runs.request import RunRequest, VarsAndSecrets
 from bringup.runs.rerun import PreviousAttempt
@@ -193,13 +194,20 @@ class RunDriver:
         else:
             self._record_wait_for_turn(job, frames[-1].contexts["strategy"])
             emit, prepare = partial(self._emit, job), partial(self._job_inputs, leg, frames, control)
-            self._deps.executor.submit(JobRequest(self.record, job, leg, control, emit, prepare))
+            options = partial(self._container_options, leg, frames)
+            self._deps.executor.submit(JobRequest(self.record, job, leg, control, emit, prepare, options))
         self._controls[leg.key] = control  # only now, or a cancel could overtake a start that has to be repeated
 
     def _record_wait_for_turn(self, job: JobRecord, strategy: Value) -> None:
         """Record the wait of a leg that max-parallel has held back."""
         if strategy["max-parallel"] < strategy["job-total"] and not job.history and time.time() - job.queued >= 1:
             self._emit(job, Waiting(f"its max-parallel is {strategy['max-parallel']}"), job.queued)
+
+    def _container_options(self, leg: Leg, frames: tuple[CallFrame, ...]) -> list[str]:
+        from bringup.job.containers import options_before_start
+
+        spec = JobSpec(leg.key, frames, self._github, self._request.variables, env={}, breaks=())
+        return options_before_start(spec, definition(frames[-1])[1])
 
     def _job_inputs(self, leg: Leg, frames: tuple[CallFrame, ...], control: JobControl) -> JobInputs:
         request, previous_attempt, job = self._request, self._previous_attempt, self.record.jobs[leg.key]

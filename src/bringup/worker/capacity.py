@@ -57,6 +57,10 @@ class Capacity(NamedTuple):
         """Return the labels that lease a device here, by themselves or with the whole machine."""
         return {label for label, need in self.needs.items() if need.devices or (need.whole and self.devices)}
 
+    def has_nvidia_card(self) -> bool:
+        """Tell whether it has a device that a container's --gpus stands for."""
+        return any("nvidia" in device.labels for device in self.devices)
+
     def as_json(self) -> dict[str, Any]:
         """Return it as a JSON object."""
         needs = {label: {**need._asdict(), "of": sorted(need.of)} for label, need in self.needs.items()}

@@ -24,7 +24,7 @@ from bringup.server.fleet.temporal.address import TemporalAddress
 from bringup.server.fleet.temporal.bridge import TemporalBridge
 from bringup.server.fleet.temporal.dev_server import DevServer
 from bringup.server.fleet.timeouts import TimeoutEnforcer
-from bringup.server.fleet.token_limits import check_group_change, check_limits, check_name_is_free, limited_capacity
+from bringup.server.fleet.token_limits import check_group_change, check_limits, check_name, limited_capacity
 from bringup.server.queue.hosts import QueueEntry
 from bringup.server.queue.retries import retry, should_retry
 from bringup.store.agent_limits import AgentLimits, AgentLimitStore
@@ -33,7 +33,6 @@ from bringup.store.drains import DrainRecord, DrainStore
 from bringup.store.events import Event, JobFinished
 from bringup.store.tokens import Tokens
 from bringup.worker.capacity import Capacity
-from bringup.worker.labels import group_key
 
 MAX_AGENTS = 5000
 _MAX_REPORT_BYTES = 512 * 2**20
@@ -51,6 +50,7 @@ class Fleet:
         self._dispatcher = server.dispatcher
         self._store = AgentStore(server.database)
         self._drains = DrainStore(server.database)
+        self._limit_store = AgentLimitStore(server.database)
         self._orphans = {(row.run, row.attempt, row.job): row for row in self._store.placements()}
         self._unsaved: set[AgentHost] = set()
         self._event_quota = EventQuota()
@@ -58,7 +58,7 @@ class Fleet:
         self.bridge = TemporalBridge(temporal, self._store.fleet_id(), self.timing, self.lose)
         self.hosts: dict[str, AgentHost] = {}
         self.kept_jobs = KeptJobLocator(self.hosts, self.bridge, self.timing)
-        limits = AgentLimitStore(server.database).all()
+        limits = self._limit_store.all()
         for row in self._store.agents():
             report = json.loads(row.report)
             session = AgentSession(row.token, row.seat, row.session, row.version, row.protocol)
@@ -86,10 +86,15 @@ class Fleet:
         """Add an agent, or give its name to a new process."""
         with self._dispatcher.lock:
             self._check_report_size(name, session.token, report.size)
-            limits = self._checked_limits(name, session.token, report.as_capacity())
+            host, limits_by_token = self.hosts.get(name), self._limits_by_token()
+            limits = limits_by_token.get(session.token, AgentLimits())
+            check_limits(name, report.as_capacity(), limits)
+            check_name(name, session.token, host, limits_by_token)
             capacity = limited_capacity(report.as_capacity(), limits)
-            if host := self.hosts.get(name):
-                self._replace_session(host, session, limits)
+            if not limits.group:
+                check_group_change(host, capacity, self._dispatcher.pool.reserved_groups)
+            if host:
+                self._replace_session(host, session)
             elif len(self.hosts) >= MAX_AGENTS:
                 raise BringupError(f"there are already {MAX_AGENTS:,} agents", "remove those that are gone")
             else:
@@ -179,17 +184,9 @@ class Fleet:
                 entry.requirements = entry.requirements._replace(new_feature=feature)
                 self._dispatcher.requeue(entry)
 
-    def _checked_limits(self, name: str, token: int, capacity: Capacity) -> AgentLimits:
-        """Return the limits of the token of an agent that joins, or raise Forbidden if it may not join so."""
-        valid, host = self._tokens.valid_ids(), self.hosts.get(name)
-        of_tokens = {one: limits for one, limits in AgentLimitStore(self.server.database).all().items() if one in valid}
-        check_limits(name, capacity, limits := of_tokens.get(token, AgentLimits()))
-        if not (host or limits.machine):
-            check_name_is_free(name, of_tokens)
-        if not limits.group:
-            before = host.group if host and host.session.token == token else None
-            check_group_change(before, group_key(capacity.group), self._dispatcher.pool.reserved_groups)
-        return limits
+    def _limits_by_token(self) -> dict[int, AgentLimits]:
+        valid = self._tokens.valid_ids()
+        return {token: limits for token, limits in self._limit_store.all().items() if token in valid}
 
     def _add_host(self, name: str, capacity: Capacity, session: AgentSession) -> AgentHost:
         actions = AgentCallbacks(self._start, self.bridge.cancel, self._reattach, self.kept_jobs.discard)
@@ -210,12 +207,8 @@ class Fleet:
         host.placements.pop(placement.id, None)
         self.bridge.end(host, placement)
 
-    def _replace_session(self, host: AgentHost, session: AgentSession, limits: AgentLimits) -> None:
+    def _replace_session(self, host: AgentHost, session: AgentSession) -> None:
         before = host.session
-        is_given_by_admin = limits.machine == host.name and session.token > before.token
-        if before.token != session.token and not is_given_by_admin:
-            remedy = "choose another --name, use that token, or have an admin remove that agent"
-            raise Conflict(f"the name '{host.name}' belongs to another token", remedy)
         if (before.token, before.digest) != (session.token, session.digest):
             if host.is_connected and before.state_id != session.state_id:
                 remedy = f"choose another --name; if that one is dead, try again in {self.timing.silence_seconds:g} s"

@@ -41,8 +41,10 @@ def join(fields: dict[str, object], fleet: TheFleet, request: Request) -> Respon
     session = AgentSession(token.id, join_request.seat, session_of(request), join_request.version, protocol)
     fleet.join(name, session, join_request.report)
     audit(request, "agent.join", name)
-    capacity = fleet.named(name).capacity
-    return verbatim({"home": fleet.server.home.path, "labels": capacity.labels, "group": capacity.group})
+    capacity, offer = fleet.named(name).capacity, join_request.report.offer
+    refused = [label for label in (*offer.needs, *offer.image_labels) if not capacity.has([label])]
+    accepted = {"labels": capacity.labels, "group": capacity.group, "refused_labels": refused}
+    return verbatim({"home": fleet.server.home.path, **accepted})
 
 
 @router.put("/report", status_code=204)

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from bringup.errors import Forbidden, quoted
+from bringup.errors import Conflict, Forbidden, quoted
+from bringup.server.fleet.host import AgentHost
 from bringup.store.agent_limits import AgentLimits
 from bringup.worker.capacity import Capacity
 from bringup.worker.labels import group_key, processors_named, system_named
@@ -24,14 +25,24 @@ def check_limits(name: str, capacity: Capacity, limits: AgentLimits) -> None:
             raise Forbidden(f"this token does not allow the label {quoted(label)}", remedy)
 
 
-def check_name_is_free(name: str, limits_of_valid_tokens: Mapping[int, AgentLimits]) -> None:
-    """Raise Forbidden if a token is held to a name, since the name is then for that token alone."""
-    if any(limits.machine == name for limits in limits_of_valid_tokens.values()):
-        raise Forbidden(f"the name '{name}' belongs to another token", "choose another --name, or use that token")
+def check_name(name: str, token: int, host: AgentHost | None, limits_by_token: Mapping[int, AgentLimits]) -> None:
+    """Raise Conflict if a name belongs to another token: one that has used it, or one that is held to it.
+
+    A token that is held to the name takes it over from an older one, so an admin can replace a machine's token.
+    """
+    held_tokens = [one for one, limits in limits_by_token.items() if limits.machine == name]
+    if host:
+        is_allowed = token == host.session.token or (token in held_tokens and token > host.session.token)
+    else:
+        is_allowed = token in held_tokens or not held_tokens
+    if not is_allowed:
+        remedy = f"choose another --name, use that token, or {_ASK_FOR_TOKEN} --machine {name}'"
+        raise Conflict(f"the name '{name}' belongs to another token", remedy)
 
 
-def check_group_change(before: str | None, after: str, reserved_groups: Collection[str]) -> None:
-    """Raise Forbidden if an agent enters or leaves a reserved group by itself. `before` is None if it is new."""
+def check_group_change(host: AgentHost | None, capacity: Capacity, reserved_groups: Collection[str]) -> None:
+    """Raise Forbidden if an agent enters or leaves a reserved group by itself. A new one has no `host`."""
+    before, after = host.group if host else None, group_key(capacity.group)
     if before == after:
         return
     if before in reserved_groups:

@@ -78,7 +78,7 @@ class HostPool:
         return group if group and self.has_group(group) else None
 
     def hosts_for(self, entry: QueueEntry) -> list[Host]:
-        """Return the machines that a job's labels, group, repository and kept files allow."""
+        """Return the machines that a job's labels, group, repository, --gpus and kept files allow."""
         if entry.requirements not in self._candidates:
             group = self.required_group(entry)
             hosts = [
@@ -88,6 +88,8 @@ class HostPool:
                 and group in (None, host.group)
                 and self.is_open(host.group, entry.requirements.allowed_groups)
             ]
+            if entry.requirements.wants_gpu:  # if none has a known card, a container engine may know of one
+                hosts = [host for host in hosts if host.capacity.has_nvidia_card()] or hosts
             preferred = [host for host in hosts if host.name not in entry.requirements.avoided]
             if len(preferred) < len(hosts) and not all(host.why_never(entry) for host in preferred):
                 hosts = preferred

@@ -8,6 +8,7 @@ from typing import Literal
 from bringup.config.home import Home
 from bringup.devices.needs import LabelNeed, need_of
 from bringup.engine.executor import JobRequest
+from bringup.isolation.container.device_requests import GPU_OPTION
 from bringup.server.queue.job_log import QueuedJobLog
 from bringup.store.drains import DrainRecord
 from bringup.store.usage import UsageInterval
@@ -23,6 +24,7 @@ class Requirements(NamedTuple):
     pinned: str | None
     avoided: frozenset[str] = frozenset()  # the machines that it goes to only if no other takes jobs
     is_borrowing: bool = False
+    wants_gpu: bool = False  # by an option of its containers, such as --gpus
     group: str | None = None  # the `group_key` of the one that it names
     allowed_groups: frozenset[str] = frozenset()  # those that are reserved for its repository
     new_feature: str | None = None  # what it needs that an outdated agent lacks, once that is known
@@ -37,8 +39,13 @@ class QueueEntry:
         self.repository = request.run.info.repository
         self.labels = tuple(sorted({label.lower() for label in request.leg.runs_on}))
         self.pinned = pinned  # the one machine that can run it, since that has its files
-        group = group_key(request.leg.group) if request.leg.group else None
-        self.requirements = Requirements(self.labels, pinned, is_borrowing=request.run.info.is_borrowing, group=group)
+        self.requirements = Requirements(
+            self.labels,
+            pinned,
+            is_borrowing=request.run.info.is_borrowing,
+            wants_gpu=any(map(GPU_OPTION.fullmatch, request.container_options())),
+            group=group_key(request.leg.group) if request.leg.group else None,
+        )
         self.machine_faults = 0  # how many of its tries have ended with that fault
         self.since = time.time()  # when it began to wait, or to run
         self.waited = 0.0
