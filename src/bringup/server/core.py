@@ -16,6 +16,8 @@ from bringup.errors import OutOfResources
 from bringup.insight.ingest import result_ingester
 from bringup.isolation.protocol import IsolationKind
 from bringup.runs.project_values import ProjectValues
+from bringup.server.alerts.outbox import AlertOutbox
+from bringup.server.alerts.receivers import read_receivers
 from bringup.server.background import PeriodicTask, log
 from bringup.server.disk_check import DiskCheck
 from bringup.server.queue.approvals import EnvironmentApprovals
@@ -69,6 +71,7 @@ class Server:
         self.resource_provider = ResourceProvider(
             self.database, self.config, self.vault, self.forges, cache(self._run_control), self.stop
         )
+        self.alerts = AlertOutbox(self.database, read_receivers(self.config.settings), lambda: self.url)
         self.usage = Usage(self.database)
         self.recorder = EventRecorder(self.database)
         self._has_agents = not isolation
@@ -100,6 +103,7 @@ class Server:
             PeriodicTask("queue", self._check_queue),
             PeriodicTask("launcher", self._start_postponed_runs),
             PeriodicTask("retention", self._apply_retention),
+            *self.alerts.tasks,
         ]
 
     def add_periodic_task(self, name: str, work: Callable[[], float]) -> PeriodicTask:
@@ -199,6 +203,7 @@ class Server:
             log.warning("%s", warning)
         self.approvals.reconsider()
         self.launcher.expire_unapproved()
+        self.alerts.forget_old()
         self.run_metadata.forget_triggers(self.config.retention.runs_days)
         for repo in self.repos.all():
             self.resource_provider.bare_repo(repo).collect_garbage()

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from bringup.store.events import (
+    TIMED_OUT,
     Annotation,
     JobCarried,
     JobFinished,
@@ -212,6 +213,11 @@ class RunRecord:
             self.jobs[key] = JobRecord(key, event, index, f"{self.attempt}-{index + 1}.log.zst", time)
         else:
             self.jobs[key].apply(event, time)
+
+    def failed_jobs(self) -> list[JobRecord]:
+        """Return the jobs that failed or timed out, and were not allowed to."""
+        required = [job for job in self.jobs.values() if not job.leg.may_fail]
+        return [job for job in required if job.end and (job.end.result == "failure" or job.end.reason == TIMED_OUT)]
 
     def left_out_jobs(self) -> list[JobRecord]:
         """Return the jobs that were skipped although their own `if` did not rule them out."""

@@ -62,6 +62,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _serve(arguments: argparse.Namespace) -> int:
     try:
+        from bringup.server.alerts.checks import enable_alerts
         from bringup.server.core import Server
         from bringup.server.fleet.fleet import attached_fleet
         from bringup.server.http.app import create_app
@@ -89,6 +90,7 @@ def _serve(arguments: argparse.Namespace) -> int:
         app = create_app(server, supervisor)
         notes = [] if isolation else held.enter_context(attached_fleet(app, cluster))
         supervisor.enable()
+        enable_alerts(server)
         token_file = ensure_admin_token(server, app.state.tokens)
         listener = HttpServer(app, endpoint.tls)
         with address_file(server, endpoint.local_url(server.settings)):

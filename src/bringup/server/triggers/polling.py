@@ -18,6 +18,7 @@ from bringup.server.triggers.refs import CLOSED, is_valid_ref, pull_ref, ref_upd
 from bringup.store.deliveries import InboxDelivery, Payload
 from bringup.store.refs import PULLS, REFS, RefUpdate
 from bringup.store.repos import RepoRecord
+from bringup.units import counted
 
 GRACE_SECONDS = 5  # for the webhook, which knows more, such as who pushed
 _MAX_SHARE_OF_CORE = 0.03  # a repository with very many refs is polled less often than that would take
@@ -62,7 +63,7 @@ class Poller:
         found = [*ref_changes(context, known, listing), *self._pulls(context, known, listing)]
         ready = self._ready(context, known, found)
         if found:
-            log.debug("%s: a poll found %d changes, of which %d are due", context.repo.name, len(found), len(ready))
+            log.debug("%s: a poll found %s, %d due now", context.repo.name, counted(len(found), "change"), len(ready))
         if ready:
             _deliver(context, ready)
         self._stamp = None if found else stamp

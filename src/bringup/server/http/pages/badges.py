@@ -15,8 +15,7 @@ from bringup.server.http.auth.errors import Unauthenticated
 from bringup.server.http.context import TheServer
 from bringup.server.http.pages.rendering import templates
 from bringup.store.attempts import ended_attempts_of_ref
-from bringup.store.events import TIMED_OUT
-from bringup.store.records import JobRecord, RunRecord
+from bringup.store.records import RunRecord
 from bringup.store.repos import RepoRecord
 from bringup.store.vault import SecretScope
 
@@ -73,16 +72,12 @@ def _latest_verdict(server: Server, repo: RepoRecord, path: str, branch: str) ->
 
 def _verdict(run: RunRecord) -> tuple[str, str] | None:
     """Return the words and the colour for an attempt, or None if it says nothing about its commit."""
-    if run.result == "failure" or any(_has_failed(job) and not job.leg.may_fail for job in run.jobs.values()):
+    if run.result == "failure" or run.failed_jobs():
         return "failing", _RED
     left_out = run.left_out_jobs()
     if run.result == "success":
         return (f"passing, {len(left_out)} not run", _YELLOW) if left_out else ("passing", _GREEN)
     return ("not run", _GREY) if run.result == "skipped" and left_out else None
-
-
-def _has_failed(job: JobRecord) -> bool:
-    return job.end is not None and (job.end.result == "failure" or job.end.reason == TIMED_OUT)
 
 
 def _width(text: str) -> int:

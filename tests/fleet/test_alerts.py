@@ -1,0 +1,45 @@
+from alert_receiver import receiver  # noqa: F401
+from project import eventually
+
+CARD = """
+[[devices]]
+id = "npu0"
+kind = "npu"
+health = "echo the password is swordfish; test ! -e $SCRATCH/sick"
+"""
+
+
+def test_a_sick_card_raises_one_alert_though_the_server_is_killed(fleet, receiver):  # noqa: F811
+    fleet.configure(receiver.config("/chat"), timing="silence_seconds = 2\ngrace_seconds = 2\ndebug = true\n")
+    fleet.start()
+    agent = fleet.agent("a", config=CARD)
+    fleet.push_jobs("main: {runs-on: npu, steps: [run: exit 0]}")
+    receiver.failing = {"/chat"}
+    (fleet.project.scratch / "sick").touch()
+    fleet.dispatch()
+    eventually(lambda: receiver.refused)
+    fleet.kill()
+    receiver.failing = set()
+    fleet.start()
+
+    def of_card():
+        return [alert for alert in receiver.taken if alert["title"].startswith("npu0")]
+
+    eventually(of_card)
+    [sick] = of_card()
+    assert (sick["title"], sick["type"]) == ("npu0 on a is quarantined", "failure")
+    assert sick["message"] == f"It takes no jobs: its health check exited with 1.\n{fleet.url}/devices"
+
+    (fleet.project.scratch / "sick").unlink()
+    eventually(lambda: "debug: a takes jobs" in fleet.output.rpartition("is serving at")[2])
+    fleet.api("DELETE", "devices/npu0/quarantine")
+    eventually(lambda: len(of_card()) > 1)
+    assert [alert["title"] for alert in of_card()] == ["npu0 on a is quarantined", "npu0 on a is restored"]
+
+    agent.kill()
+    eventually(lambda: receiver.titles("/chat")[-1] == "a is lost")
+    agent.start()
+    eventually(lambda: receiver.titles("/chat")[-1] == "a is back")
+    assert "alert: npu0 on a is restored" in fleet.output
+    assert "debug: compiler" in fleet.output and "job main of run 1 is placed on a" in fleet.output
+    assert not [token for token in fleet.tokens.values() if token in fleet.output]
