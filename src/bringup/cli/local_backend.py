@@ -110,7 +110,7 @@ class LocalBackend:
 
     def restore(self, device: str) -> None:
         """Put a device, or the machine, back into service."""
-        self._devices.quarantine.remove(device)
+        self._devices.quarantine.restore(device)
 
     def user_name(self, uid: int) -> str:
         """Return the name of a user, or the uid if it has none."""

@@ -74,9 +74,7 @@ class LockDirectory:
         prefix = state + WHOLE if entry.claim.whole else state
         while True:
             name = f"{prefix}{os.urandom(8).hex()}@{entry.rank!r}"
-            with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=self._folder), "wb") as file:
-                os.fchmod(file.fileno(), 0o644)
-                file.write(text)
+            self._create(name, text)
             with suppress(FileNotFoundError, BlockingIOError):  # until it is locked, a reader may sweep it away
                 return name, self._lock(name)
 
@@ -108,6 +106,33 @@ class LockDirectory:
             return None
         finally:
             os.close(descriptor)
+
+    def write_file(self, name: str, text: bytes) -> None:
+        """Write or replace a file that is no entry, and so counts until it is removed. All users can read it."""
+        draft = f".{os.urandom(8).hex()}"
+        self._create(draft, text)
+        try:
+            os.rename(draft, name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
+        except OSError:
+            os.unlink(draft, dir_fd=self._folder)
+            raise
+
+    def read_files(self, prefix: str) -> list[bytes]:
+        """Return the contents of the files whose names start with the prefix, and that can be read."""
+        texts = []
+        for name in sorted(name for name in os.listdir(self._folder) if name.startswith(prefix)):
+            with suppress(OSError):
+                descriptor = os.open(name, _READ, dir_fd=self._folder)
+                try:
+                    texts.append(os.read(descriptor, _MAX_ENTRY_BYTES))
+                finally:
+                    os.close(descriptor)
+        return texts
+
+    def _create(self, name: str, text: bytes) -> None:
+        with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=self._folder), "wb") as file:
+            os.fchmod(file.fileno(), 0o644)
+            file.write(text)
 
     def _lock(self, name: str) -> int:
         opened = os.open(name, _READ, dir_fd=self._folder)

@@ -5,12 +5,19 @@ from __future__ import annotations
 import json
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from bringup.config.home import Home
+from bringup.devices.claims import PART, overlap
+from bringup.devices.device import Device
 from bringup.errors import BringupError
 from bringup.system import this_machine
 from bringup.tuples import NamedTuple
+
+if TYPE_CHECKING:
+    from bringup.devices.shared_quarantines import SharedQuarantine
 
 MACHINE = "@machine"  # no device can have this id
 
@@ -29,7 +36,11 @@ class QuarantineEntry(NamedTuple):
 class Quarantine:
     """This reads and changes one machine's quarantines."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, devices: Sequence[Device] = (), *, heeds_other_homes: bool = False) -> None:
+        """With `heeds_other_homes`, a device is also out of use while another home has it in quarantine."""
+        self._heeds_other_homes = heeds_other_homes
+        # The key of a device with no nodes starts with its home's path. Without that, its id is what homes agree on.
+        self._keys = {one.id: tuple(key.removeprefix(f"{home.path}{PART}") for key in one.keys) for one in devices}
         self._home = home
         self._folder = ("quarantine", this_machine.host_name())
 
@@ -50,8 +61,9 @@ class Quarantine:
 
     def reason(self, name: str) -> str | None:
         """Return why a device is not to be used, if it is not."""
-        entry = self.entry(name)
-        return entry.reason if entry and (not entry.boot or entry.boot == _boot()) else None
+        if reason := self._own_reason(name):
+            return reason
+        return next((f"{other.reason} (in the home {other.home})" for other in self._of_other_homes(name)), None)
 
     def check_in_service(self) -> None:
         """Raise an error if the machine is out of service."""
@@ -70,7 +82,25 @@ class Quarantine:
         if reason:
             self.add(name, reason)
         else:
-            self.remove(name)
+            self.restore(name)
+
+    def restore(self, name: str) -> None:
+        """End a device's quarantine, or raise an error if only another home can."""
+        from bringup.devices import shared_quarantines
+
+        self.remove(name)
+        for other in self._of_other_homes(name):
+            with suppress(OSError):  # another user's home cannot be read
+                if not Quarantine(Home(other.home)).reason(other.name):  # as when that home was deleted
+                    shared_quarantines.withdraw(other.home, other.name)
+        if others := self._of_other_homes(name):
+            cause = f"{name} is still in the quarantine of the home {others[0].home}"
+            raise BringupError(cause, "restore it through that home's server, or as its user with that BRINGUP_HOME")
+
+    def share_all(self) -> None:
+        """Post all of this home's quarantines for other homes, since a reboot empties the folder of leases."""
+        for name in (*self._keys, MACHINE):
+            self._share(name)
 
     def start_probation(self, name: str, reason: str) -> None:
         """Mark a device before its last resort, which may be a reboot. It can be leased, but gets no second one."""
@@ -85,6 +115,29 @@ class Quarantine:
         """End a device's quarantine."""
         with suppress(FileNotFoundError):
             os.unlink(self._path(name))
+        self._share(name)
+
+    def _own_reason(self, name: str) -> str | None:
+        entry = self.entry(name)
+        return entry.reason if entry and (not entry.boot or entry.boot == _boot()) else None
+
+    def _of_other_homes(self, name: str) -> list[SharedQuarantine]:
+        """Return what other homes have posted of a device, or of the whole machine."""
+        if not (self._heeds_other_homes and name in self._keys):
+            return []
+        from bringup.devices import shared_quarantines
+
+        others = [one for one in shared_quarantines.posted() if one.home != self._home.path]
+        return [one for one in others if one.name == MACHINE or overlap(one.keys, self._keys[name])]
+
+    def _share(self, name: str) -> None:
+        from bringup.devices import shared_quarantines
+
+        if reason := self._own_reason(name):
+            keys = self._keys.get(name, ())
+            shared_quarantines.post(shared_quarantines.SharedQuarantine(self._home.path, name, keys, reason))
+        else:
+            shared_quarantines.withdraw(self._home.path, name)
 
     def _write(self, name: str, entry: QuarantineEntry) -> None:
         """Write an entry through to the disk, since a power cycle may come next."""
@@ -100,6 +153,7 @@ class Quarantine:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+        self._share(name)
 
     def _path(self, name: str) -> str:
         return os.path.join(self._home.path, *self._folder, f"{name}.json")

@@ -36,6 +36,7 @@ class MachineMonitor:
         self._device_checks: dict[str, Future[None]] = {}
         self._closed = StopToken()
         manager = machine.device_manager
+        manager.quarantine.share_all()
         if lacking := [one for one in manager.devices if one.missing_node() and not manager.quarantine.reason(one.id)]:
             in_thread(partial(create_missing_nodes, lacking, manager.limits, self._closed))  # no job is sent to try
 

@@ -1,0 +1,64 @@
+"""Post a home's quarantines beside the machine's leases, where other homes and other users find them.
+
+A post is only a copy: the home keeps the quarantine, and a server or an agent posts it again after a reboot.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from contextlib import closing, suppress
+from urllib.parse import quote
+
+from bringup.devices.lock_dir import LockDirectory, lock_directory_path
+from bringup.errors import BringupError
+from bringup.tuples import NamedTuple
+
+_PREFIX = "quarantine-"
+_VERSION = 1
+_MAX_TEXT = 1000
+
+
+class SharedQuarantine(NamedTuple):
+    """This is the post of one quarantine."""
+
+    home: str
+    name: str  # of the device in that home, or MACHINE
+    keys: tuple[str, ...]  # by which all homes know the device; none for the whole machine
+    reason: str
+
+
+def post(quarantine: SharedQuarantine) -> None:
+    """Post a quarantine. If the folder cannot be used, no device can be leased either."""
+    with suppress(BringupError, OSError), closing(LockDirectory(lock_directory_path())) as lock_dir:
+        text = json.dumps({"version": _VERSION, **quarantine._asdict()})
+        lock_dir.write_file(_file_name(quarantine.home, quarantine.name), text.encode())
+
+
+def withdraw(home: str, name: str) -> None:
+    """Remove the post of a quarantine, if there is one and this user may."""
+    with suppress(OSError):
+        os.unlink(os.path.join(lock_directory_path(), _file_name(home, name)))
+
+
+def posted() -> list[SharedQuarantine]:
+    """Return the posts of all homes."""
+    with suppress(BringupError), closing(LockDirectory(lock_directory_path())) as lock_dir:
+        return list(filter(None, map(_parse, lock_dir.read_files(_PREFIX))))
+    return []
+
+
+def _file_name(home: str, name: str) -> str:
+    return f"{_PREFIX}{zlib.crc32(os.fsencode(home)):08x}-{quote(name, safe='', errors='replace')}"
+
+
+def _parse(text: bytes) -> SharedQuarantine | None:
+    """Read a post, which another user or a later version may have written."""
+    try:
+        fields = json.loads(text)
+        home, name, reason = (str(fields[key])[:_MAX_TEXT] for key in ("home", "name", "reason"))
+        reason = "".join(filter(str.isprintable, reason))
+        return SharedQuarantine(home, name, tuple(map(str, fields["keys"])), reason)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
