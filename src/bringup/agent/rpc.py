@@ -15,7 +15,9 @@ from bringup.errors import BringupError, explained
 from bringup.isolation.kept_jobs import kept_jobs_of
 from bringup.system.stop_token import Stopped, StopToken
 from bringup.warm.report import warm_report
+from bringup.worker.borrowing import borrowed_shell
 from bringup.worker.machine import LocalMachine
+from bringup.worker.shell.session import serve_shell
 
 
 def handle_rpc(
@@ -44,7 +46,11 @@ def _call(machine: LocalMachine, client: ServerClient, kind: str, arguments: obj
             discard_earlier(machine, run, sha, job, attempt)
         case "shell", {"run": run, "sha": sha, "job": job, "shell": shell}:
             find_kept(machine, run, sha, job)
-            return open_shell(machine, client, shell, stop)
+            return open_shell(machine, client, shell, serve_shell, stop)
+        case "attach", {"run": run, "shell": shell}:
+            return open_shell(machine, client, shell, borrowed_shell(machine.home, run).attach, stop)
+        case "extend", {"run": run, "seconds": seconds}:
+            borrowed_shell(machine.home, run).extend_to(seconds)
         case "warm", {"repository": repository, "clear": clear}:
             return warm_report(machine.home, machine.name, machine.config.warm.quota_bytes, repository, clear=clear)
         case _:

@@ -10,7 +10,8 @@ from typing import Any
 from bringup.cli.views.text import printable
 from bringup.client.api import ApiClient, path
 from bringup.client.bundle import GitBundle
-from bringup.errors import BringupError
+from bringup.errors import BringupError, well_formed
+from bringup.git.repository import Repository
 from bringup.runs.request import RunOptions, RunRequest
 from bringup.units import counted, size
 
@@ -33,6 +34,11 @@ def send_commit(api: ApiClient, repo: str, bundle: GitBundle) -> None:
             raise BringupError(cause, "have git ignore what was built here, or push the large part first")
         print(f"Sending {what} to {repo}: {size(length)}.", file=sys.stderr)
         api.call("PUT", path("repos", repo, "uploads", bundle.sha), file)
+
+
+def branch_of(repository: Repository) -> str:
+    """Return the name of a checkout's branch, as the server takes it for an upload's ref."""
+    return well_formed(repository.ref.split("/", 2)[-1])[:200]
 
 
 def start_runs(

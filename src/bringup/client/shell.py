@@ -8,7 +8,7 @@ import signal
 import termios
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 from http.client import HTTPResponse
@@ -32,18 +32,30 @@ _STREAMS: dict[int, int] = {FrameKind.STDOUT: 1, FrameKind.STDERR: 2}
 _PACE_SECONDS = 0.01  # between requests, to stay below the server's limit on their rate
 
 
-def run_shell(api: ApiClient, run: int, job: str, command: Sequence[str]) -> int:
-    """Run a shell in a kept job, and return its exit code."""
-    body: dict[str, object] = {"job": job, "command": command}
-    if os.isatty(0) and os.isatty(1):
+class ShellEnded(BringupError):
+    """A shell, or the connection to it, was ended by something other than its own exit."""
+
+    def __init__(self, code: int, reason: str) -> None:
+        super().__init__(f"the shell was ended: {reason}")
+        self.code = code
+        self.reason = reason
+
+
+def run_shell(api: ApiClient, route: str, fields: Mapping[str, object], *, may_use_terminal: bool = True) -> int:
+    """Open the shell that a route and the fields of its request name, and return its exit code.
+
+    The caller has SIGTERM and SIGHUP raise an exception, so that the terminal is put back.
+    """
+    body = dict(fields)
+    if may_use_terminal and os.isatty(0) and os.isatty(1):
         body |= {"term": os.environ.get("TERM") or "dumb", "window": termios.tcgetwinsize(0)}
-    for number in signal.SIGTERM, signal.SIGHUP:
-        signal.signal(number, signal.default_int_handler)  # so that the terminal is put back
     try:
-        code = _run_session(api, path("runs", run, "shell"), body)
+        code = _run_session(api, route, body)
     except ServerUnavailable:
         api.get("me")  # which tells of a token that was revoked, or a server that is gone
         raise
+    finally:
+        api.close()  # the response may not have been read to its end
     if code is None:
         raise BrokenPipeError
     return code
@@ -67,9 +79,11 @@ def _show_output(response: HTTPResponse) -> int | None:
     while piece := response.read1(MAX_DATA_BYTES):
         for kind, data in frames.feed(piece):
             if kind == FrameKind.EXIT and data[1:]:
-                raise BringupError(f"the shell was ended: {data[1:].decode(errors='replace')}")
+                raise ShellEnded(data[0], data[1:].decode(errors="replace"))
             if kind == FrameKind.EXIT:
                 return data[0]
+            if kind == FrameKind.NOTICE:
+                kind, data = FrameKind.STDERR, (b"\r\nbringup: %s\r\n" if os.isatty(2) else b"bringup: %s\n") % data
             try:
                 while kind in _STREAMS and data:
                     select.select([], [_STREAMS[kind]], [])

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from bringup.store.run_json import Doc, Time
+from bringup.store.run_json import Borrower, Doc, Time
 
 
 class Claim(TypedDict):
@@ -37,6 +37,7 @@ class Device(TypedDict):
     holders: list[Claim]
     waiters: list[Claim]
     machine: NotRequired[Annotated[str | None, Doc("The name of its agent, in a fleet.")]]
+    borrower: NotRequired[Annotated[Borrower | None, Doc("Who has borrowed it; only a server says.")]]
 
 
 class Machine(TypedDict):

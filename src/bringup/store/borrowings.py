@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bringup.store.database import Database
+from bringup.store.records import JobRecord
 from bringup.tuples import NamedTuple
 
 _SELECT = (
@@ -21,6 +22,16 @@ class BorrowingRecord(NamedTuple):
     seconds: float  # for which it was asked
     extension: float  # the seconds that were added later
     terminal: bool | None  # whether its shell has one; None until its owner has attached
+
+    @property
+    def total_seconds(self) -> float:
+        """Return for how long it lasts, with its extensions."""
+        return self.seconds + self.extension
+
+    def until(self, job: JobRecord | None) -> float | None:
+        """Return when its time is up, or None if that has not begun in its job."""
+        step = job.borrow_step if job else None
+        return step.started + self.total_seconds if step else None
 
 
 class BorrowingStore:

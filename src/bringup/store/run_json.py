@@ -180,6 +180,14 @@ class Event(TypedDict):
     data: dict[str, object]
 
 
+class Borrower(TypedDict):
+    """The person who has borrowed a device, or waits for one."""
+
+    borrowing: Annotated[str, Doc("The id of the borrowing.")]
+    name: str
+    until: Annotated[Time | None, Doc("Null until its time has begun.")]
+
+
 class QueuedJob(TypedDict):
     """A job in the queue. One of a repository that the caller may not see has an empty `run`, and no other names."""
 
@@ -191,6 +199,8 @@ class QueuedJob(TypedDict):
     labels: list[str]
     since: Time
     reason: Annotated[str | None, Doc("Why it waits.")]
+    moved_up: bool
+    borrower: Annotated[Borrower | None, Doc("Null unless the job is a borrowing.")]
 
 
 class RunningJob(QueuedJob):

@@ -6,8 +6,9 @@
   bringup devices quarantine --machine              start no more jobs here
   bringup devices restore --machine
 
-A running job is left to finish. Against a fleet's server, the command covers all agents. A device is then MACHINE/ID,
-or its id alone if that is unique. 'bringup devices restore NAME --machine' restores a whole agent.
+A running job is left to finish. With BRINGUP_URL, or while a server runs in this home, the command covers that
+server's machines. A fleet's device is MACHINE/ID, or its id alone if that is unique.
+'bringup devices restore NAME --machine' restores a whole agent.
 """
 
 from __future__ import annotations
@@ -17,8 +18,9 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bringup.cli.backend import Backend, open_backend
-from bringup.cli.views.text import print_json, print_table, printable
+from bringup.cli.backend import Backend, backend_for_warm_files, open_backend
+from bringup.cli.local_backend import LocalBackend
+from bringup.cli.views.text import borrowed_by, print_json, print_table, printable
 from bringup.devices.quarantine import MACHINE
 from bringup.errors import BringupError, one_of
 from bringup.units import counted, duration, size
@@ -31,12 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ids", nargs="*", metavar="ID", default=[], help="the devices to act on")
     parser.add_argument("--machine", action="store_true", help="act on the machine itself")
     parser.add_argument("--reason", metavar="TEXT", default="", help="tell others the reason for the quarantine")
+    parser.add_argument("--local", action="store_true", help="use this machine's own devices, and ask no server")
     parser.add_argument("--json", action="store_true", help="list the devices, or with --machine the machine, as JSON")
 
 
 def main(arguments: argparse.Namespace) -> int:
     """Run `bringup devices`, and return its exit code."""
-    backend = open_backend()
+    backend = LocalBackend() if arguments.local else backend_for_warm_files(open_backend())
     if arguments.machine and arguments.ids and not backend.machine():
         return _change_agents(backend, arguments)
     known = list(map(_name, backend.devices())) if arguments.ids else []
@@ -90,6 +93,8 @@ def _resolve_name(given: str, known: Sequence[str]) -> str:
 
 def _device_row(device: Mapping[str, Any]) -> tuple[str, ...]:
     holders = [holder["name"] for holder in device["holders"]]
+    if device.get("borrower"):
+        holders = [borrowed_by(device["borrower"])]
     details = [device["reason"], *holders, device["busy"] and f"busy: {device['busy']} has it open"]
     labels = [label for label in device["labels"] if label != device["id"].lower()]
     return _name(device), device["kind"], device["state"], ",".join(labels), "; ".join(filter(None, details))

@@ -17,7 +17,7 @@ from typing import Any
 
 from bringup.cli.backend import open_server
 from bringup.cli.options.subcommands import Columns, add_json_flag, drain_machine, filled_columns, print_list
-from bringup.cli.views.text import moment
+from bringup.cli.views.text import borrowed_by, moment
 from bringup.client.api import path
 from bringup.errors import BringupError
 from bringup.units import duration
@@ -77,6 +77,10 @@ def _reason(machine: Mapping[str, Any]) -> str:
     return "; ".join(reasons)
 
 
+def _borrowed(machine: Mapping[str, Any]) -> str:
+    return "; ".join(f"{one['id']} {borrowed_by(one['borrower'])}" for one in machine["devices"] if one.get("borrower"))
+
+
 def _devices(machine: Mapping[str, Any]) -> str:
     states = Counter(device["state"] for device in machine["devices"])
     return ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
@@ -91,4 +95,4 @@ _COLUMNS: Columns = {
     "HEARD": lambda machine: f"{duration(max(0, time.time() - machine['last_heard']))} ago",
     "LABELS": lambda machine: "any" if machine["labels"] is None else ",".join(machine["labels"]),
 }
-_OPTIONAL_COLUMNS: Columns = {"GROUP": _group, "REASON": _reason}
+_OPTIONAL_COLUMNS: Columns = {"GROUP": _group, "BORROWED": _borrowed, "REASON": _reason}

@@ -21,6 +21,7 @@ from bringup.cli.options.run_id import add_run_argument, nothing_kept
 from bringup.cli.rerun_support import load_invocation
 from bringup.cli.views.log_lines import styled
 from bringup.cli.views.text import Painter
+from bringup.client.api import path
 from bringup.client.shell import run_shell
 from bringup.config.model import load_config
 from bringup.engine.retention import apply_retention
@@ -52,7 +53,10 @@ def main(arguments: argparse.Namespace) -> int:
     if isinstance(backend, LocalBackend):
         return _enter_here(backend.database, run, arguments)
     refuse_local_flags(arguments)
-    return run_shell(backend.api, run.id, _chosen(run, backend.kept(run), arguments.job), arguments.command)
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, signal.default_int_handler)  # so that the terminal is put back
+    fields = {"job": _chosen(run, backend.kept(run), arguments.job), "command": arguments.command}
+    return run_shell(backend.api, path("runs", run.id, "shell"), fields)
 
 
 def _enter_here(database: Database, run: RunRecord, arguments: argparse.Namespace) -> int:

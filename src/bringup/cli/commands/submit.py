@@ -30,11 +30,11 @@ from bringup.cli.options.selection import (
     workflow_paths,
 )
 from bringup.cli.options.subcommands import add_repo_flag, chosen_repo
-from bringup.cli.uploads import send_commit, start_runs
+from bringup.cli.uploads import branch_of, send_commit, start_runs
 from bringup.cli.views.report import print_skipped_workflows
 from bringup.cli.views.text import print_json, printable
 from bringup.client.bundle import GitBundle
-from bringup.errors import BringupError, well_formed
+from bringup.errors import BringupError
 from bringup.runs.request import RunOptions, RunRequest
 from bringup.runs.workflow_files import WORKFLOWS
 
@@ -60,7 +60,7 @@ def main(arguments: argparse.Namespace) -> int:
         if not (requests := _select(project, bundle, arguments.workflows, run_options)):
             return conclude([], as_json=arguments.json)
         send_commit(server.api, repo, bundle)
-    branch = well_formed(project.repository.ref.split("/", 2)[-1])[:200]
+    branch = branch_of(project.repository)
     started = start_runs(server.api, repo, bundle.sha, branch, requests, run_options)
     runs = [server.complete(described) for described in started]
     for run in started:

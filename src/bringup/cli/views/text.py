@@ -8,7 +8,10 @@ import re
 import sys
 import time
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
+
+if TYPE_CHECKING:
+    from bringup.store.run_json import Borrower
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 
@@ -54,6 +57,18 @@ def printable(text: str) -> str:
 def moment(seconds: float) -> str:
     """Write a timestamp as a local date and time."""
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def clock_time(seconds: float) -> str:
+    """Write a timestamp as a local time of day, with its date unless that is today's."""
+    is_today = time.localtime(seconds)[:3] == time.localtime()[:3]
+    return time.strftime("%H:%M:%S", time.localtime(seconds)) if is_today else moment(seconds)
+
+
+def borrowed_by(borrower: Borrower) -> str:
+    """Say who has borrowed a device, and until when."""
+    until = f" until {clock_time(borrower['until'])}" if borrower["until"] else ""
+    return f"borrowed by {borrower['name']}{until}"
 
 
 def terminal_width(stream: TextIO) -> int | None:

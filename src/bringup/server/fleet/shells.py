@@ -1,10 +1,10 @@
-"""Relay the frames of a shell to the agent that has kept its job. An RPC opens it, and the agent calls for the rest."""
+"""Relay the frames of a shell to the agent that has its job. An RPC opens it, and the agent calls for the rest."""
 
 import asyncio
 import math
 import secrets
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from typing import Annotated
 
@@ -81,17 +81,30 @@ async def connect_through_agent(
         raise Conflict(f"the files of '{run.jobs[shell_request.job].leg.name}' were not kept")
     if not (host := fleet.hosts.get(name)):
         raise Conflict(f"the job's files are on {name}, which is no longer in the fleet")
+    call = "shell", run_arguments(run) | {"job": shell_request.job}
+    return await relay_to_agent(fleet, host, call, shell_request, why_end, ended)
+
+
+async def relay_to_agent(
+    fleet: Fleet,
+    host: AgentHost,
+    call: tuple[str, Mapping[str, object]],
+    shell_request: ShellRequest,
+    why_end: Callable[[], str],
+    ended: Callable[[int], None] = lambda code: None,
+) -> socket.socket:
+    """Open a shell with an RPC, which `call` gives the kind and the arguments of, and return the socket to it."""
     ours, theirs = socket.socketpair()
     shell = _Shell(host, shell_request, *await asyncio.open_connection(sock=theirs))
-    _open[shell.id], arguments = shell, run_arguments(run) | {"job": shell_request.job, "shell": shell.id}
-    rpc = asyncio.ensure_future(fleet.bridge.ask(host, "shell", arguments, math.inf))
+    _open[shell.id], (kind, arguments) = shell, call
+    rpc = asyncio.ensure_future(fleet.bridge.ask(host, kind, {**arguments, "shell": shell.id}, math.inf))
     await asyncio.wait([rpc, shell.opened], timeout=_OPEN_SECONDS, return_when=asyncio.FIRST_COMPLETED)
     if not shell.opened.done():
         _close(shell, rpc)
         ours.close()
         if rpc.done() and isinstance(error := rpc.exception(), BringupError):
             raise Conflict(error.cause, error.remedy)
-        raise Conflict(f"{name} has not answered in {_OPEN_SECONDS} s", "try again")
+        raise Conflict(f"{host.name} has not answered in {_OPEN_SECONDS} s", "try again")
     shell.supervisor = asyncio.create_task(_supervise(shell, rpc, why_end, ended))
     return ours
 

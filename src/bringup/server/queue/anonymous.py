@@ -47,7 +47,7 @@ def _holder_name(server: Server, holder: str, caller: Caller) -> str:
 def _anonymous(job: Job, declared: set[str]) -> Job:
     hidden = job.copy()
     hidden["run"] = hidden["repository"] = hidden["workflow"] = hidden["key"] = ""
-    hidden["name"] = ANONYMOUS_JOB
+    hidden["name"] = job["name"] if job["borrower"] else ANONYMOUS_JOB  # everyone may know who has borrowed a device
     hidden["labels"] = [label for label in job["labels"] if label.lower() in declared]
     hidden["reason"] = None
     return hidden

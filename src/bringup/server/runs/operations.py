@@ -12,6 +12,7 @@ from bringup.server.queue.approvals import EnvironmentApprovals
 from bringup.server.runs.launcher import Launcher
 from bringup.server.runs.planning import RunTrigger
 from bringup.server.runs.resources import ResourceProvider
+from bringup.store.borrowings import BorrowingStore
 from bringup.store.database import Database, busy_timeout
 from bringup.store.records import JobRecord, RunRecord
 from bringup.store.repos import RepoRecord, Repos
@@ -47,6 +48,7 @@ class RunOperations:
         self._provider = provider
         self._repos = Repos(database)
         self._store = RunStore(database)
+        self._borrowings = BorrowingStore(database)
         self._metadata = RunMetadataStore(database)
 
     def load(self, run_id: int, attempt: int | None = None) -> RunRecord:
@@ -88,6 +90,9 @@ class RunOperations:
 
     def cancel(self, run_id: int, by: User, *, force: bool = False) -> None:
         """Cancel a run. One that has ended stays as it is."""
+        borrowing = None if by.is_admin else self._borrowings.find(run_id)
+        if borrowing and borrowing.owner != by.name:
+            raise Forbidden(f"run {run_id} is a borrowing, which only {borrowing.owner} or an admin can end")
         reason = f"{by.name} cancelled it"
         if self._engine.cancel(reason, force=force, run=run_id):
             # The stored request survives a kill. The jobs must stop even if it cannot be stored.

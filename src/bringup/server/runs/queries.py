@@ -3,11 +3,13 @@
 from typing import cast
 
 from bringup.errors import BringupError, one_of, quoted
+from bringup.server.borrowing.planning import NO_REPO
 from bringup.server.core import Server
 from bringup.server.queue.hosts import Requirements
+from bringup.store.borrowings import BorrowingStore
 from bringup.store.records import RunRecord
 from bringup.store.repository_filter import Repositories
-from bringup.store.run_json import QueuedJob, Review, Run, RunningJob, RunSummary
+from bringup.store.run_json import Borrower, QueuedJob, Review, Run, RunningJob, RunSummary
 from bringup.store.run_metadata import FORK
 from bringup.store.run_search import RunFilter, RunListing, listing_of, search_runs, unfinished_fork_runs
 
@@ -47,52 +49,68 @@ def waiting_jobs(server: Server, run_id: int | None = None, limit: int = MAX_PAG
     """Return the jobs that wait for a reviewer, a concurrency group or a machine, each with the reason."""
     entries = []
     for held in server.approvals.held(run_id):
-        entries.append(_entry(held.request.run, held.request.job.key, held.since, held.reason))
+        entries.append(_entry(server, held.request.run, held.request.job.key, held.since, held.reason))
     for run, key, holder in server.engine.waiting_for_groups():
         if run_id in (None, run.id):
-            entries.append(_entry(run, key, run.created, f"run {holder} holds its concurrency group"))
+            entries.append(_entry(server, run, key, run.created, f"run {holder} holds its concurrency group"))
     reasons: dict[Requirements, str] = {}
     for queued in [one for one in server.dispatcher.waiting() if run_id in (None, one.request.run.id)][:limit]:
         if queued.requirements not in reasons:
             reasons[queued.requirements] = server.dispatcher.why_waiting(queued)
-        entries.append(_entry(queued.request.run, queued.request.job.key, queued.since, reasons[queued.requirements]))
+        entries.append(
+            _entry(server, queued.request.run, queued.request.job.key, queued.since, reasons[queued.requirements])
+        )
     for placed in server.dispatcher.running():
         if run_id in (None, placed.request.run.id) and (reason := placed.why_waiting_on_host):
-            entries.append(_entry(placed.request.run, placed.request.job.key, placed.since, reason))
+            entries.append(_entry(server, placed.request.run, placed.request.job.key, placed.since, reason))
     if run_id is None:  # last, since anyone can add to them
         for run, listing in unfinished_fork_runs(server.database, limit):
             if not server.run_metadata.review_of(run, FORK):
                 reason = f"the commit of {listing.actor} needs the approval of a developer"
-                entries.append(_entry(run, "", run.created, reason))
+                entries.append(_entry(server, run, "", run.created, reason))
     return entries[:limit]
 
 
 def running_jobs(server: Server) -> list[RunningJob]:
     """Return the jobs that run on a machine, each with that machine and its devices."""
     with server.dispatcher.lock:
-        return [
-            {
-                **_entry(queued.request.run, queued.request.job.key, queued.since, None),
-                "machine": queued.host.name if queued.host else None,
-                "devices": list(queued.devices),
-            }
-            for queued in server.dispatcher.running()
-            if not queued.why_waiting_on_host
-        ]
+        placed = [(one, one.host) for one in server.dispatcher.running() if not one.why_waiting_on_host]
+    return [
+        {
+            **_entry(server, queued.request.run, queued.request.job.key, queued.since, None),
+            "machine": host.name if host else None,
+            "devices": list(queued.devices),
+        }
+        for queued, host in placed
+    ]
 
 
-def _entry(run: RunRecord, key: str, since: float, reason: str | None) -> QueuedJob:
+def borrowers_of_devices(server: Server) -> dict[tuple[str | None, str], Borrower]:
+    """Return who has borrowed each device that is borrowed, by its machine and its id."""
+    return {
+        (job["machine"], device): job["borrower"]
+        for job in running_jobs(server)
+        for device in job["devices"]
+        if job["borrower"]
+    }
+
+
+def _entry(server: Server, run: RunRecord, key: str, since: float, reason: str | None) -> QueuedJob:
     """Describe a job of the queue. `key` is of no job where a whole workflow waits."""
-    job = run.jobs.get(key)
+    job, borrower = run.jobs.get(key), None
+    if run.info.is_borrowing and (record := BorrowingStore(server.database).find(run.id)):
+        borrower = Borrower(borrowing=str(run.id), name=record.owner, until=record.until(job))
     return {
         "run": str(run.id),
-        "repository": run.info.repository,
+        "repository": "" if run.info.repository == NO_REPO.full_name else run.info.repository,
         "workflow": run.info.name,
         "key": key,
         "name": job.leg.name if job else run.info.name,
         "labels": list(job.leg.runs_on) if job else [],
         "since": round(since, 3),
         "reason": reason,
+        "moved_up": server.dispatcher.move_of(run) is not None,
+        "borrower": borrower,
     }
 
 

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 
-from bringup.errors import BringupError, Conflict, NotFound
+from bringup.errors import BringupError, Conflict, Forbidden, NotFound
 from bringup.expressions.values import Value, find_key, look_up
 from bringup.github_api.request import ApiError
 from bringup.runs.request import RunOptions
@@ -98,7 +98,10 @@ class ServerRunControl:
 
     def cancel(self, run_id: int, *, force: bool) -> None:
         """Cancel a run, also one that waits for approval."""
-        self._operations.cancel(run_id, User(ACTOR), force=force)
+        try:
+            self._operations.cancel(run_id, User(ACTOR), force=force)
+        except Forbidden as error:
+            raise ApiError(403, error.cause) from None
 
     @property
     def _repo(self) -> RepoRecord:

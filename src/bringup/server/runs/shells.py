@@ -12,7 +12,7 @@ from bringup.server.core import Server
 from bringup.server.runs.operations import User
 from bringup.store.attempts import event_payload
 from bringup.store.records import RunRecord
-from bringup.worker.shell.session import ShellRequest, serve_shell
+from bringup.worker.shell.session import ShellRequest, ShellServer
 
 
 def kept_jobs(server: Server, run: RunRecord) -> dict[str, KeptJob]:
@@ -44,8 +44,13 @@ def shell_request(server: Server, run: RunRecord, key: str, by: User) -> ShellRe
     return ShellRequest(server.home.path, run.id, key, run.info.sha, secrets, hidden, by.is_admin)
 
 
-def connect(request: ShellRequest, why_end: Callable[[], str], ended: Callable[[int], None]) -> socket.socket:
-    """Start a shell. Closing the socket ends it; a server that stops waits until its job is saved."""
+def connect(
+    serve_shell: ShellServer,
+    request: ShellRequest,
+    why_end: Callable[[], str],
+    ended: Callable[[int], None] = lambda code: None,
+) -> socket.socket:
+    """Serve a shell in a thread, and return the socket to it. A server that stops waits for that thread."""
     ours, theirs = socket.socketpair()
 
     def serve() -> None:

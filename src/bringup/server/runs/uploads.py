@@ -52,13 +52,14 @@ def import_bundle(server: Server, bare_repo: BareRepo, bundle: str, sha: str) ->
         raise BringupError(f"the upload was not checked in {_CHECK_SECONDS} seconds, or the server stops") from None
 
 
-def upload_trigger(sha: str, actor: str, branch: str, event: str, workflow: str, options: RunOptions) -> RunTrigger:
-    """Return the trigger for one workflow of an upload.
+def upload_ref(actor: str, branch: str) -> str:
+    """Return the ref of a person's uploads of a branch. They share it, so `cancel-in-progress` works among them."""
+    return UPLOADS + "/".join(part if is_ref_name(part) else digest(part) for part in (actor, branch))
 
-    Its ref is the same for each upload of a person's branch, so `cancel-in-progress` works among those.
-    """
-    ref = UPLOADS + "/".join(part if is_ref_name(part) else digest(part) for part in (actor, branch))
-    key = f"upload {os.urandom(16).hex()}"
+
+def upload_trigger(sha: str, actor: str, branch: str, event: str, workflow: str, options: RunOptions) -> RunTrigger:
+    """Return the trigger for one workflow of an upload."""
+    key, ref = f"upload {os.urandom(16).hex()}", upload_ref(actor, branch)
     return RunTrigger(key, event, ref, sha, actor, origin="upload", workflows=[workflow], options=options)
 
 

@@ -18,7 +18,7 @@ from bringup.job.state import StepRun
 from bringup.job.steps.scripts import which
 from bringup.system.stop_token import POLL_SECONDS
 from bringup.units import whole_duration
-from bringup.worker.shell.frames import UNKNOWN_CODE, FrameKind, FrameReader, frame
+from bringup.worker.shell.frames import BORROWING_ENDED_CODE, UNKNOWN_CODE, FrameKind, FrameReader, frame
 from bringup.worker.shell.relay import RELAY_SECONDS, Relay, send_exit
 from bringup.worker.shell.session import ShellRequest
 from bringup.worker.shell.streams import LAST_READS, ShellStreams
@@ -42,7 +42,7 @@ class BorrowedShell:
     """This shell starts with its first connection. The job's thread calls `run`, and other threads call `attach`."""
 
     def __init__(self, run_id: int, seconds: float) -> None:
-        self.seconds = seconds  # in all; an extension raises it
+        self._seconds = seconds
         self._run_id = run_id
         self._arrivals: SimpleQueue[_Connection] = SimpleQueue()
         self._has_ended = False
@@ -59,9 +59,14 @@ class BorrowedShell:
         self._arrivals.put(connection := _Connection(request, peer, why_end))
         while not (connection.end.done() or self._has_ended):
             time.sleep(POLL_SECONDS)
-        unsent, code, reason = connection.end.result() if connection.end.done() else (b"", UNKNOWN_CODE, "it is over")
+        too_late = b"", BORROWING_ENDED_CODE, "it was over before this connection"
+        unsent, code, reason = connection.end.result() if connection.end.done() else too_late
         send_exit(peer, unsent, code, reason)
         return code
+
+    def extend_to(self, seconds: float) -> None:
+        """Set for how long the borrowing lasts in all."""
+        self._seconds = seconds
 
     def run(self, step_run: StepRun, why_cancelled: Callable[[], str]) -> None:
         """Serve connections until the shell exits or the time is up. Raises Stopped if the job is cancelled."""
@@ -70,7 +75,7 @@ class BorrowedShell:
             if code is None:
                 reason = why_cancelled() if step_run.stop.stopped else "its time is up"
                 step_run.log.note(f"The borrowing ends: {reason}.")
-                self._finish(step_run, UNKNOWN_CODE, reason)
+                self._finish(step_run, BORROWING_ENDED_CODE, reason)
             else:
                 step_run.log.note(f"The borrowing ends: its command exited with code {code}.")
                 self._finish(step_run, code, "")
@@ -83,7 +88,7 @@ class BorrowedShell:
     def _serve(self, step_run: StepRun, cleanup: ExitStack) -> int | None:
         """Return the shell's exit code, or None if it is cut short."""
         started = time.monotonic()
-        while (left := started + self.seconds - time.monotonic()) > 0 and not step_run.stop.stopped:
+        while (left := started + self._seconds - time.monotonic()) > 0 and not step_run.stop.stopped:
             if not self._arrivals.empty() and (code := self._accept(self._arrivals.get(), step_run, cleanup)):
                 return code
             if self._process and (code := self._process.wait(0)) is not None:
@@ -151,8 +156,8 @@ class BorrowedShell:
 
     def _warn(self, left: float) -> None:
         """Tell the borrower of the end: ten minutes before or in the last quarter, and again a minute before."""
-        first = min(_FIRST_WARNING_SECONDS, self.seconds / 4)
-        due = self.seconds, _LAST_WARNING_SECONDS if left <= _LAST_WARNING_SECONDS else first
+        first = min(_FIRST_WARNING_SECONDS, self._seconds / 4)
+        due = self._seconds, _LAST_WARNING_SECONDS if left <= _LAST_WARNING_SECONDS else first
         if self._attached and left <= first and due != self._warned:
             self._warned = due
             message = (

@@ -12,6 +12,7 @@ MAX_DATA_BYTES = 1 << 18
 HEARTBEAT_SECONDS = 10  # each end says something this often
 SILENCE_SECONDS = 120  # and takes the other for gone after this long
 UNKNOWN_CODE = 255  # in the EXIT of a shell that did not exit by itself
+BORROWING_ENDED_CODE = 124  # in its place, if the shell is gone with its borrowing; `timeout` has this code too
 
 WINDOW = struct.Struct("!HH")  # rows, columns
 _HEADER = struct.Struct("!BI")  # kind, length

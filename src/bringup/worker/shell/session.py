@@ -32,6 +32,9 @@ class ShellRequest(NamedTuple):
     window: Sequence[int] = (24, 80)
 
 
+ShellServer = Callable[[ShellRequest, socket.socket, Callable[[], str]], int]  # as `serve_shell`
+
+
 def serve_shell(request: ShellRequest, peer: socket.socket, why_end: Callable[[], str] = str) -> int:
     """Run a shell for `peer`, and return its exit code once the job has been saved again.
 

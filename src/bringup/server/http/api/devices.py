@@ -20,6 +20,7 @@ from bringup.server.http.api.models import Line, RequestModel, verbatim
 from bringup.server.http.context import Admin, TheCaller, TheServer, audit, server_of
 from bringup.server.queue.anonymous import anonymize_claims
 from bringup.server.queue.local_host import LocalHost
+from bringup.server.runs.queries import borrowers_of_devices
 from bringup.system.stop_token import POLL_SECONDS, StopToken
 from bringup.worker.capacity import DeviceCapacity
 
@@ -45,8 +46,11 @@ async def list_devices(caller: TheCaller, server: TheServer, request: Request) -
         devices = await _fleet_devices(fleet)
     else:
         devices = await run_in_threadpool(lambda: DeviceStatus(_local_host(server).machine.device_manager).devices())
+    borrowers = await run_in_threadpool(borrowers_of_devices, server)
+    own_name = server.local_host.name if server.local_host else None
     for device in devices:
         await run_in_threadpool(anonymize_claims, server, device, caller)
+        device["borrower"] = borrowers.get((device.get("machine", own_name), device["id"]))
     return verbatim(devices)
 
 

@@ -1,6 +1,7 @@
 """Serve the routes for the machines that run the server's jobs: its agents, or else its own."""
 
 import time
+from collections.abc import Mapping
 from typing import Literal
 
 from fastapi import APIRouter, Request
@@ -14,8 +15,9 @@ from bringup.server.http.context import Admin, TheCaller, TheServer, audit, serv
 from bringup.server.queue.host_pool import HostPool
 from bringup.server.queue.hosts import Host
 from bringup.server.queue.local_host import LocalHost
+from bringup.server.runs.queries import borrowers_of_devices
 from bringup.store.drains import DrainRecord, DrainStore
-from bringup.store.run_json import Time
+from bringup.store.run_json import Borrower, Time
 
 router = APIRouter(prefix="/machines", tags=["machines"])
 
@@ -28,6 +30,7 @@ class MachineDevice(ResponseModel):
     id: str
     kind: str
     state: Literal["free", "leased", "quarantined"]
+    borrower: Borrower | None
 
 
 class DrainDetails(ResponseModel):
@@ -82,11 +85,12 @@ class ListedMachine(ResponseModel):
 @router.get("")
 def list_machines(_: TheCaller, server: TheServer) -> list[ListedMachine]:
     """List the machines. An agent is listed until it is removed, with what it last reported."""
+    borrowers = borrowers_of_devices(server)
     with server.dispatcher.lock:
-        return [_listed(host, server.dispatcher.pool) for _, host in sorted(server.dispatcher.hosts.items())]
+        return [_listed(host, server.dispatcher.pool, borrowers) for _, host in sorted(server.dispatcher.hosts.items())]
 
 
-def _listed(host: Host, pool: HostPool) -> ListedMachine:
+def _listed(host: Host, pool: HostPool, borrowers: Mapping[tuple[str | None, str], Borrower]) -> ListedMachine:
     agent, capacity = host if isinstance(host, AgentHost) else None, host.capacity
     return ListedMachine(
         name=host.name,
@@ -105,7 +109,12 @@ def _listed(host: Host, pool: HostPool) -> ListedMachine:
         reserved=host.group in pool.reserved_groups,
         slots=capacity.slots,
         running=len(host.entries),
-        devices=[MachineDevice(id=one.id, kind=one.kind, state=host.device_state(one)) for one in capacity.devices],
+        devices=[
+            MachineDevice(
+                id=one.id, kind=one.kind, state=host.device_state(one), borrower=borrowers.get((host.name, one.id))
+            )
+            for one in capacity.devices
+        ],
     )
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import secrets
 import shlex
+import socket
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated
 
@@ -25,29 +27,41 @@ from bringup.server.http.context import (
     audit,
     is_still_allowed,
     request_state_of,
+    server_of,
     token_of,
 )
 from bringup.server.runs import shells
 from bringup.store.tokens import AccessToken
+from bringup.worker.shell.session import ShellRequest, serve_shell
 
 router = APIRouter(tags=["shells"])
 
 MAX_SHELLS = 64
+SHELL_RESPONSE = documented(BYTES, {"X-Shell-Id": "For the frames that go in."})
 
 Side = Annotated[int, Field(ge=0, le=65_535)]
 
 
-class Shell(RequestModel):
-    """This names the job, the command and the terminal of a shell."""
+class ShellOptions(RequestModel):
+    """This names the command and the terminal of a shell."""
 
-    job: str
-    """Its key."""
     command: list[Annotated[str, Field(pattern=r"^[^\x00]*$")]] = []
     """By default a shell."""
     term: Annotated[Line, Field(max_length=100)] = ""
     """The kind of the caller's terminal. With none, the command has pipes."""
     window: tuple[Side, Side] = (24, 80)
     """Rows and columns."""
+
+    def applied_to(self, request: ShellRequest) -> ShellRequest:
+        """Return a request with these options."""
+        return request._replace(command=self.command, term=self.term, window=self.window)
+
+
+class Shell(ShellOptions):
+    """This names the job, the command and the terminal of a shell."""
+
+    job: str
+    """Its key."""
 
 
 class _OpenShell(DownloadResponse):
@@ -71,6 +85,28 @@ class _OpenShell(DownloadResponse):
 _open: dict[str, _OpenShell] = {}
 
 
+def check_shell_count() -> None:
+    """Raise Conflict if no more shells may be opened."""
+    if len(_open) >= MAX_SHELLS:
+        raise Conflict(f"{MAX_SHELLS} shells are open, which is the limit", "try again later")
+
+
+def why_cut_off(request: Request) -> Callable[[], str]:
+    """Return a function that says why the caller's shell must be cut off now, or gives ""."""
+
+    def why() -> str:
+        if server_of(request).stop.stopped:
+            return "the server is stopping"
+        return "" if is_still_allowed(request) else "its token was revoked or has expired, or its right has ended"
+
+    return why
+
+
+async def stream_shell(request: Request, stream: socket.socket) -> DownloadResponse:
+    """Return the response that connects the caller with a shell's socket."""
+    return _OpenShell(token_of(request), *await asyncio.open_connection(sock=stream))
+
+
 @router.get("/runs/{run}/kept")
 async def list_kept_jobs(run: TheRunId, server: TheServer, request: Request) -> list[str]:
     """List the keys of the jobs that a shell can enter now."""
@@ -80,7 +116,7 @@ async def list_kept_jobs(run: TheRunId, server: TheServer, request: Request) -> 
     return list(await run_in_threadpool(shells.kept_jobs, server, record))
 
 
-@router.post("/runs/{run}/shell", **documented(BYTES, {"X-Shell-Id": "For the frames that go in."}))
+@router.post("/runs/{run}/shell", **SHELL_RESPONSE)
 async def open_shell(
     by: RunDeveloper, run: TheRunId, body: Shell, server: TheServer, request: Request
 ) -> DownloadResponse:
@@ -88,27 +124,21 @@ async def open_shell(
 
     The answer is frames: a byte for the kind, four for the length, and the data. Closing it ends the shell.
     """
-    if len(_open) >= MAX_SHELLS:
-        raise Conflict(f"{MAX_SHELLS} shells are open, which is the limit", "try again later")
+    check_shell_count()
     record = await run_in_threadpool(server.operations.load, run)
     shell_request = await run_in_threadpool(shells.shell_request, server, record, body.job, by)
-    token, subject = token_of(request), f"run {run}, {body.job}"
+    subject = f"run {run}, {body.job}"
     await run_in_threadpool(audit, request, "shell.open", f"{subject}: {shlex.join(body.command[:1]) or 'a shell'}")
-
-    def why_end() -> str:
-        if server.stop.stopped:
-            return "the server is stopping"
-        return "" if is_still_allowed(request) else "its token was revoked or has expired, or its right has ended"
 
     def ended(code: int) -> None:
         audit(request, "shell.close", f"{subject}: exit code {code}")
 
-    shell_request = shell_request._replace(command=body.command, term=body.term, window=body.window)
+    shell_request, why_end = body.applied_to(shell_request), why_cut_off(request)
     if fleet := fleet_of(request):
         stream = await connect_through_agent(fleet, record, shell_request, why_end, ended)
     else:
-        stream = shells.connect(shell_request, why_end, ended)
-    return _OpenShell(token, *await asyncio.open_connection(sock=stream))
+        stream = shells.connect(serve_shell, shell_request, why_end, ended)
+    return await stream_shell(request, stream)
 
 
 @router.post("/shells/{shell}", status_code=204)

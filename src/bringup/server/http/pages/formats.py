@@ -63,6 +63,11 @@ def ago(moment: float) -> str:
     return "just now"
 
 
+def utc_time(moment: float) -> str:
+    """Format a time of day, as in "14:05 UTC"."""
+    return time.strftime("%H:%M UTC", time.gmtime(moment))
+
+
 def grouped(count: int) -> str:
     """Format a number with thousands separators."""
     return f"{count:,}"
@@ -86,6 +91,6 @@ def sentence(text: str) -> str:
 
 
 FILTERS = (
-    *(ago, counted, duration, file_name, grouped, sentence, size, test_time, whole_duration),
+    *(ago, counted, duration, file_name, grouped, sentence, size, test_time, utc_time, whole_duration),
     *(job_state, worst_state, step_state),
 )
