@@ -8,10 +8,10 @@ from collections import Counter
 
 from bringup.errors import BringupError
 from bringup.forge.api import ForgeError, RateLimited
+from bringup.git.merges import parents_of
 from bringup.git.origin import is_object_id
 from bringup.runs.event import text_at
 from bringup.server.background import ErrorBackoff, log
-from bringup.server.repos.merge_commits import parents_of
 from bringup.server.runs.planning import RunTrigger
 from bringup.server.triggers.context import RepoContext
 from bringup.server.triggers.delivery_worker import OUTAGES, RETRY_SECONDS, TRIES
@@ -78,7 +78,7 @@ def _triggers(context: RepoContext, pending: PendingMerge, *, may_wait: bool) ->
     trigger = pull_trigger(pending.key, pending.event, pending.payload)
     if merged := merged_sha(pending.payload):
         context.bare_repo.ensure_commit(merged)
-    elif parents_of(context.bare_repo, trigger.ref) != [pending.base, trigger.head_sha]:
+    elif parents_of(context.bare_repo.git, trigger.ref) != [pending.base, trigger.head_sha]:
         try:
             if (triggers := _from_github(context, pending, trigger)) is not None:
                 return triggers
@@ -115,5 +115,5 @@ def _from_github(context: RepoContext, pending: PendingMerge, trigger: RunTrigge
     if not is_object_id(sha := text_at(pull, "merge_commit_sha")) or not bare_repo.ensure_commit(sha):
         raise _StillMerging
     bases = pending.base, bare_repo.tip(base_ref_of(pending.payload))
-    is_current = parents_of(bare_repo, sha) in ([base, trigger.head_sha] for base in bases)
+    is_current = parents_of(bare_repo.git, sha) in ([base, trigger.head_sha] for base in bases)
     return [trigger._replace(sha=sha)] if is_current else None
