@@ -15,7 +15,7 @@ from bringup.git.repository import Repository
 from bringup.runs.event import EventContext, event_context_for
 from bringup.schedule.messages import Leg
 from bringup.schedule.scheduler import Scheduler
-from bringup.schedule.selection import MatrixFilter, job_of, with_only
+from bringup.schedule.selection import MatrixFilter, is_name_of, job_of, with_only
 from bringup.secrets.trust import Trust
 from bringup.store.records import RunInfo, RunRecord
 from bringup.tuples import NamedTuple
@@ -220,7 +220,7 @@ def _find_jobs(
     names = [name for name in options.jobs if not any(name in own for own in found)]
     if not names:
         return found
-    from bringup.runs.job_names import leg_keys_by_name, normalized, unknown_job
+    from bringup.runs.job_names import keys_of_undecided_legs, leg_keys_by_name, unknown_job
 
     known = []
     for workflow, event_context, own in zip(workflows, contexts, found, strict=True):
@@ -229,11 +229,16 @@ def _find_jobs(
         ).items():
             known.append(name)
             for wanted in names:
-                if normalized(wanted) == normalized(name):
+                if is_name_of(wanted, name):
                     own.setdefault(wanted, []).extend(keys)
     for wanted in names:
-        if not any(wanted in own for own in found):
+        if any(wanted in own for own in found):
+            continue
+        # Such a job may take any name, so a misspelt one must not start a workflow that was not asked for.
+        is_one_named_file = options.named_files and len(workflows) == 1
+        if not (keys := keys_of_undecided_legs(link(workflows[0]), wanted) if is_one_named_file else []):
             raise unknown_job(wanted, known)
+        found[0][wanted] = keys
     return found
 
 

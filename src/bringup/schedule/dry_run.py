@@ -26,7 +26,7 @@ class PlannedLeg(NamedTuple):
 def dry_run(scheduler: Scheduler, why_not_here: Callable[[Leg], str | None]) -> list[PlannedLeg]:
     """Return the legs of a run in which every job succeeds that can run here."""
     legs: dict[str, PlannedLeg] = {}
-    commands = deque(scheduler.start())
+    commands = deque(scheduler.start(is_dry_run=True))
     while commands:
         match commands.popleft():
             case Announce(leg):

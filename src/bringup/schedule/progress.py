@@ -26,7 +26,7 @@ from bringup.schedule.messages import (
     Settle,
     Start,
 )
-from bringup.schedule.selection import keys_by_job, keys_in_leg
+from bringup.schedule.selection import job_path_of, keys_by_job, keys_in_leg, name_in, selects
 from bringup.schedule.state import ScheduleState, worst
 from bringup.workflow.inputs import inputs_from_call
 from bringup.workflow.model import Job, Result, Workflow, WorkflowCall
@@ -179,7 +179,14 @@ class JobProgress:
             strategy = strategy_of(self.job, base, caller, {**state.contexts, **contexts}, state.matrix_filter)
         except WorkflowError as error:
             return self._settle(base, "failure", str(error))
-        legs = [(leg, own) for leg, own in strategy.legs if keys_in_leg(leg.key, self.leg_keys) is not None]
+        for key in self.leg_keys:
+            if name_in(key) and not any(selects(key, leg) for leg, _ in strategy.legs):
+                if state.is_dry_run:  # the names depend on outputs that it does not have
+                    self.leg_keys = [job_path_of(own) for own in self.leg_keys]
+                    break
+                names = ", ".join(f"'{leg.name}'" for leg, _ in strategy.legs[:10]) or "none"
+                return self._settle(base, "failure", f"it has no leg '{name_in(key)}'; its legs are {names}")
+        legs = [(leg, own) for leg, own in strategy.legs if keys_in_leg(leg, self.leg_keys) is not None]
         if not legs:
             return self._settle(base, "skipped", "none of its legs passes --matrix")
         self._fail_fast, self._max_parallel = strategy.fail_fast, strategy.max_parallel
@@ -299,7 +306,7 @@ class LegProgress:
         elif callee := self._parent.parent.workflow.callees.get(self._parent.job.id):
             own = inputs_from_call(callee.triggers["workflow_call"].inputs, call, self._scope)
             inputs = overlaid(self._state.dispatch_inputs, own)
-            leg_keys = keys_in_leg(self.leg.key, self._parent.leg_keys) or ()
+            leg_keys = keys_in_leg(self.leg, self._parent.leg_keys) or ()
             self._callee = WorkflowProgress(self._state, callee, inputs, leg_keys, self)
         else:  # only a plan goes on without a callee
             caveat = f"it calls {call.workflow.text}, which is not at hand"

@@ -32,8 +32,9 @@ class Scheduler:
         self._state = ScheduleState(github, inputs, variables, wanted)
         self._root = WorkflowProgress(self._state, workflow, inputs, leg_keys)
 
-    def start(self) -> list[Command]:
+    def start(self, *, is_dry_run: bool = False) -> list[Command]:
         """Return the first commands."""
+        self._state.is_dry_run = is_dry_run
         return self._advance()
 
     def handle(self, fact: Fact) -> list[Command]:

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from bringup.expressions.values import Value, equal, find_key, fold, is_primitive, to_string
+from bringup.schedule.messages import Leg
 from bringup.workflow.model import Workflow
 from bringup.workflow.yaml_reader import plain_value
 
 MatrixFilter = Mapping[str, Sequence[str]]  # the wanted values by key; "a.b" reaches into an object
+_MIN_CUT_LENGTH = 80  # GitHub cuts at 100 characters, some of which may have been repeated spaces
+_BY_NAME = "[="  # in a key, before a name in hexadecimal, which has neither "/" nor "]"
 
 
 def with_only(workflow: Workflow, ids: Collection[str]) -> Workflow:
@@ -27,6 +30,11 @@ def job_of(key: str) -> str:
     return key.partition("/")[0].partition("[")[0]
 
 
+def job_path_of(key: str) -> str:
+    """Return the ids of all the jobs in a leg's key: "release/upload" for "release[1]/upload"."""
+    return "/".join(map(job_of, key.split("/")))
+
+
 def keys_by_job(workflow: Workflow, keys: Collection[str]) -> dict[str, list[str]]:
     """Return the jobs that these legs take, each with its own keys. A job with no keys runs all of its legs."""
     if not keys:
@@ -36,13 +44,44 @@ def keys_by_job(workflow: Workflow, keys: Collection[str]) -> dict[str, list[str
     return {name: [] if name in needed else [key for key in keys if job_of(key) == name] for name in jobs}
 
 
-def keys_in_leg(leg_key: str, keys: Collection[str]) -> list[str] | None:
+def key_by_name(job_path: str, name: str) -> str:
+    """Return a key for the legs of a job that have a name, where their places in its matrix are not known yet."""
+    return "/".join(f"{job}{_BY_NAME}{name.encode(errors='surrogatepass').hex()}]" for job in job_path.split("/"))
+
+
+def name_in(key: str) -> str:
+    """Return the name in a key that `key_by_name` made, and "" for any other key."""
+    digits = key.partition(_BY_NAME)[2].partition("]")[0]
+    return bytes.fromhex(digits).decode(errors="surrogatepass")
+
+
+def normalized(name: str) -> str:
+    """Return a job's name in the form in which names are compared."""
+    return " ".join(name.lower().split())
+
+
+def is_name_of(wanted: str, name: str) -> bool:
+    """Tell whether a wanted name is a leg's. GitHub cuts a long one short, and ends it with three dots."""
+    wanted, name = normalized(wanted), normalized(name)
+    is_cut = wanted.endswith("...") and len(wanted) >= _MIN_CUT_LENGTH
+    return wanted == name or (is_cut and name.startswith(wanted.removesuffix("...")))
+
+
+def keys_in_leg(leg: Leg, keys: Collection[str]) -> list[str] | None:
     """Return the keys within the workflow that a leg calls: [] for all of the leg, and None if it is not wanted."""
-    own = leg_key.rpartition("/")[2]
-    inner = [key.partition("/")[2] for key in keys if key.partition("/")[0] in (own, job_of(own))]
+    inner = [key.partition("/")[2] for key in keys if selects(key, leg)]
     if keys and not inner:
         return None
     return [] if "" in inner else inner
+
+
+def selects(key: str, leg: Leg) -> bool:
+    """Tell whether a key is that of a leg, of its job, or of something in the workflow that it calls."""
+    first, _, inner = key.partition("/")
+    if name := name_in(first):
+        return normalized(name).startswith(f"{normalized(leg.name)} / ") if inner else is_name_of(name, leg.name)
+    own = leg.key.rpartition("/")[2]
+    return first in (own, job_of(own))
 
 
 def select_legs(matrices: Sequence[Mapping[str, Value] | None], wanted: MatrixFilter) -> list[int]:

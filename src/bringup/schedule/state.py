@@ -18,6 +18,7 @@ class ScheduleState:
         is_dispatch = value_at(github, "event_name") == "workflow_dispatch" and isinstance(inputs, Mapping)
         self.dispatch_inputs: Mapping[str, Value] = inputs if is_dispatch else {}  # which called workflows see too
         self.matrix_filter = matrix_filter
+        self.is_dry_run = False
         self.commands: list[Command] = []
         self.legs: dict[str, Callable[[Finished], None]] = {}
         self.claims: dict[str, Callable[[Admitted | Displaced], None]] = {}
