@@ -7,7 +7,7 @@ import errno
 import gc
 import signal
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 
 from bringup.cli.background_output import BackgroundOutput
@@ -52,8 +52,9 @@ def execute_runs(
     kind: IsolationKind,
     secrets: Mapping[str, str],
     arguments: argparse.Namespace,
+    check_runs: Callable[[Sequence[RunRecord]], None] = lambda runs: None,
 ) -> int:
-    """Run them all on this machine, print their reports, and return the exit code."""
+    """Run them all on this machine, print their reports, and return the exit code, unless `check_runs` raises."""
     requests = [pending.request for pending in pending_runs]
     step_names = [*arguments.breaks, *(request.resume_from for request in requests if request.resume_from)]
     if step_names or arguments.skip_steps:
@@ -95,6 +96,7 @@ def execute_runs(
         if hint := warm_hint(runs, requests, project.config):
             print(hint, file=stream)
     code = conclude(runs, findings, as_json=arguments.json)
+    check_runs(runs)
     return INTERRUPTED if was_interrupted else code
 
 

@@ -13,7 +13,7 @@ from bringup.tuples import NamedTuple
 from bringup.workflow.events import EVENTS
 from bringup.workflow.filters import FilterInput
 
-_PULL_REQUESTS = ("pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment")
+PULL_REQUEST_EVENTS = ("pull_request", "pull_request_target", "pull_request_review", "pull_request_review_comment")
 _MAX_PUSHED_COMMITS = 20  # the latest, in a made-up payload
 
 
@@ -35,7 +35,7 @@ class EventContext(NamedTuple):
         """Return the base branch of a pull request or a merge group, and "" for any other event."""
         if self.event == "merge_group":
             return text_at(self.payload, "merge_group", "base_ref").removeprefix("refs/heads/") or self.default_branch
-        if self.event in _PULL_REQUESTS:
+        if self.event in PULL_REQUEST_EVENTS:
             return text_at(self.payload, "pull_request", "base", "ref") or self.default_branch
         return ""
 
@@ -104,7 +104,7 @@ def event_context_for(
             pushed = commits_since(repository, repository.parent_sha)[-_MAX_PUSHED_COMMITS:]
             payload = {**payload, "commits": describe_commits(repository, pushed)}
     event_context = EventContext(repository, event, branch, {"repository": _repository_payload(repository), **payload})
-    if ref or event not in _PULL_REQUESTS:
+    if ref or event not in PULL_REQUEST_EVENTS:
         tag = text_at(payload, "release", "tag_name")
         implied = f"refs/tags/{tag}" if tag else text_at(payload, "merge_group", "head_ref")
         return event_context._replace(ref=implied) if implied and not ref else event_context
@@ -140,7 +140,7 @@ def _made_up_payload(repository: Repository, event: str, ref: str) -> dict[str, 
     elif event == "merge_group":
         base = {"base_ref": f"refs/heads/{repository.default_branch}", "base_sha": repository.parent_sha}
         payload["merge_group"] = {**base, "head_ref": ref, "head_sha": repository.sha, "head_commit": commit}
-    elif event in _PULL_REQUESTS:
+    elif event in PULL_REQUEST_EVENTS:
         is_merge_ref = ref.startswith("refs/pull/")
         number = int(digits) if is_merge_ref and (digits := ref.split("/")[2][:9]).isdecimal() else 1
         head = (repository.ref if is_merge_ref else ref).split("/", 2)[-1]

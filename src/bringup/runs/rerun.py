@@ -32,6 +32,7 @@ class StoredInvocation(NamedTuple):
     isolation: IsolationKind = "none"
     committed: bool = True
     secrets: Sequence[str] = ()  # the names of those on its command line
+    uses_machine_logins: bool = True  # false for a fork's code, which git's stored logins must not serve
     # Of a server's run:
     served: bool = False
     default_branch: str = ""
@@ -48,9 +49,10 @@ class StoredInvocation(NamedTuple):
         secrets: Mapping[str, str],
     ) -> StoredInvocation:
         """Return the invocation of a local run."""
-        root, shown = request.event_context.repository.root, request.workflow.source.path
+        repository, shown = request.event_context.repository, request.workflow.source.path
+        root, uses_logins = repository.root, repository.uses_machine_logins
         path = shown if os.path.exists(os.path.join(root, shown)) else os.path.abspath(shown)
-        return cls(run_options.for_request(request), root, path, isolation, committed, list(secrets))
+        return cls(run_options.for_request(request), root, path, isolation, committed, list(secrets), uses_logins)
 
     @classmethod
     def load(cls, database: Database, run_id: int) -> StoredInvocation:
@@ -75,6 +77,8 @@ class StoredInvocation(NamedTuple):
         if not self.run_options.device:  # and this one
             del options["device"]
         local = {name: getattr(self, name) for name in ("root", "path", "isolation", "committed", "secrets")}
+        if not self.uses_machine_logins:
+            local["uses_machine_logins"] = False
         return {**local, "wishes": redacted(options, secrets, Masker(secrets.values()), RunOptions._fields)}
 
 

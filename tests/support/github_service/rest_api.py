@@ -130,6 +130,12 @@ class RestApi:
         ]
         return self._page(request, found)
 
+    @route("GET", rf"{_REPOSITORY}/pulls/(\d+)")
+    def get_pull_request(self, request, repository, number):
+        self._for_reading(request, repository, "pull_requests")
+        require(1 <= int(number) <= len(self._service.git.pull_requests), 404, "Not Found")
+        return self._service.git.pull_requests[int(number) - 1]
+
     @route("GET", rf"{_REPOSITORY}/actions/runs/(\d+)(?:/attempts/(\d+))?")
     def get_run(self, request, repository, run_id, attempt):
         return run_object(*self._attempt(request, repository, run_id, attempt))

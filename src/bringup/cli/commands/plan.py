@@ -13,14 +13,16 @@ from bringup.cli.options.key_values import read_key_values
 from bringup.cli.options.name_checks import check_filters, planned_legs
 from bringup.cli.options.run_flags import stream_for
 from bringup.cli.options.selection import (
+    Project,
     add_selecting_flags,
+    names_url,
     open_project,
     run_options_of,
     select,
 )
 from bringup.cli.preflight import find_requirements, print_requirements
 from bringup.cli.views.text import Painter, print_json, printable
-from bringup.runs.request import RunRequest
+from bringup.runs.request import RunRequest, SkippedWorkflow
 from bringup.schedule.dry_run import PlannedLeg
 from bringup.store.records import finite
 from bringup.units import counted
@@ -36,11 +38,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     """Run `bringup plan`, and return its exit code."""
+    if names_url(arguments.workflows):
+        from bringup.cli.run_url import select_by_url
+
+        with select_by_url(arguments) as selection:
+            check_filters([selection.request], selection.project, arguments.skip_steps)
+        return _show(selection.project, [selection.request], [], arguments)
     project = open_project(offline=arguments.offline)
     secrets, run_options = read_key_values(arguments.secret_file, arguments.secret), run_options_of(arguments)
     with closing(project.sources):
         requests, skipped = select(project, arguments.workflows, run_options, secrets, callees_required=False)
         check_filters(requests, project, arguments.skip_steps)
+    return _show(project, requests, skipped, arguments)
+
+
+def _show(
+    project: Project, requests: Sequence[RunRequest], skipped: Sequence[SkippedWorkflow], arguments: argparse.Namespace
+) -> int:
     plans = [(request, planned_legs(request, project)) for request in requests]
     stream = stream_for(arguments)
     paint = Painter(stream)

@@ -9,6 +9,7 @@ examples:
   bringup run --job 'build (gcc, Debug)' --skip-step 'Upload coverage'
   bringup run --warm --watch                   again on each save, without repeating installs and compilations
   bringup run --event pull_request --secret GITHUB_TOKEN
+  bringup run https://github.com/OWNER/REPO/actions/runs/ID    the commit, event and jobs that failed on GitHub
 
 exit codes: 0 success or nothing to run, 1 failed or cancelled, 2 invalid workflow or usage, 130 interrupted
 """
@@ -30,7 +31,7 @@ from bringup.cli.options.run_flags import (
     stream_for,
     wanted_isolation,
 )
-from bringup.cli.options.selection import add_selecting_flags, open_project, run_options_of, select
+from bringup.cli.options.selection import add_selecting_flags, names_url, open_project, run_options_of, select
 from bringup.config.home import Home
 from bringup.git.repository import RepositoryProbe
 from bringup.isolation.github_defaults import BUILD_TOOLS
@@ -53,6 +54,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     """Run `bringup run`, and return its exit code."""
+    if names_url(arguments.workflows):
+        from bringup.cli.run_url import run_url
+
+        return run_url(arguments)
     if arguments.watch:
         from bringup.cli.watch import watch
 

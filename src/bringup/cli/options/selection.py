@@ -117,6 +117,11 @@ def add_selecting_flags(
     add_value_flags(values, "env", "set an environment variable of every job, overriding the workflow's own")
 
 
+def names_url(workflows: Collection[str]) -> bool:
+    """Tell whether a URL stands in the place of a workflow. A browser may show one without its scheme."""
+    return any("://" in name or "/actions/runs/" in name for name in workflows)
+
+
 def open_project(
     repository: Repository | None = None, *, uncommitted: bool = True, offline: bool = False, commit: str | None = None
 ) -> Project:
