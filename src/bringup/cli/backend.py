@@ -2,8 +2,9 @@
 
 No other module of the command line makes this choice. The rule is:
 
-- With BRINGUP_URL set, a command works on that server. Without it, it works in this home (`open_backend`).
-- What only a server can do goes to the server of this home if BRINGUP_URL is not set (`open_server`). That covers
+- A command works on the server of BRINGUP_URL, or else on that of `bringup login`. With neither, or with
+  BRINGUP_URL=local, it works in this home (`open_backend`).
+- What only a server can do goes to the server of this home if no other is chosen (`open_server`). That covers
   the commands that manage a server, and any change to a run that the server made (`find_run_to_change`).
 - The warm files are those of this home's server and its agents while that server runs (`backend_for_warm_files`).
 
@@ -20,7 +21,7 @@ from typing import Any, TypeAlias
 
 from bringup.cli.local_backend import LocalBackend
 from bringup.cli.views.text import printable
-from bringup.client.discovery import find_server
+from bringup.client.discovery import chosen_url, find_server
 from bringup.client.remote import RemoteBackend
 from bringup.config.home import Home
 from bringup.errors import BringupError
@@ -35,12 +36,12 @@ Backend: TypeAlias = LocalBackend | RemoteBackend  # they have the same methods 
 
 
 def open_backend() -> Backend:
-    """Return the server of BRINGUP_URL if that is set, and otherwise this home."""
-    return open_server() if os.environ.get("BRINGUP_URL", "").strip() else LocalBackend()
+    """Return the server of BRINGUP_URL or of the login, and otherwise this home."""
+    return open_server() if chosen_url() else LocalBackend()
 
 
 def open_server() -> RemoteBackend:
-    """Return the server of BRINGUP_URL if that is set, and otherwise the server that runs in this home."""
+    """Return the server of BRINGUP_URL or of the login, and otherwise the server that runs in this home."""
     return RemoteBackend(find_server())
 
 

@@ -33,7 +33,7 @@ from bringup.store.records import RunRecord
 from bringup.worker.machine import LocalMachine
 
 _MAX_STORED_RUNS = 1000  # of the workflow's latest runs
-_RUN_HERE = "unset BRINGUP_URL to bisect on this machine"
+_RUN_HERE = "set BRINGUP_URL=local to bisect on this machine"
 
 
 class LocalRunner:

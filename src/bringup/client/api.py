@@ -63,6 +63,10 @@ class ApiClient:
         except ValueError:
             raise not_bringup(self.url, "its answer is not JSON") from None
 
+    def log_out(self) -> None:
+        """Have the server revoke this client's token, unless an admin made it."""
+        self.call("POST", "logout", {"token": self._token})
+
     def pages(self, path: str, limit: int, **query: object) -> Iterator[Any]:
         """Yield up to `limit` items of a paged list, or all if `limit` is negative."""
         remaining, before = sys.maxsize if limit < 0 else limit, None
@@ -157,7 +161,8 @@ class ApiClient:
             return BringupError(cause, "a token is not sent on, so put the server's own address in BRINGUP_URL")
         match error := decode_error(self.url, response.status, response.reason, response.read(_MAX_ERROR_BYTES)):
             case ServerRefused(status=401):
-                return BringupError(f"{self.url} refuses the token: {error.cause}", error.remedy)
+                remedy = f"run 'bringup login', or {error.remedy}"
+                return BringupError(f"{self.url} refuses the token: {error.cause}", remedy)
             case ServerRefused(status=403):
                 return BringupError(error.cause, error.remedy or "ask an admin")
             case ServerRefused(status=404, cause="not found"):

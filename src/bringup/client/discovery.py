@@ -1,4 +1,4 @@
-"""Find the server and the token for it: in the environment, or else where the server of this home left them."""
+"""Find the server and the token for it: in the environment, in the saved login, or from the server of this home."""
 
 from __future__ import annotations
 
@@ -9,43 +9,73 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from bringup.client.api import ApiClient
+from bringup.client.saved_login import read_login
 from bringup.config.home import Home
 from bringup.errors import BringupError
 from bringup.store.owners import is_serving
 
+LOCAL = "local"  # as BRINGUP_URL, it means this home in spite of a login
+
+
+def chosen_url() -> str:
+    """Return the address in BRINGUP_URL or else that of the login, or "" if commands work in this home."""
+    if os.environ.get("BRINGUP_URL", "").strip() or _given_token():  # which is not meant for the login's server
+        return _given_url()
+    login = read_login(Home.from_environment())
+    return login.url if login else ""
+
 
 def find_server() -> ApiClient:
     """Return a client for the server."""
+    if (url := chosen_url()) and not _given_token():
+        login = read_login(Home.from_environment())
+        if login and login.url == url:
+            return ApiClient(login.url, login.token)
     return ApiClient(*find_credentials())
 
 
 def find_credentials() -> tuple[str, str]:
-    """Return the server's address and the token."""
-    url, token = _given_url(), os.environ.get("BRINGUP_TOKEN", "").strip()
-    if not re.fullmatch("[!-~]*", token):
-        raise BringupError("BRINGUP_TOKEN holds a character that no token has", "copy it again")
+    """Return the server's address and the token, but never those of a login, which an agent cannot use."""
+    url, token = _given_url(), checked_token(_given_token(), "BRINGUP_TOKEN")
     if url and token:
         return url, token
     home = Home.from_environment()
     own = _own_url(home)
     if url and own not in (url, url.replace("://localhost:", "://127.0.0.1:")):
-        remedy = "an admin makes one with 'bringup token create --role developer'"
+        remedy = "run 'bringup login', or have an admin make one with 'bringup token create'"
         raise BringupError("BRINGUP_URL is set and BRINGUP_TOKEN is not", remedy)
     if not (own and is_serving(home)):  # its port may be anyone's by now
         cause = f"no server runs in {home.path}"
-        raise BringupError(cause, "start one with 'bringup serve', or set BRINGUP_URL and BRINGUP_TOKEN")
+        remedy = "start one with 'bringup serve', run 'bringup login URL', or set BRINGUP_URL and BRINGUP_TOKEN"
+        raise BringupError(cause, remedy)
     return own, token or _own_token(home)
 
 
-def _given_url() -> str:
-    if not (url := os.environ.get("BRINGUP_URL", "").strip().rstrip("/")):
-        return ""
+def checked_token(text: str, source: str) -> str:
+    """Return a token without the spaces around it. `source` says where it came from."""
+    if not re.fullmatch("[!-~]*", token := text.strip()):
+        raise BringupError(f"{source} holds a character that no token has", "copy it again")
+    return token
+
+
+def checked_url(text: str, source: str) -> str:
+    """Return a server's address without a final slash. `source` says where it came from."""
+    url = text.strip().rstrip("/")
     with suppress(ValueError):
         if re.fullmatch(r"https?://[!-~]+", url) and not re.search("[@?#]", url):
             parts = urlsplit(url)
             if (parts.hostname or "").encode("idna") and parts.port != 0:
                 return url
-    raise BringupError("BRINGUP_URL is not the address of a server", "write it as https://HOST or http://HOST:PORT")
+    raise BringupError(f"{source} is not the address of a server", "write it as https://HOST or http://HOST:PORT")
+
+
+def _given_url() -> str:
+    url = os.environ.get("BRINGUP_URL", "").strip()
+    return "" if url in ("", LOCAL) else checked_url(url, "BRINGUP_URL")
+
+
+def _given_token() -> str:
+    return os.environ.get("BRINGUP_TOKEN", "").strip()
 
 
 def _own_url(home: Home) -> str:

@@ -63,12 +63,12 @@ class OAuthApp:
             with checking_responses():
                 yield
         except OAuth2Error as error:
-            cause = f"{self._url} gives no token: {str(error.description or error.error)[:200].rstrip('.')}"
+            cause = f"the forge gives no token: {str(error.description or error.error)[:200].rstrip('.')}"
             if error.error in _GRANT_ERRORS and "client secret" not in cause:  # Gitea has one code for both
                 raise GrantRefused(cause, "sign in again") from None
             raise ForgeError(cause, "an admin must check the client id, the secret and the callback URL") from None
         except httpx.HTTPStatusError as error:
-            raise ForgeError(f"{self._token_url} answers with {error.response.status_code}") from None
+            raise ForgeError(f"the forge answers with {error.response.status_code} at {self._token_url}") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise ForgeError(f"cannot reach {self._url} ({str(error) or 'it did not answer in time'})") from None
 

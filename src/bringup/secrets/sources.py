@@ -49,14 +49,16 @@ class SecretSource:
         """Return the name of the environment variable that holds it, if one does."""
         return self._text if self.kind == "env" else None
 
-    def value(self) -> str:
-        """Return the secret, which is fetched once. Raises BringupError."""
+    def value(self, *, can_be_passed: bool = True) -> str:
+        """Return the secret, which is fetched once. An error suggests --secret if it `can_be_passed` that way."""
         with _fetching:
             if self._value is None:
                 try:
                     self._value = self._fetched()
                 except BringupError as error:
-                    remedy = f"{error.remedy or 'mend that'}, or pass --secret {self._name}=VALUE"
+                    remedy = error.remedy
+                    if can_be_passed:
+                        remedy = f"{remedy or 'mend that'}, or pass --secret {self._name}=VALUE"
                     raise self._error(f"cannot get the secret '{self._name}': {error.cause}", remedy) from None
             return self._value
 

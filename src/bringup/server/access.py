@@ -52,8 +52,10 @@ class Roles(NamedTuple):
     repos: Mapping[int, Role]
 
 
-PersonRoles = Callable[[AccessToken], Roles | None]
-"""Return the present roles of the person behind a token, or None only if the token belongs to no person.
+NO_ROLES = Roles(None, {})
+
+PersonRoles = Callable[[int], Roles]
+"""Return the present roles of the person with an id.
 
 It is called on the event loop and from threads, for each request and each message of a stream. So it answers from
 memory, and never waits for the forge or the database.
@@ -71,8 +73,9 @@ class Callers:
         """Return the caller behind a token. A person's token has no more than the person has, nor than it says."""
         if not token:
             return NOBODY
-        person = self._person_roles(token) if self._person_roles else None
-        roles = person or Roles(token.role, {})
+        roles = Roles(token.role, {})
+        if token.person is not None:
+            roles = self._person_roles(token.person) if self._person_roles else NO_ROLES
         repo_roles = {}
         for repo_id in roles.repos if token.repos is None else token.repos:
             role = _lower(_higher(roles.server, roles.repos.get(repo_id)), token.role)

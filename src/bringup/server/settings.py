@@ -5,10 +5,11 @@ import re
 
 from bringup.agent.protocol import Timing
 from bringup.config.reader import Section
+from bringup.server.people.settings import SignInSettings, read_sign_in_settings
 from bringup.server.queue.dispatcher import QueueRules
 from bringup.tuples import NamedTuple
 
-_KEYS = ("url", "retries", "queue_hours", "proxies", "requests_per_second", "audit_days", "debug")
+_KEYS = ("url", "retries", "queue_hours", "proxies", "requests_per_second", "audit_days", "debug", "sign_in")
 _STATUS_RATES = {"statuses_per_minute": 70, "statuses_per_hour": 450}  # jobs get the rest of GitHub's 80 and 500
 _BORROW_LIMITS = {"max_borrow_minutes": 240, "busy_extension_minutes": 15}
 _TIMING_KEYS = ("silence_seconds", "grace_seconds", "cut_off_seconds")
@@ -28,6 +29,7 @@ class ServerSettings(NamedTuple):
     max_borrow_minutes: float  # of one borrowing, with its extensions
     busy_extension_minutes: float  # by which one can be extended while others wait for its device
     debug: bool = False  # whether the log also says what the server does, and why
+    sign_in: SignInSettings | None = None
 
 
 def read_settings(settings: Section) -> ServerSettings:
@@ -42,7 +44,16 @@ def read_settings(settings: Section) -> ServerSettings:
     borrow_limits = {key: section.number(key, default) for key, default in _BORROW_LIMITS.items()}
     debug = section.flag("debug")
     return ServerSettings(
-        url, rules, _proxies(section), rate, audit_days, _timing(section), debug=debug, **status_rates, **borrow_limits
+        url,
+        rules,
+        _proxies(section),
+        rate,
+        audit_days,
+        _timing(section),
+        debug=debug,
+        sign_in=read_sign_in_settings(section),
+        **status_rates,
+        **borrow_limits,
     )
 
 

@@ -22,6 +22,7 @@ Role = Literal["viewer", "developer", "admin", "agent"]
 SESSION_SECONDS = 14 * DAY
 MAX_TOKENS = 10_000
 MAX_SESSIONS = 100  # of one token; a further login ends the oldest
+MAX_TOKENS_OF_PERSON = 50  # a further sign-in or login ends the one that would expire first
 _PREFIX = "bringup_"  # by which people and scanners know one that has leaked
 
 
@@ -34,6 +35,7 @@ class AccessToken(NamedTuple):
     created: float
     expires: float | None
     repos: tuple[int, ...] | None = None  # the ids of the repositories that it is held to, if it is
+    person: int | None = None  # the id of the person who got it by signing in
 
 
 class Tokens:
@@ -61,7 +63,13 @@ class Tokens:
         return _unexpired(self._sessions.get(digest(cookie)))
 
     def create(
-        self, name: str, role: Role, seconds: float | None = None, *, repos: Collection[int] | None = None
+        self,
+        name: str,
+        role: Role,
+        seconds: float | None = None,
+        *,
+        repos: Collection[int] | None = None,
+        person: int | None = None,
     ) -> tuple[AccessToken, str]:
         """Create a token, and return it with its secret, which cannot be read again."""
         if not re.fullmatch(r"\w[\w.@+-]{0,99}", name, re.ASCII):
@@ -78,10 +86,22 @@ class Tokens:
             "created": now,
             "expires": None if seconds is None else now + seconds,
             "digest": digest(secret),
+            "person": person,
             "repos": None if repos is None else json.dumps(sorted(set(repos))),
         }
         self._change(f"INSERT INTO tokens ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values())
         return self._tokens[digest(secret)], secret
+
+    def create_for_person(self, person: int, name: str, seconds: float) -> tuple[AccessToken, str]:
+        """Create a token that has whichever roles its person has, and return it with its secret."""
+        surplus = "SELECT id FROM tokens WHERE person = ? ORDER BY expires DESC LIMIT -1 OFFSET ?"
+        sql = f"DELETE FROM tokens WHERE (person IS NOT NULL AND expires < ?) OR id IN ({surplus})"
+        self._change(sql, time.time(), person, MAX_TOKENS_OF_PERSON - 1)
+        return self.create(name, "admin", seconds, person=person)
+
+    def revoke_of_person(self, person: int) -> None:
+        """Delete all of a person's tokens, with their sessions."""
+        self._change("DELETE FROM tokens WHERE person = ?", person)
 
     def revoke(self, token_id: int) -> AccessToken:
         """Delete a token with its sessions, and return it."""

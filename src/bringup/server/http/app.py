@@ -16,9 +16,10 @@ from bringup.server.fleet.staging import clear_staging
 from bringup.server.http import context, pages
 from bringup.server.http.api.routes import document
 from bringup.server.http.api.routes import router as api_router
-from bringup.server.http.auth import login
+from bringup.server.http.auth import login, sign_in
 from bringup.server.http.auth.guard import Guard, handle_error, refusal_limiter
 from bringup.server.http.pages.rendering import error_page, invalid_address
+from bringup.server.people.people import People
 from bringup.server.prometheus import PrometheusMetrics, TimingMiddleware
 from bringup.server.runs.idle_bisection import bisect_when_idle
 from bringup.server.triggers import webhooks
@@ -41,7 +42,10 @@ def create_app(server: Server, supervisor: RepoSupervisor) -> FastAPI:
     )
     app.openapi = cache(partial(document, app))  # type: ignore[method-assign]
     app.state.server, app.state.tokens, app.state.refusals = server, Tokens(server.database), refusal_limiter()
-    app.state.callers = Callers(server.repos)
+    settings = server.settings.sign_in
+    app.state.people = people = People(server, app.state.tokens, settings) if settings else None
+    app.state.callers = Callers(server.repos, people.roles if people else None)
+    app.state.sign_ins = login.sign_in_limiter()
     app.state.supervisor = supervisor
     app.state.error_page = error_page
     app.state.staged_jobs = {}
@@ -62,7 +66,7 @@ def create_app(server: Server, supervisor: RepoSupervisor) -> FastAPI:
 
     app.add_api_route("/healthz", health, methods=["GET", "HEAD"], include_in_schema=False)
     app.add_api_route("/metrics", metrics.show, include_in_schema=False)
-    for router in (login.router, api_router, routes.router, webhooks.router, pages.router):
+    for router in (login.router, sign_in.router, api_router, routes.router, webhooks.router, pages.router):
         app.include_router(router)
     storage_routers = job_storage.cache_router, job_storage.artifacts_router, job_compiler_cache.router
     for router in (job_sources.router, *storage_routers, job_api.router):

@@ -20,7 +20,8 @@ parameters is closed to all who do not see every repository. A stream ends once 
 whatever outlives its request asks `is_still_allowed`.
 
 Before any route, mount or websocket, `auth/guard.py` has done this:
-- It requires credentials, except for /healthz, POST /login, and POST /hooks/… and GET /badges/…, which check their own.
+- It requires credentials, except for /healthz, the routes of a login, and POST /hooks/… and GET /badges/…,
+  which check their own.
 - /api/agent/… takes an agent's or an admin's token. All else takes at least a viewer's of one repository,
   and never an agent's.
 - With a cookie, any method but GET and HEAD needs `csrf_token` in the header X-CSRF-Token, or in the field `csrf`
@@ -39,11 +40,12 @@ from fastapi.dependencies.models import Dependant
 from fastapi.requests import HTTPConnection
 from fastapi.responses import JSONResponse
 
-from bringup.errors import BringupError, Forbidden, OutOfResources, well_formed
+from bringup.errors import BringupError, Conflict, Forbidden, OutOfResources, well_formed
 from bringup.server.access import Caller, Callers
 from bringup.server.background import log
 from bringup.server.core import Server
 from bringup.server.http.auth.errors import status_of
+from bringup.server.people.people import People
 from bringup.server.runs.operations import User
 from bringup.server.triggers.supervisor import RepoSupervisor
 from bringup.store.audit import AuditLog
@@ -93,6 +95,15 @@ def tokens_of(request: HTTPConnection) -> Tokens:
     """Return the server's tokens and sessions."""
     tokens: Tokens = request.app.state.tokens
     return tokens
+
+
+def people_of(request: HTTPConnection) -> People:
+    """Return the people who sign in, or raise Conflict if the server has no sign-in."""
+    people: People | None = request.app.state.people
+    if not people:
+        remedy = "use a token, as with 'bringup login --with-token', or have an admin add [server.sign_in]"
+        raise Conflict("nobody can sign in to this server with GitHub or Gitea", remedy)
+    return people
 
 
 def token_of(request: HTTPConnection) -> AccessToken | None:

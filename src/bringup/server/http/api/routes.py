@@ -13,6 +13,7 @@ from bringup.server.http.api import (
     groups,
     logs,
     machines,
+    people,
     perf,
     repos,
     runs,
@@ -30,7 +31,7 @@ from bringup.server.http.api.models import Error
 router = APIRouter(prefix="/api")
 for _module in (repos, workflows, uploads, runs, logs, shells, storage, warm, tests, perf):
     router.include_router(_module.router)
-for _module in (values, environments, devices, machines, groups, tokens, admin):
+for _module in (values, environments, devices, machines, groups, tokens, people, admin):
     router.include_router(_module.router)
 
 

@@ -7,10 +7,10 @@ from pydantic import Field
 
 from bringup.agent.protocol import NAME_PATTERN
 from bringup.config.model import check_group_name
-from bringup.errors import BringupError
+from bringup.errors import BringupError, Conflict
 from bringup.server.core import Server
 from bringup.server.http.api.models import Before, Id, Limit, Line, RequestModel, ResponseModel
-from bringup.server.http.context import Admin, TheCaller, TheServer, audit, token_of, tokens_of
+from bringup.server.http.context import Admin, TheCaller, TheServer, audit, people_of, token_of, tokens_of
 from bringup.store.agent_limits import AgentLimits, AgentLimitStore
 from bringup.store.audit import AuditEntry, AuditLog
 from bringup.store.run_json import Time
@@ -18,6 +18,8 @@ from bringup.store.tokens import AccessToken, Role
 from bringup.units import DAY
 
 router = APIRouter(tags=["access"])
+
+_HIGHER_ROLES: tuple[Role, ...] = "admin", "developer"
 
 
 class NewToken(RequestModel):
@@ -62,27 +64,35 @@ class CreatedToken(Token):
 
 
 @router.get("/me")
-def who_am_i(_: TheCaller, server: TheServer, request: Request) -> Token:
-    """Describe the caller's token."""
+def who_am_i(caller: TheCaller, server: TheServer, request: Request) -> Token:
+    """Describe the caller's token. A person's has their highest role, and the repositories that they see."""
     token = token_of(request)
     assert token
+    if token.person is not None:
+        role: Role = next((role for role in _HIGHER_ROLES if caller.has_anywhere(role)), "viewer")
+        repos = None if caller.server_role else tuple(people_of(request).roles(token.person).repos)
+        token = token._replace(role=role, repos=repos)
     return _described(token, _repo_names(server), AgentLimits())  # no agent may ask
 
 
 @router.get("/tokens")
 def list_tokens(_: Admin, server: TheServer, request: Request) -> list[Token]:
-    """List the tokens."""
+    """List the tokens that admins made."""
     names, limits = _repo_names(server), AgentLimitStore(server.database).all()
-    return [_described(token, names, limits.get(token.id, AgentLimits())) for token in tokens_of(request).all()]
+    tokens = [token for token in tokens_of(request).all() if token.person is None]
+    return [_described(token, names, limits.get(token.id, AgentLimits())) for token in tokens]
 
 
 @router.post("/tokens", status_code=201)
 def create_token(_: Admin, body: NewToken, server: TheServer, request: Request) -> CreatedToken:
-    """Create a token."""
+    """Create a token. It cannot have the name of a person who has signed in."""
+    name = body.name or body.machine or body.role
+    if server.settings.sign_in and (person := people_of(request).store.named(name)):
+        raise Conflict(f"{person.name} is the name of a person who has signed in", "choose another with --name")
     repos = None if body.repos is None else [server.repos.named(name).id for name in set(body.repos)]
     seconds = body.days and body.days * DAY
     limits = _agent_limits(body)
-    token, secret = tokens_of(request).create(body.name or body.machine or body.role, body.role, seconds, repos=repos)
+    token, secret = tokens_of(request).create(name, body.role, seconds, repos=repos)
     if any(limits):
         AgentLimitStore(server.database).add(token.id, limits)
     described = _described(token, _repo_names(server), limits)

@@ -16,13 +16,17 @@ from bringup.server.http.auth.errors import TooManyRequests, Unauthenticated, un
 from bringup.server.http.auth.limits import LimitedRequest, RateLimiter, Revoked
 from bringup.server.http.auth.login import cookie_name
 from bringup.server.http.connections import connection_of
+from bringup.server.people.people import People
 from bringup.store.audit import REFUSED
 from bringup.store.database import busy_timeout
+from bringup.store.tokens import AccessToken
 
 _READ_METHODS = ("GET", "HEAD")
 _REFUSALS_A_MINUTE = 20
 _BURST_SECONDS = 10
 _BUSY_SECONDS = 10  # for which a locked database holds up a request, but for a webhook, which may never come again
+_PUBLIC_GETS = ("/healthz", "/login/forge", "/login/callback")
+_PUBLIC_POSTS = ("/login", "/api/login", "/api/login/token", "/api/logout")
 _HOW = "log in, or send one as 'Authorization: Bearer TOKEN'"
 
 
@@ -70,6 +74,8 @@ class Guard:
             state.cookie = request.cookies.get(cookie_name(request), "") if isinstance(request, Request) else ""
             state.find_token = partial(tokens.find_session, state.cookie)
         state.token = state.find_token()
+        if state.token and not await _is_signed_in(request, state.token):
+            state.token = None
         if not state.token:
             state.is_audited = not has_bearer  # whoever follows a link comes this way before the login
             raise unknown_token() if has_bearer else Unauthenticated("this needs a token", _HOW)
@@ -108,10 +114,18 @@ def refusal_limiter() -> RateLimiter:
 
 def _is_public(scope: Scope) -> bool:
     if scope.get("method") == "POST":
-        return bool(scope["path"] == "/login" or scope["path"].startswith(context.HOOKS))
+        return bool(scope["path"] in _PUBLIC_POSTS or scope["path"].startswith(context.HOOKS))
     return scope.get("method") in _READ_METHODS and (
-        scope["path"] == "/healthz" or scope["path"].startswith(context.BADGES)
+        scope["path"] in _PUBLIC_GETS or scope["path"].startswith(context.BADGES)
     )
+
+
+async def _is_signed_in(request: HTTPConnection, token: AccessToken) -> bool:
+    """Tell whether a token's person, if it has one, is still signed in. It waits until their roles are known."""
+    if token.person is None:
+        return True
+    people: People | None = request.app.state.people
+    return people is not None and await people.wait_for_roles(token.person, token.name)
 
 
 async def _check_csrf(request: HTTPConnection, limited: LimitedRequest) -> None:

@@ -2,8 +2,20 @@
 
 from fastapi import APIRouter
 
-from bringup.server.http.pages import assets, badges, dispatch, fleet, job, performance, repos, run, runs, tests
+from bringup.server.http.pages import (
+    assets,
+    badges,
+    dispatch,
+    fleet,
+    job,
+    login_code,
+    performance,
+    repos,
+    run,
+    runs,
+    tests,
+)
 
 router = APIRouter(include_in_schema=False)
-for module in (assets, runs, run, job, tests, performance, fleet, repos, dispatch, badges):
+for module in (assets, runs, run, job, tests, performance, fleet, repos, dispatch, badges, login_code):
     router.include_router(module.router)

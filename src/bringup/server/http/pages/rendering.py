@@ -92,6 +92,7 @@ def error_page(request: Request, status: int, error: BringupError) -> HTMLRespon
         "login.html",
         status,
         error=None if is_first_visit else error,
+        server=context.server_of(request),
         target=getattr(request.state, "next", asked.decode("latin-1") if request.method == "GET" else "/"),
         nonce=context.request_state_of(request).nonce,  # without which the page could have no inline style or script
     )

@@ -1,0 +1,77 @@
+"""Keep one person's roles in memory, and check them again in the background while they are in use."""
+
+import threading
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+
+from bringup.errors import BringupError
+from bringup.server.access import Roles
+from bringup.server.background import ErrorBackoff, log
+from bringup.tuples import NamedTuple
+
+GRACE_SECONDS = 90  # for which roles outlive a check that is due; with the longest period, that is under five minutes
+_RETRY_SECONDS = 10
+
+
+class CheckedRoles(NamedTuple):
+    """These are a person's roles, as one check found them."""
+
+    roles: Roles
+    repo_ids: frozenset[int]  # all that the server had then
+    started: float  # by time.monotonic
+
+
+class RoleCache:
+    """This holds one person's roles for a limited time. No method waits for the forge or the database."""
+
+    def __init__(
+        self, name: str, check: Callable[[], CheckedRoles], check_seconds: float, checked: CheckedRoles | None = None
+    ) -> None:
+        self.checked = checked
+        self._check = check
+        self._check_seconds = check_seconds
+        self._lock = threading.Lock()
+        self._running: Future[None] | None = None
+        self._retry_at = 0.0
+        self._failures = ErrorBackoff(f"the rights of {name} cannot be checked")
+
+    @property
+    def failure(self) -> str:
+        """Return why the last check failed, or ""."""
+        return self._failures.message
+
+    def roles(self) -> Roles | None:
+        """Return the roles, or None if they are unknown or too old to be trusted."""
+        checked = self.checked
+        if checked and time.monotonic() < checked.started + self._check_seconds + GRACE_SECONDS:
+            return checked.roles
+        return None
+
+    def check_if_due(self, repo_ids: Collection[int]) -> Future[None] | None:
+        """Start a check if the roles are old or a repository is new, and return the check that is running, if any."""
+        with self._lock:
+            checked, now = self.checked, time.monotonic()
+            is_due = not checked or now > checked.started + self._check_seconds
+            has_new_repo = checked and not checked.repo_ids.issuperset(repo_ids)
+            if (is_due or has_new_repo) and not self._running and now >= self._retry_at:
+                running: Future[None] = Future()
+                running.set_running_or_notify_cancel()  # so that a request that stops waiting cannot cancel it
+                threading.Thread(target=self._run_check, args=[running], name="rights", daemon=True).start()
+                self._running = running
+            return self._running
+
+    def _run_check(self, running: Future[None]) -> None:
+        retry_seconds = min(_RETRY_SECONDS, self._check_seconds)
+        try:
+            self.checked = self._check()
+            self._failures.clear()
+            retry_seconds = 0
+        except (BringupError, OSError) as error:
+            self._failures.note(error)
+        except Exception:
+            log.exception("a check of rights failed; please report this")
+        with self._lock:
+            self._running = None
+            self._retry_at = time.monotonic() + retry_seconds
+        running.set_result(None)
