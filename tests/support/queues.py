@@ -44,9 +44,9 @@ class Queue:
     def machine(self, name="m", **capacity):
         self.dispatcher.join(Machine(name, Capacity(**{"labels": ["x"], "slots": 2, "needs": NEEDS, **capacity})))
 
-    def add(self, name, *labels, group="", options=()):
+    def add(self, name, *labels, group="", options=(), event="push"):
         """The first letter of its name is its repository."""
-        run = RunRecord(next(self.ids), 1, 1, RunInfo(name[0], "", "", "push", "", ""), 0)
+        run = RunRecord(next(self.ids), 1, 1, RunInfo(name[0], "", "", event, "", ""), 0)
         run.apply(name, JobQueued(name, name, None, (), labels, False, group=group), 0)
         leg = Leg(name, name, name, (), runs_on=labels, group=group)
         self.requests[name] = JobRequest(

@@ -8,8 +8,10 @@ from queues import CARDS, NEEDS
 
 from bringup.devices.needs import LabelNeed
 from bringup.server.queue import job_log
-from bringup.store.events import Waiting
+from bringup.store.events import StepStarted, Waiting
 from bringup.store.logs import INDEX_SUFFIX
+from bringup.store.queue_moves import QueueMove
+from bringup.store.records import BORROW_EVENT, BORROW_STEP
 from bringup.worker.capacity import Capacity
 
 
@@ -183,3 +185,32 @@ def test_the_repair_of_a_long_log_holds_up_no_other_job(queue, home, monkeypatch
     assert (long.repaired.done(), short.records) == (False, 0)
     may_end.set()
     assert long.records == 7
+
+
+def test_a_run_that_is_moved_up_passes_its_repository_or_all(queue):
+    queue.machine(slots=1)
+    for name in "a1", "a2", "a3", "b1", "b2":
+        queue.add(name, "x")
+    assert queue.running() == {"a1"}
+    queue.dispatcher.set_moves({(3, 1): QueueMove(1, False), (7, 1): QueueMove(2, True)})
+    assert queue.running(after="a1") == {"b1"}  # the other repository keeps its turn
+    queue.add("b3", "x", "urgent")
+    queue.add("b4", "x")  # a job that its run queues after the move
+    assert [entry.request.leg.key for entry in queue.dispatcher.waiting()] == ["b4", "a3", "a2", "b2", "b3"]
+    assert queue.running(after="b1") == {"b4"}
+    assert queue.running(after="b4") == {"b3"}
+    assert queue.running(after="b3") == {"a3"}
+
+
+def test_a_borrowing_goes_to_no_agent_of_an_earlier_release_and_is_never_retried(queue):
+    queue.machine("old", devices=CARDS)
+    queue.add("a1", "npu", event=BORROW_EVENT)
+    queue.add("a2", "npu")
+    assert queue.running() == {"a2"}
+    assert queue.why() == ["no machine can ever run it: old runs a bringup that is too old for borrowing"]
+    queue.machine("new", devices=CARDS, takes_borrowings=True)
+    assert queue.running() == {"a1", "a2"}
+    [entry] = queue.dispatcher.hosts["new"].entries
+    entry.request.emit(StepStarted(1, BORROW_STEP))
+    queue.dispatcher.retry_or_fail(entry, "it was lost")
+    assert (entry.request.job.result, queue.running()) == ("failure", {"a2"})
