@@ -6,7 +6,7 @@ No other module of the command line makes this choice. The rule is:
   BRINGUP_URL=local, it works in this home (`open_backend`).
 - What only a server can do goes to the server of this home if no other is chosen (`open_server`). That covers
   the commands that manage a server, and any change to a run that the server made (`find_run_to_change`).
-- The warm files are those of this home's server and its agents while that server runs (`backend_for_warm_files`).
+- Devices and warm files are those of this home's server and its agents while it runs (`backend_for_machines`).
 
 `bringup run` is always local, and does not import this module.
 """
@@ -45,7 +45,7 @@ def open_server() -> RemoteBackend:
     return RemoteBackend(find_server())
 
 
-def backend_for_warm_files(backend: Backend) -> Backend:
+def backend_for_machines(backend: Backend) -> Backend:
     """Return the server of this home in place of the home if it runs, since only it reaches the agents."""
     return open_server() if isinstance(backend, LocalBackend) and is_serving(Home.from_environment()) else backend
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from bringup.cli.backend import backend_for_warm_files, open_backend
+from bringup.cli.backend import backend_for_machines, open_backend
 from bringup.cli.options.subcommands import add_subcommand
 from bringup.cli.views.text import moment, print_json, print_table, printable
 from bringup.errors import BringupError
@@ -48,7 +48,7 @@ def main(arguments: argparse.Namespace) -> int:
     backend, clear = open_backend(), arguments.verb == "clear"
     entries = [] if arguments.warm else backend.cache(arguments.repository, arguments.prefix, clear=clear)
     needs_warm = not arguments.prefix and (arguments.warm or clear or not arguments.json)
-    reports = backend_for_warm_files(backend).warm_files(arguments.repository, clear=clear) if needs_warm else []
+    reports = backend_for_machines(backend).warm_files(arguments.repository, clear=clear) if needs_warm else []
     worth_showing = [report for report in reports if report["caches"] or report["error"]]
     if arguments.json:
         print_json(reports if arguments.warm else [entry._asdict() for entry in entries])

@@ -18,7 +18,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bringup.cli.backend import Backend, backend_for_warm_files, open_backend
+from bringup.cli.backend import Backend, backend_for_machines, open_backend
 from bringup.cli.local_backend import LocalBackend
 from bringup.cli.views.text import borrowed_by, print_json, print_table, printable
 from bringup.devices.quarantine import MACHINE
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     """Run `bringup devices`, and return its exit code."""
-    backend = LocalBackend() if arguments.local else backend_for_warm_files(open_backend())
+    backend = LocalBackend() if arguments.local else backend_for_machines(open_backend())
     if arguments.machine and arguments.ids and not backend.machine():
         return _change_agents(backend, arguments)
     known = list(map(_name, backend.devices())) if arguments.ids else []

@@ -8,6 +8,7 @@ from bringup.server.access import Callers
 from bringup.server.borrowing.planning import NO_REPO, borrowing_options
 from bringup.server.borrowing.queries import job_of, state_of
 from bringup.server.core import Server
+from bringup.server.people.people import People
 from bringup.server.queue.hosts import QueueEntry
 from bringup.server.runs.uploads import upload_ref
 from bringup.store.audit import AuditLog
@@ -27,12 +28,13 @@ _CHECK_SECONDS = 0.5
 class Borrowings:
     """This class holds the rules of a server's borrowings. It reads the database, so no event loop may call it."""
 
-    def __init__(self, server: Server, tokens: Tokens, callers: Callers) -> None:
+    def __init__(self, server: Server, tokens: Tokens, callers: Callers, people: People | None) -> None:
         """Watch the borrowings. Call this before the server starts."""
         self.store = BorrowingStore(server.database)
         self._server = server
         self._tokens = tokens
         self._callers = callers
+        self._people = people
         self._last_heard: dict[int, float] = {}  # of the owners, by run
         self._watched = {record.run for record in self.store.unfinished()}
         self._cancelled: set[int] = set()
@@ -45,8 +47,11 @@ class Borrowings:
         return record
 
     def is_owner(self, record: BorrowingRecord, token: AccessToken | None) -> bool:
-        """Tell whether a token is the one that asked for a borrowing. Names do not count, since two may be alike."""
-        return bool(token and token.id == record.token)
+        """Tell whether a token asked for a borrowing, or is of the same person. Two tokens may share a name."""
+        first = self._token_of(record)
+        if not (token and first):
+            return False
+        return token.id == first.id or (token.person is not None and token.person == first.person)
 
     def start(
         self, token: AccessToken, labels: Sequence[str], minutes: float | None, repo: RepoRecord, sha: str, branch: str
@@ -148,12 +153,21 @@ class Borrowings:
         return "its time is up" if until and time.time() > until + _OVERDUE_SECONDS else None
 
     def _has_right(self, record: BorrowingRecord, run: RunRecord) -> bool:
-        if record.token not in self._tokens.valid_ids():
+        if not (token := self._token_of(record)):
             return False
-        caller = self._callers.of(next((token for token in self._tokens.all() if token.id == record.token), None))
+        # Nobody can attach while the forge does not answer, and that is no reason to delete an hour's work.
+        is_unknown = self._people and token.person is not None and self._people.are_roles_unknown(token.person)
+        caller = self._callers.of(token)  # which has the forge asked again
+        if is_unknown:
+            return True
         if record.repo == NO_REPO.id:
             return caller.has_anywhere("developer")
         return caller.has("developer", run.info.repository)
+
+    def _token_of(self, record: BorrowingRecord) -> AccessToken | None:
+        """Return the token that asked for a borrowing, unless it is revoked or has expired."""
+        valid = self._tokens.valid_ids()
+        return next((token for token in self._tokens.all() if token.id == record.token and token.id in valid), None)
 
     def _audit_end(self, record: BorrowingRecord, run: RunRecord) -> None:
         job = job_of(run)

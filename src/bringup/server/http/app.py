@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect
 from bringup.errors import BringupError, explained, out_of_resources
 from bringup.server.access import Callers
 from bringup.server.background import log
+from bringup.server.borrowing.borrowings import Borrowings
 from bringup.server.core import Server
 from bringup.server.fleet import job_api, job_compiler_cache, job_sources, job_storage, routes
 from bringup.server.fleet.staging import clear_staging
@@ -45,6 +46,7 @@ def create_app(server: Server, supervisor: RepoSupervisor) -> FastAPI:
     settings = server.settings.sign_in
     app.state.people = people = People(server, app.state.tokens, settings) if settings else None
     app.state.callers = Callers(server.repos, people.roles if people else None)
+    app.state.borrowings = Borrowings(server, app.state.tokens, app.state.callers, people)
     app.state.sign_ins = login.sign_in_limiter()
     app.state.supervisor = supervisor
     app.state.error_page = error_page

@@ -97,6 +97,11 @@ class People:
         signed_in.cache.check_if_due(self._server.repos.full_names)
         return signed_in.cache.roles() or NO_ROLES
 
+    def are_roles_unknown(self, person_id: int) -> bool:
+        """Tell whether a person lacks roles only until the forge answers, as after a restart."""
+        signed_in = self._signed_in.get(person_id)
+        return signed_in is not None and signed_in.cache.roles() is None
+
     def last_roles(self, person: PersonRecord) -> Roles | None:
         """Return a person's roles as they were last checked, or None if they have not been since the server started."""
         signed_in = self._signed_in.get(person.id)

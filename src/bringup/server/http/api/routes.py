@@ -8,6 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from bringup import __version__
 from bringup.server.http.api import (
     admin,
+    borrowings,
     devices,
     environments,
     groups,
@@ -15,6 +16,7 @@ from bringup.server.http.api import (
     machines,
     people,
     perf,
+    queue_moves,
     repos,
     runs,
     shells,
@@ -29,7 +31,7 @@ from bringup.server.http.api import (
 from bringup.server.http.api.models import Error
 
 router = APIRouter(prefix="/api")
-for _module in (repos, workflows, uploads, runs, logs, shells, storage, warm, tests, perf):
+for _module in (repos, workflows, uploads, runs, queue_moves, logs, shells, borrowings, storage, warm, tests, perf):
     router.include_router(_module.router)
 for _module in (values, environments, devices, machines, groups, tokens, people, admin):
     router.include_router(_module.router)
@@ -37,7 +39,7 @@ for _module in (values, environments, devices, machines, groups, tokens, people,
 
 _DESCRIPTION = """Every call needs the header `Authorization: Bearer TOKEN`.
 
-Viewers read. Developers also dispatch, cancel, rerun, resume and review.
+Viewers read. Developers also dispatch, cancel, rerun, resume, review and borrow devices.
 Admins do the rest, and only they see tokens and the audit log."""
 
 _ERROR_RESPONSE = {
