@@ -3,10 +3,8 @@
 import ctypes
 import os
 import sys
-from contextlib import suppress
 
-from bringup.config.home import NEIGHBOURS, Home
-from bringup.git.origin import digest
+from bringup.config.home import Home
 from bringup.isolation.sandbox.inside.kernel import hide_process
 
 
@@ -27,5 +25,4 @@ def hide_token() -> None:
 def hide_servers_home(home: Home, path: str) -> None:
     """Hide the server's home from jobs, if it is on this machine. It has the admin's token and the secrets."""
     if path != home.path and os.path.exists(os.path.join(path, "server.json")):
-        with suppress(FileExistsError):
-            os.symlink(path, os.path.join(home.folder(NEIGHBOURS), digest(path)))
+        home.add_neighbour(path)

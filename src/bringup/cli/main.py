@@ -69,6 +69,7 @@ _GROUPS = {
         "group": "list the groups of machines, or reserve one for repositories",
     },
     "this machine": {
+        "runner": "run GitHub's jobs here, with GitHub's own runner in a sandbox",
         "image": "add, list or remove the images that jobs run on",
         "devices": "show, quarantine or restore this machine's devices",
         "with": "run any command under the lease of a device",

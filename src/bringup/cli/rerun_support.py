@@ -30,6 +30,9 @@ def load_invocation(
     Those secrets may be given again, or be in the environment.
     """
     stored = StoredInvocation.load(database, run.id)
+    if stored.github_url:
+        remedy = f"run it again on GitHub, or here with 'bringup run {stored.github_url}'"
+        raise BringupError(f"run {run.id} is a job that GitHub's runner ran", remedy)
     if not os.path.isdir(stored.root):
         raise BringupError(f"the checkout of run {run.id}, {stored.root}, is gone")
     repository = open_repository(stored.root)

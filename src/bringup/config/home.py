@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from bringup.errors import BringupError
 from bringup.system import this_machine
@@ -22,11 +23,18 @@ class Home:
         return cls(os.environ.get("BRINGUP_HOME") or os.path.join(this_machine.data_folder(), "bringup"))
 
     def neighbours(self) -> list[str]:
-        """Return the links to other homes on this machine, which a sandbox hides as it does this one."""
+        """Return the links to other homes and to credentials, which a sandbox hides as it does this home."""
         try:
             return [entry.path for entry in os.scandir(os.path.join(self.path, NEIGHBOURS))]
         except FileNotFoundError:
             return []
+
+    def add_neighbour(self, path: str) -> None:
+        """Hide a folder or a file from all the sandboxes of this home."""
+        import hashlib
+
+        with suppress(FileExistsError):
+            os.symlink(path, os.path.join(self.folder(NEIGHBOURS), hashlib.sha256(os.fsencode(path)).hexdigest()[:16]))
 
     def folder(self, *names: str) -> str:
         """Return the path of a folder in the home, and make the folder if it is missing."""

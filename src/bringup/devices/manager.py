@@ -77,6 +77,13 @@ class DeviceManager:
         self.quarantine.check_in_service()
         return Lease(self._join(holder, need.priority, stop, tell), [], self.devices)
 
+    def why_unavailable(self, labels: Iterable[str], *, holder: str) -> str | None:
+        """Say why a job with these labels could not have its lease at once. The leases of `holder` do not count."""
+        try:
+            return self._request(need_of(labels, self.needs), holder, lambda _: None).why_not_now()
+        except BringupError as error:
+            return str(error)
+
     def check_busy_device(self, device_id: str, stop: StopToken) -> None:
         """Lease a busy device for a moment, which takes it out of `busy` if it is free. Raises as `acquire` does."""
         others = [device.id for device in self.devices if device.id != device_id]

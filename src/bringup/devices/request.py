@@ -95,6 +95,16 @@ class LeaseRequest:
                     raise self._given_up
                 waiter.pause(stop)
 
+    def why_not_now(self) -> str | None:
+        """Say what `wait` would queue behind, without leasing or checking anything. Raises as `wait` does."""
+        self._quarantine.check_in_service()
+        usable = self._usable(())
+        count = len(usable) if self._need.whole else self._need.devices
+        claim = self._reservation()._replace(device_count=count, devices=tuple(device.keys for device in usable))
+        with closing(Waiter(self._holder, priority=self._need.priority)) as waiter:
+            blockers = waiter.would_wait_for(claim, folder=self._home.path, but=self._holder)
+        return f"it would wait for {self._need}, behind {blockers}" if blockers else None
+
     def _reservation(self) -> ResourceClaim:
         need, cores, memory = self._need, capacity.cores(), capacity.memory_bytes()
         if need.cores > len(cores):

@@ -78,6 +78,17 @@ class Waiter:
             self._posted, self._may_be_far_back = posted, True
         return None
 
+    def would_wait_for(self, claim: ResourceClaim, *, folder: str, but: str) -> str:
+        """Name those whom `take` would wait for now, if any, and post nothing. The holder `but` does not count."""
+        held = [entry for entry in self._holders(claim) if entry.holder != but]
+        ahead = [entry for entry in self._ahead(WAITING).values() if entry.holder != but]
+        if allocate(claim, [entry.claim for entry in held], [entry.claim for entry in ahead], *_room(claim, folder)):
+            return ""
+        self._blockers = [entry for entry in (*held, *ahead) if claim.contends_with(entry.claim)]
+        if not self._blockers:
+            raise capacity.lack_of_disk(claim.disk, folder)
+        return self.blockers()
+
     def pause(self, stop: StopToken) -> None:
         """Sleep until the next `take` is worth a try. Far back in a long queue, it watches only one waiter ahead."""
         time.sleep(_PAUSE_SECONDS)
@@ -116,7 +127,7 @@ class Waiter:
         self._lock_dir.close()
 
     def _try(self, claim: ResourceClaim, folder: str) -> Grant | None:
-        room = capacity.memory_bytes() if claim.memory else 0, capacity.free_disk_bytes(folder) if claim.disk else 0
+        room = _room(claim, folder)
         held = self._holders(claim)
         self._blockers = sorted((entry for entry in held if claim.contends_with(entry.claim)), key=_place)
         claims = [entry.claim for entry in held]
@@ -158,6 +169,11 @@ class Waiter:
 def outer_leases() -> list[str]:
     """Return the leases that this process runs under."""
     return [name for name in os.environ.get(LEASE_VARIABLE, "").split(",") if name.startswith(HELD) and "/" not in name]
+
+
+def _room(claim: ResourceClaim, folder: str) -> tuple[int, int]:
+    """Return the machine's memory and free disk, as far as a claim wants any."""
+    return capacity.memory_bytes() if claim.memory else 0, capacity.free_disk_bytes(folder) if claim.disk else 0
 
 
 def _place(entry: LeaseEntry) -> tuple[float, float, int]:

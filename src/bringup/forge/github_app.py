@@ -27,7 +27,7 @@ class Installation(NamedTuple):
 
 
 class GitHubApp:
-    """A GitHub App, as it is installed on one repository."""
+    """A GitHub App, as it is installed on one repository, or on an organisation if the name has no slash."""
 
     def __init__(self, api: ForgeApi, repository: str, app_id: str, private_key: str) -> None:
         self.api = api
@@ -41,7 +41,8 @@ class GitHubApp:
     def installation(self) -> Installation:
         """Return the App's installation, which is cached."""
         if not self._installation:
-            found = self.api.call("GET", f"/repos/{self.repository}/installation", self._jwt())
+            kind = "repos" if "/" in self.repository else "orgs"
+            found = self.api.call("GET", f"/{kind}/{self.repository}/installation", self._jwt())
             self._installation = Installation(found["id"], f"{found['app_slug']}[bot]", found["permissions"])
         return self._installation
 
@@ -52,7 +53,8 @@ class GitHubApp:
         `wanted` is as `permissions` in a workflow.
         """
         installation = self.installation()
-        body: dict[str, object] = {"repositories": [self.repository.partition("/")[2]]}
+        name = self.repository.partition("/")[2]
+        body: dict[str, object] = {"repositories": [name]} if name else {}
         if wanted is not None:
             body["permissions"] = _within(wanted, installation.permissions)
         try:

@@ -58,6 +58,7 @@ class MachineSpec(NamedTuple):
     tools: ToolCache | None = None  # fills `folders.tool_cache`
     image: Image | None = None  # the root file system of its sandbox, in place of the host's
     volumes: Sequence[Volume] = ()
+    awaits_job: bool = False  # its sandbox is built before the job is known; see `SandboxMachine.assign`
     warm: WarmSettings = WarmSettings()
 
     def with_granted(self, env: Mapping[str, str]) -> dict[str, str]:

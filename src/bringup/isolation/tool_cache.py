@@ -119,6 +119,16 @@ class ToolCache:
 
             self._postponed[tool] = last_change(os.path.join(self._folder(), tool)) if keep else 0
 
+    def publish_unchanged(self) -> None:
+        """Stand in for `settle` where the steps' ends are not seen: publish the tools that are as they were marked."""
+        from bringup.isolation.tool_copies import last_change
+
+        for tool in self._installed() - self._settled:
+            folder = os.path.join(self._folder(), tool)
+            if os.path.islink(folder) or last_change(folder) > os.lstat(folder + MARKER).st_ctime_ns:
+                self._settled.add(tool)
+        self.settle(True)
+
     def never_publish_installed(self) -> None:
         """Publish none of the tools that the cache has now."""
         self._settled |= self._installed()

@@ -97,7 +97,7 @@ class JobRunner:
     def run(self, hooks: Hooks, resumed: Checkpoint | None, step_body: Work = run_step_body) -> JobResult:
         """Run the job between its hooks, from its first step or from a checkpoint. `step_body` does a step's work."""
         status = self.status
-        if self._run_hooks(hooks, BEFORE_HOOK_STEP, hooks.before):
+        if self.run_hooks(hooks, BEFORE_HOOK_STEP, hooks.before):
             with self.cleanup:
                 result = self._run_steps(resumed, step_body)
                 status.keep_files &= bool(result.checkpoint or (resumed and result.finished.result != "success"))
@@ -111,7 +111,7 @@ class JobRunner:
             result = JobResult(failed if status.result == "failure" else JobFinished("cancelled", {}))
         self._progress = StepProgress()  # what the job has set must not steer a command on the host
         status.abort = GracePeriod(math.inf, status.cancellation)  # only force stops the machine's own clean-up
-        if not self._run_hooks(hooks, AFTER_HOOK_STEP, hooks.after) and result.finished.result == "success":
+        if not self.run_hooks(hooks, AFTER_HOOK_STEP, hooks.after) and result.finished.result == "success":
             failed = result.finished._replace(result="failure", reason="a hook failed after it", fault="machine")
             return JobResult(failed)
         return result
@@ -216,7 +216,7 @@ class JobRunner:
         debugging = "debug" in self._contexts.get("runner", ())
         return StepLog(next(self._step_numbers), self._log.masker, self._log.emit, debugging=debugging)
 
-    def _run_hooks(self, hooks: Hooks, name: str, commands: Sequence[str]) -> bool:
+    def run_hooks(self, hooks: Hooks, name: str, commands: Sequence[str]) -> bool:
         """Run the commands on the host until one fails, and return whether all succeeded."""
         for command in commands:
             spec = self._spec._replace(frames=self._spec.frames[-1:])

@@ -57,10 +57,14 @@ class WarmCaches:
         log: StepLog,
         cleanup: ExitStack,
         forward_into_container: Callable[[int], None] | None,
+        job_text: str = "",
     ) -> None:
-        """Serve the compiler cache until `cleanup` closes. `token` is the job's `github.token`."""
+        """Serve the compiler cache until `cleanup` closes. `token` is the job's `github.token`.
+
+        `job_text` is what the workflow says about a job whose steps are not in `spec`.
+        """
         workflow, job = definition(spec.frames[-1])
-        text = text_of(workflow.env, job.node)
+        text = job_text or text_of(workflow.env, job.node)
         access = warm_access(spec.trust, spec.cache_mode)
         home, repository = machine_spec.home, machine_spec.repository
         quota_bytes = machine_spec.warm.quota_bytes
@@ -95,6 +99,10 @@ class WarmCaches:
     def download_folders(self, env: Mapping[str, str]) -> list[str]:
         """Return the folders into which earlier downloads are put before a process starts."""
         return self._downloads.roots(env) if self._downloads else []
+
+    def note_secret(self) -> None:
+        """Take note that the job has a secret, so that no untrusted job reads what it stores from now on."""
+        self._has_secret = True
 
     def take_counts(self) -> tuple[int, int]:
         """Return the hits and the misses of the compiler cache since the last call."""

@@ -38,6 +38,8 @@ class StoredInvocation(NamedTuple):
     default_branch: str = ""
     late: bool = False  # its event came out of order, and its ref had moved on
     ref_protected: bool = False
+    # Of a job that GitHub's runner ran:
+    github_url: str = ""  # of its run
 
     @classmethod
     def of(
@@ -67,6 +69,8 @@ class StoredInvocation(NamedTuple):
     def stored(self, secrets: Mapping[str, str]) -> dict[str, Value]:
         """Return its stored form. A command line may repeat a secret, so a local run's options are redacted."""
         options = self.run_options._asdict()
+        if self.github_url:
+            return {"github_url": self.github_url, "wishes": options}
         if self.served:
             served = {name: getattr(self, name) for name in ("served", "default_branch", "late", "ref_protected")}
             return {**served, "wishes": options}

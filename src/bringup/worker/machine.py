@@ -15,7 +15,7 @@ from bringup.devices.manager import DeviceManager
 from bringup.git.command import REPOSITORY_VARIABLES
 from bringup.isolation.images.image import CONTAINER_PREFIX, Image
 from bringup.isolation.images.store import ImageStore
-from bringup.isolation.protocol import IsolationKind, MachineSpec
+from bringup.isolation.protocol import Folders, IsolationKind, MachineSpec
 from bringup.isolation.tool_cache import ToolCache
 from bringup.isolation.work_folder import WorkFolder
 from bringup.job.hooks import Hooks
@@ -100,18 +100,25 @@ class LocalMachine:
         """Return the MachineSpec of a job. All that it names is the job's until `held` closes."""
         tools = ToolCache(self.home, repository, work.path)
         held.callback(tools.release)
+        folders = work.lay_out(repository, tools.path)
+        return self.awaiting_spec(work)._replace(
+            repository=repository, folders=folders, settle_tools=tools.settle, tools=tools, awaits_job=False
+        )
+
+    def awaiting_spec(self, work: WorkFolder) -> MachineSpec:
+        """Return the part of a MachineSpec that is known before the job is."""
         return MachineSpec(
             kind=self.kind,
             home=self.home,
             settings=self.config.settings,
-            repository=repository,
+            repository="",
             labels=(),
             work=work.path,
-            folders=work.lay_out(repository, tools.path),
+            folders=Folders(work.path, work.path, work.path, work.path),
             environment=self.environment,
             machine_name=self.name,
-            settle_tools=tools.settle,
-            tools=tools,
+            settle_tools=lambda _: None,
+            awaits_job=True,
             warm=self.config.warm,
         )
 

@@ -26,10 +26,12 @@ from bringup.client.shell import run_shell
 from bringup.config.model import load_config
 from bringup.engine.retention import apply_retention
 from bringup.errors import BringupError, one_of
+from bringup.github_runner.job_spec import enter_kept_job
 from bringup.isolation.kept_jobs import list_kept
 from bringup.isolation.select import choose_isolation
 from bringup.runs.event import event_context_for
 from bringup.runs.request import VarsAndSecrets
+from bringup.runs.rerun import StoredInvocation
 from bringup.store.database import Database
 from bringup.store.events import Event, Output
 from bringup.store.records import RunRecord
@@ -63,6 +65,10 @@ def _enter_here(database: Database, run: RunRecord, arguments: argparse.Namespac
     apply_retention(database.home, load_config(database.home))
     by_key = {job.key: job for job in list_kept(database.home, run.id)}
     kept = by_key[_chosen(run, by_key, arguments.job)]
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, signal.default_int_handler)  # so that the job is put away in order
+    if StoredInvocation.load(database, run.id).github_url:
+        return enter_kept_job(database, kept, arguments.command, _print_event)
     stored, project, secrets = load_invocation(database, run, arguments)
     with closing(project.sources):
         wanted = project.values.secrets_used_by(kept) if project.values else ()
@@ -72,8 +78,6 @@ def _enter_here(database: Database, run: RunRecord, arguments: argparse.Namespac
         event_context = event_context_for(project.repository, run.info.event, run.info.ref, payload)
         kind, _ = choose_isolation(kept.contents["isolation"], project.home)
         local_machine = LocalMachine(project.home, project.config, kind, project.hidden(secrets))
-        for number in signal.SIGTERM, signal.SIGHUP:
-            signal.signal(number, signal.default_int_handler)  # so that the job is put away in order
         return enter_kept(local_machine, kept, resources, environment, event_context, arguments.command, _print_event)
 
 

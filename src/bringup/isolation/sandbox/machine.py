@@ -13,12 +13,12 @@ from bringup.isolation.paths import is_within, reach
 from bringup.isolation.protocol import Folders, MachineSpec, Process
 from bringup.isolation.sandbox import github_mounts, image_mounts
 from bringup.isolation.sandbox.config import SandboxConfig
-from bringup.isolation.sandbox.driver_mounts import find_driver_files
+from bringup.isolation.sandbox.driver_mounts import DriverFiles, find_driver_files
 from bringup.isolation.sandbox.fallback_dir import layers_folder, remove_fallback_layers
 from bringup.isolation.sandbox.inside.ipc import Channel
 from bringup.isolation.sandbox.layers import Layers, MountStep
 from bringup.isolation.sandbox.namespaces import Namespaces, SandboxError
-from bringup.isolation.sandbox.plan import WORK, make_plan
+from bringup.isolation.sandbox.plan import WORK, make_assignment_plan, make_plan
 from bringup.isolation.sandbox.tool_mounts import link_tools, tool_cache_path
 from bringup.system.processes import open_output_pipes
 from bringup.system.usage import namespace_processes
@@ -35,16 +35,10 @@ class SandboxMachine:
     def __init__(
         self, machine_spec: MachineSpec, config: SandboxConfig, fallback_dir: str, *, changes_image: bool = False
     ) -> None:
-        home, self._work = machine_spec.home, machine_spec.work
-        workspace, temp, _, actions = machine_spec.folders
-        image, tool_cache = machine_spec.image, tool_cache_path(machine_spec, config)
-        self.folders = Folders(self._inside(workspace), self._inside(temp), tool_cache, self._inside(actions))
+        home, image, self._work = machine_spec.home, machine_spec.image, machine_spec.work
+        self._config = config
         drivers = find_driver_files(machine_spec)
-        if image:
-            variables = image_mounts.environment(machine_spec, image, tool_cache)
-        else:
-            variables = github_mounts.environment(machine_spec, tool_cache)
-        self.environment = machine_spec.with_granted({**variables, **drivers.env})
+        self.folders, self.environment = self._as_seen_inside(machine_spec, drivers)
         self.started_ns = time.time_ns() - _CLOCK_TICK_NS  # no file that the job writes is older
         self.layers_limit_renames = False  # whether `add_layer` has made folders fail `rename` with EXDEV
         self._machine_spec = machine_spec
@@ -65,6 +59,21 @@ class SandboxMachine:
         except BaseException:
             self.close()
             raise
+
+    def assign(self, machine_spec: MachineSpec) -> None:
+        """Give a sandbox that awaits its job the devices, the limits and the lasting folders of that job.
+
+        Its processes go on, with the variables that they have. None of the job's own may have started.
+        """
+        drivers = find_driver_files(machine_spec)
+        self.folders, self.environment = self._as_seen_inside(machine_spec, drivers)
+        self._machine_spec = machine_spec
+        plan = make_assignment_plan(machine_spec, self._config, self._layers, drivers)
+        try:
+            self._namespaces.extend(plan, machine_spec.limits, machine_spec.leases)
+        except SandboxError as refusal:
+            raise BringupError(f"cannot give the job its devices and folders: {refusal}") from refusal
+        link_tools(machine_spec, self)
 
     def spawn(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> Process:
         """Start a program in the sandbox."""
@@ -161,6 +170,17 @@ class SandboxMachine:
     def close(self) -> None:
         """End the sandbox with all its processes."""
         self._namespaces.close()
+
+    def _as_seen_inside(self, machine_spec: MachineSpec, drivers: DriverFiles) -> tuple[Folders, dict[str, str]]:
+        """Return the job's folders and the variables that it starts from."""
+        workspace, temp, _, actions = machine_spec.folders
+        tool_cache = tool_cache_path(machine_spec, self._config)
+        if machine_spec.image:
+            variables = image_mounts.environment(machine_spec, machine_spec.image, tool_cache)
+        else:
+            variables = github_mounts.environment(machine_spec, tool_cache)
+        folders = Folders(self._inside(workspace), self._inside(temp), tool_cache, self._inside(actions))
+        return folders, machine_spec.with_granted({**variables, **drivers.env})
 
     def _build(self, plan: Sequence[MountStep]) -> None:
         self._namespaces.build(plan, self._machine_spec.limits, self._machine_spec.leases, self._id_map)

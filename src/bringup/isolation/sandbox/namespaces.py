@@ -68,11 +68,13 @@ class Namespaces:
         self._channel = FORK_SERVER.fork()
         self._root: int | None = None
         self._has_leases = False
+        self._supervisor = 0
 
     def build(self, plan: Sequence[MountStep], limits: Limits, leases: Sequence[int], id_map: IdMap | None) -> None:
         """Have the sandbox built by the plan. Raises SandboxError."""
         try:
             supervisor, _ = self._channel.receive()
+            self._supervisor = supervisor
             _restrict(supervisor, limits)
             users = "mapped" if id_map else "host" if is_privileged() else "own"
             self._channel.send((list(plan), users), *leases)
@@ -88,6 +90,24 @@ class Namespaces:
         if failure:
             raise SandboxError(*failure)
         (self._root,) = descriptors
+
+    def extend(self, plan: Sequence[MountStep], limits: Limits, leases: Sequence[int]) -> None:
+        """Give the running sandbox more mounts, leases, cores and memory. Raises SandboxError."""
+        channel, far_end = Channel.pair()
+        with closing(channel):
+            try:
+                with closing(far_end):
+                    self._channel.send(("extend",), far_end.fileno())
+                channel.send(list(plan), *leases)
+                if not is_readable(channel.fileno(), _BUILD_SECONDS):
+                    raise SandboxError(errno.ETIMEDOUT)
+                failure, _ = channel.receive()
+            except ConnectionError:
+                raise SandboxError(errno.ESRCH) from None
+        if failure:
+            raise SandboxError(*failure)
+        if limits.cores or limits.cgroup:
+            _restrict_tree(self._supervisor, limits._replace(resources={}))
 
     def _map_ids(self, supervisor: int, id_map: IdMap) -> None:
         failure, _ = self._channel.receive()
@@ -141,6 +161,16 @@ class Namespaces:
             self._channel.stop_sending()
             is_readable(self._channel.fileno(), _END_SECONDS)
         self._channel.close()
+
+
+def _restrict_tree(pid: int, limits: Limits) -> None:
+    """Apply the limits to a running process, with its threads and descendants."""
+    with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(FileNotFoundError, ProcessLookupError), open(f"/proc/{pid}/task/{thread}/children") as file:
+                _restrict(int(thread), limits)
+                for child in file.read().split():
+                    _restrict_tree(int(child), limits)
 
 
 def _restrict(pid: int, limits: Limits) -> None:

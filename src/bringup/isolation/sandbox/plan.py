@@ -26,9 +26,7 @@ def make_plan(
     mounts, image = read_mounts(), machine_spec.image
     leased = _real(machine_spec.devices)
     withheld = _real(machine_spec.withheld) - leased
-    home = machine_spec.home
-    state = _real([home.path, *home.neighbours(), os.path.dirname(machine_spec.work), *fallback_dirs()])
-    hidden = {*_CONTAINER_STORES, *config.hide, *(alias for path in state for alias in aliases(path, mounts))}
+    hidden = _hidden(machine_spec, config, mounts)
 
     if image:
         plan = list(image_mounts.steps(machine_spec, image, layers, changes_image=changes_image))
@@ -45,17 +43,50 @@ def make_plan(
         plan.append(("owner", "/dev", 0, 0))
 
     exceptions = list(_volumes(machine_spec, config, {*hidden, *withheld}))
-    for path in config.persist:
-        store = home.folder(persistent_folders(home, machine_spec.repository), folder_name(path))
-        target = _in_jobs_home(machine_spec, path)
-        is_shared = machine_spec.trust.writes_shared_folders
-        exceptions.append(("writable", target, store) if is_shared else layers.overlay(target, store))
+    if not machine_spec.awaits_job:
+        exceptions += _persistent_folders(machine_spec, config, layers)
     exceptions += tool_mounts.mounts(machine_spec, config, layers, WORK)
     exceptions += [("writable", WORK, machine_spec.work), ("hide", f"{WORK}/{FOLDER}")]
-    plan += sorted(exceptions, key=lambda step: step[1].split("/"))  # the inner one wins
+    plan += _inner_last(exceptions)
     if changes_image:
         plan.append(("become", "/", 0, 0))
     return plan
+
+
+def make_assignment_plan(
+    machine_spec: MachineSpec, config: SandboxConfig, layers: Layers, drivers: DriverFiles
+) -> list[MountStep]:
+    """Return the steps that a sandbox lacks if it was built before its job was known."""
+    leased = _real(machine_spec.devices)
+    hidden = _hidden(machine_spec, config, read_mounts()) | (_real(machine_spec.withheld) - leased)
+    persistent = list(_persistent_folders(machine_spec, config, layers))
+    exceptions = [*persistent, *tool_mounts.mounts(machine_spec, config, layers, WORK)]
+    for step in _volumes(machine_spec, config, hidden):
+        is_covered = any(is_within(step[1], folder[1]) for folder in persistent)
+        # A hidden file shows again if it is replaced on the host.
+        if is_covered or (step[0] == "hide" and os.path.isfile(step[1])):
+            exceptions.append(step)
+    devices = system_mounts.leased_devices(leased, as_real_root=layers.as_real_root)
+    return [*devices, *drivers.steps, *_inner_last(exceptions)]
+
+
+def _hidden(machine_spec: MachineSpec, config: SandboxConfig, mounts: Sequence[Mount]) -> set[str]:
+    home = machine_spec.home
+    state = _real([home.path, *home.neighbours(), os.path.dirname(machine_spec.work), *fallback_dirs()])
+    return {*_CONTAINER_STORES, *config.hide, *(alias for path in state for alias in aliases(path, mounts))}
+
+
+def _persistent_folders(machine_spec: MachineSpec, config: SandboxConfig, layers: Layers) -> Iterator[MountStep]:
+    home = machine_spec.home
+    for path in config.persist:
+        store = home.folder(persistent_folders(home, machine_spec.repository), folder_name(path))
+        target = _in_jobs_home(machine_spec, path)
+        yield ("writable", target, store) if machine_spec.trust.writes_shared_folders else layers.overlay(target, store)
+
+
+def _inner_last(steps: Iterable[MountStep]) -> list[MountStep]:
+    """Sort the steps so that an inner mount wins."""
+    return sorted(steps, key=lambda step: step[1].split("/"))
 
 
 def _host_files(

@@ -42,6 +42,11 @@ def dev_folder(
     yield "new", "/dev/shm", "tmpfs", ["mode=1777"]
     yield "link", "/dev/ptmx", "pts/ptmx"
     yield from _mirror("/dev", {*own, *leased, *withheld}, as_real_root)
+    yield from leased_devices(leased, as_real_root=as_real_root)
+
+
+def leased_devices(leased: Collection[str], *, as_real_root: bool) -> Iterator[MountStep]:
+    """Yield the steps that show the nodes of the leased devices."""
     for path in leased:
         with suppress(FileNotFoundError):
             yield _device(path, os.stat(path), as_real_root)

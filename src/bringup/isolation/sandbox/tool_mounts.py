@@ -22,15 +22,16 @@ def tool_cache_path(machine_spec: MachineSpec, config: SandboxConfig) -> str:
 def mounts(machine_spec: MachineSpec, config: SandboxConfig, layers: Layers, work: str) -> Iterator[MountStep]:
     """Yield those mounts. `work` is where the sandbox has the job's work folder."""
     tools, image, path = machine_spec.tools, machine_spec.image, tool_cache_path(machine_spec, config)
+    if machine_spec.awaits_job or (tools and path == HOSTED_PATH):
+        # It is no mount point, since workflows remove it to free disk space.
+        yield "folder", path, 0o777
+        if image:
+            yield "owner", path, image.uid, image.gid
     if not tools:
         return
     yield "read_only", EXTERNALS, node_folder(machine_spec.home)
     base = image.id if image else HOST
     if path == HOSTED_PATH:
-        # It is no mount point, since workflows remove it to free disk space.
-        yield "folder", path, 0o777
-        if image:
-            yield "owner", path, image.uid, image.gid
         for target, lower in tools.overlays(base, may_publish=machine_spec.trust.writes_shared_folders).items():
             yield layers.overlay(target, lower, required=False)
     else:

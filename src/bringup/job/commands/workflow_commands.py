@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 
 from bringup.errors import BringupError
 from bringup.job.commands.command_files import set_env
+from bringup.job.logs.step_log import StepLog
+from bringup.job.results.detect import ResultCollector
 from bringup.job.state import StepRun
 from bringup.store.events import Annotation, Style
 from bringup.tuples import NamedTuple
@@ -57,6 +59,26 @@ def may_hold_commands(lines: bytes) -> bool:
     return b"##[" in lines or (b"::" in lines and re.search(_INDENTED_COMMAND, b"\n" + lines) is not None)
 
 
+def parse_command(line: str, known: Container[str]) -> WorkflowCommand | None:
+    """Return the command in a line, if it has one of the known ones."""
+    for syntax in _SYNTAXES:
+        if (found := re.search(syntax.pattern, line)) and found[1].lower() in known:
+            written = (found[2] or "").strip() if syntax.trims_properties else found[2] or ""
+            pairs = filter(None, (re.fullmatch("=*+([^=]+)=++(.+)", pair) for pair in written.split(syntax.separator)))
+            properties = {pair[1].lower(): _unescaped(pair[2], syntax.property_escapes) for pair in pairs}
+            return WorkflowCommand(found[1].lower(), properties, _unescaped(found[3], syntax.data_escapes))
+    return None
+
+
+def record_metric(command: WorkflowCommand, results: ResultCollector, log: StepLog) -> None:
+    """Record the metric of a `::metric` command. A bad one must not fail a step that passes on GitHub."""
+    try:
+        results.buffer().add_metric(command.properties, command.data)
+    except BringupError as error:
+        remedy = error.remedy or "write ::metric name=NAME,unit=UNIT,better=lower::NUMBER"
+        log.warning(f"a metric is not recorded: {error.cause}; {remedy}")
+
+
 class CommandHandler:
     """A handler for the workflow commands of one process."""
 
@@ -75,7 +97,7 @@ class CommandHandler:
             "endgroup": lambda _: self._log.write(b"", Style.END_GROUP),
             "error": self._annotate,
             "group": lambda command: self._log.write_line(Style.GROUP, command.data),
-            "metric": self._metric,
+            "metric": lambda command: record_metric(command, step_run.job.results, self._log),
             "notice": self._annotate,
             "remove-matcher": self._remove_matcher,
             "save-state": lambda command: step_run.set_states([(command.required("name"), command.data)]),
@@ -88,15 +110,7 @@ class CommandHandler:
     def parse(self, line: str) -> WorkflowCommand | None:
         """Return the command in a line, if it has a known one."""
         known = self._handlers.keys() if self._resume_token is None else {self._resume_token} - {""}
-        for syntax in _SYNTAXES:
-            if (found := re.search(syntax.pattern, line)) and found[1].lower() in known:
-                written = (found[2] or "").strip() if syntax.trims_properties else found[2] or ""
-                pairs = filter(
-                    None, (re.fullmatch("=*+([^=]+)=++(.+)", pair) for pair in written.split(syntax.separator))
-                )
-                properties = {pair[1].lower(): _unescaped(pair[2], syntax.property_escapes) for pair in pairs}
-                return WorkflowCommand(found[1].lower(), properties, _unescaped(found[3], syntax.data_escapes))
-        return None
+        return parse_command(line, known)
 
     def execute(self, command: WorkflowCommand, line: str) -> None:
         """Execute a command. If it fails, so does the step."""
@@ -143,14 +157,6 @@ class CommandHandler:
         line, column = _start_position(properties)
         file = properties.get("file", "").removeprefix(self._step_run.job.machine.folders.workspace + "/") or None
         self._log.report(Annotation(0, command.name, command.data, properties.get("title"), file, line, column))
-
-    def _metric(self, command: WorkflowCommand) -> None:
-        """Record a metric. A bad one must not fail a step that passes on GitHub."""
-        try:
-            self._step_run.job.results.buffer().add_metric(command.properties, command.data)
-        except BringupError as error:
-            remedy = error.remedy or "write ::metric name=NAME,unit=UNIT,better=lower::NUMBER"
-            self._log.warning(f"a metric is not recorded: {error.cause}; {remedy}")
 
     def _echo(self, command: WorkflowCommand) -> None:
         if (setting := command.data.strip().lower()) not in ("on", "off"):

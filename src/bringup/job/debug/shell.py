@@ -36,7 +36,7 @@ def enter(runner: JobRunner, checkpoint: Checkpoint, command: Sequence[str]) -> 
             if scripts:
                 env["BRINGUP_SCRIPT"] = scripts[0]
         if not command:
-            print(_welcome(process.step if process else "", env), file=sys.stderr, flush=True)
+            print(_welcome(process.step if process else "", env, bool(checkpoint.steps)), file=sys.stderr, flush=True)
         try:
             return machine.attach(command or [which(machine, "bash", env) or "sh"], env, cwd)
         except OSError as error:
@@ -52,9 +52,11 @@ def _reopen_api(state: JobState, env: dict[str, str]) -> None:
     env |= state.api.open_for(state.machine, state.containers.group, env, "")
 
 
-def _welcome(step: str, env: dict[str, str]) -> str:
+def _welcome(step: str, env: dict[str, str], can_resume: bool) -> str:
     lines = [f"You are in the job, with the environment of its step {step!r}." if step else "You are in the job."]
     if "BRINGUP_STEP" in env:
         ending = "; its script is $BRINGUP_SCRIPT." if "BRINGUP_SCRIPT" in env else "."
         lines.append(f"$BRINGUP_STEP runs that step again{ending}")
-    return "\n".join([*lines, "What you change here stays for 'bringup resume'."])
+    if can_resume:
+        lines.append("What you change here stays for 'bringup resume'.")
+    return "\n".join(lines)

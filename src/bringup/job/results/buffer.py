@@ -106,7 +106,7 @@ class ResultBuffer:
         if (folder := folder_of_file(name)) and (is_own or self._tests.has_target(folder)):
             self.read_file(name, path)
 
-    def send(self, spec: JobSpec, machine_spec: MachineSpec, services: Services, workspace: str) -> None:
+    def send(self, spec: JobSpec, machine_spec: MachineSpec, services: Services | None, workspace: str) -> None:
         """Emit all results, in batches. `workspace` is the path that the job saw."""
         entries, passed = self._tests.merged()
         if self._tests.is_overfull:
@@ -190,11 +190,11 @@ class ResultBuffer:
         return [name[:_MAX_NAME] for name in hidden]
 
 
-def _fingerprint(spec: JobSpec, services: Services, masker: Masker, *, trusted: bool) -> _Fingerprint:
+def _fingerprint(spec: JobSpec, services: Services | None, masker: Masker, *, trusted: bool) -> _Fingerprint:
     """Return what a job's results rest on beside its commit, so that only like is compared with like."""
     settings = [(frame.text, frame.contexts.get("inputs")) for frame in spec.frames], spec.variables, spec.env
     return {
-        "work": _uncommitted_work(services),
+        "work": _uncommitted_work(services) if services else "",
         "settings": _digest(masker.hide_text(json.dumps(settings, sort_keys=True))),
         "base": _base_branch(spec.github),
         "trusted": trusted,

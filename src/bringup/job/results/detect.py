@@ -52,8 +52,13 @@ class ResultCollector:
 
     def ignoring_fetched_files(self, step: Step, stage: str) -> AbstractContextManager[None]:
         """Ignore the reports that a step fetches from a repository, a cache or another job."""
-        action = step.body.action.repository.lower().partition("/")[2] if isinstance(step.body, Use) else ""
-        return self._files.ignoring() if action in _FETCHING_ACTIONS and stage == "main" else nullcontext()
+        action = step.body.action.repository if isinstance(step.body, Use) else ""
+        return self._files.ignoring() if _fetches(action) and stage == "main" else nullcontext()
+
+    def ignore_fetched_files(self, action: str, times: range) -> None:
+        """Do so afterwards for a step that used the action OWNER/NAME at these times, in nanoseconds."""
+        if _fetches(action):
+            self._files.ignore(times)
 
     def add_step_time(self, name: str, seconds: float) -> None:
         """Record how long a successful step took, unless it was very short."""
@@ -70,10 +75,11 @@ class ResultCollector:
             if shortage := out_of_resources(error):
                 self._log.warning(f"Bazel's test reports are not read: {shortage.cause}")
 
-    def finish(self, spec: JobSpec, machine_spec: MachineSpec, services: Services, workspace: str) -> None:
+    def finish(self, spec: JobSpec, machine_spec: MachineSpec, services: Services | None, workspace: str) -> None:
         """Read the job's report files and send all results. `workspace` is the path that the job saw.
 
         Call it once the job's processes are gone, so that nothing more is printed and no file changes.
+        A job with no `services` has fetched its commit itself.
         """
         folders = machine_spec.folders
         find = partial(self._files.find, {"": folders.workspace, "$RUNNER_TEMP/": folders.temp}, self._log)
@@ -83,6 +89,10 @@ class ResultCollector:
             self.buffer().add_step_times(self._step_times)
         if self._buffer:
             self._buffer.send(spec, machine_spec, services, workspace)
+
+
+def _fetches(action: str) -> bool:
+    return action.lower().partition("/")[2] in _FETCHING_ACTIONS
 
 
 class ResultDetector:

@@ -36,7 +36,11 @@ class ReportFiles:
         try:
             yield
         finally:
-            self._ignored.append(range(start, _next_tick()))
+            self.ignore(range(start, _next_tick()))
+
+    def ignore(self, times: range) -> None:
+        """Ignore the files that were last written at these times, in nanoseconds."""
+        self._ignored.append(times)
 
     def find(self, roots: Mapping[str, str], log: StepLog) -> list[tuple[str, str]]:
         """Return the display name and the path of each file. Nearer folders come first, in case time runs out."""

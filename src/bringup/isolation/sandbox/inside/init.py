@@ -2,7 +2,7 @@
 
 The fork server forks a supervisor for each job, which forks the sandbox's PID 1. When that exits, the kernel kills all
 the job's processes. The supervisor waits outside with the job's leases, and its wait ends only when the last one is
-gone. Meanwhile it forks the snapshot helpers of a warm run, which PID 1 asks it for.
+gone. Meanwhile it forks the helpers that PID 1 asks it for: those of a warm run's snapshots, and one that adds mounts.
 
 bringup has one channel to a sandbox, since each descriptor counts against the number of jobs. The supervisor keeps that
 open until it exits.
@@ -82,21 +82,28 @@ def _run_supervisor(channel: Channel) -> None:
 
 
 def _fork_helpers(requests: Channel, plan: list[mounts.Step], held: list[int]) -> None:
-    """Fork a snapshot helper for each request, until PID 1 ends. Each is in the PID namespace from its start."""
+    """Fork a helper for each request, until PID 1 ends. Each is in the PID namespace from its start."""
     _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)  # PID 1 cannot end while a helper waits to be reaped
     while True:
         try:
-            _, (channel, *namespaces) = requests.receive()
+            request, (descriptor, *namespaces) = requests.receive()
         except ConnectionError:
             return
+        channel = Channel.around(descriptor)
         try:
-            if not os.fork():
-                _run_helper(Channel.around(channel), namespaces, plan, [requests.fileno(), *held])
+            if request == "extend":
+                steps, leases = channel.receive()
+                held += leases
+                if not os.fork():
+                    _add_mounts(channel, namespaces[0], steps)
+            elif not os.fork():
+                _run_helper(channel, namespaces, plan, [requests.fileno(), *held])
         except OSError:  # bringup finds the channel closed
             continue
         finally:
-            for descriptor in channel, *namespaces:
-                os.close(descriptor)
+            channel.close()
+            for namespace in namespaces:
+                os.close(namespace)
 
 
 def _wait_for_children() -> None:
@@ -114,6 +121,20 @@ def _run_helper(channel: Channel, namespaces: list[int], plan: list[mounts.Step]
         from bringup.isolation.sandbox.inside.snapshots.main import SnapshotRequestHandler
 
         SnapshotRequestHandler(channel, plan, set(_CAPABILITIES.values())).serve(namespaces)
+    finally:
+        os._exit(0)
+
+
+def _add_mounts(channel: Channel, namespace: int, steps: list[mounts.Step]) -> None:
+    try:
+        _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+        kernel.hide_process("bringup-helper")
+        mounts.extend(namespace, steps)
+        kernel.drop_other_capabilities(set(_CAPABILITIES.values()))
+        mounts.run_programs(steps)
+        channel.send(None)
+    except OSError as error:
+        channel.send((error.errno, error.filename or ()))
     finally:
         os._exit(0)
 
@@ -146,4 +167,4 @@ def _run_init(channel: Channel, supervisor: Channel, plan: list[mounts.Step]) ->
         return
     kernel.hide_process("bringup-init")
     channel.send(None, os.open("/", os.O_PATH))
-    Spawner(channel, lambda helper: supervisor.send(None, helper, *namespaces)).serve()
+    Spawner(channel, lambda request, helper: supervisor.send(request, helper, *namespaces)).serve()

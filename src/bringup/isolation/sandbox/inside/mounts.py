@@ -23,10 +23,26 @@ Step = tuple["Any", ...]
 
 def build(plan: list[Step]) -> None:
     """Build the sandbox, whose root the first step gives. Raises OSError, with the step in place of a file's name."""
-    kernel.keep_mounts_from_host()
-    root, *mounts = [_attempt(step, _MOUNTS[step[0]], *step[2:]) if step[0] in _MOUNTS else None for step in plan]
+    root, *mounts = _make_mounts(plan)
     _attempt(plan[0], kernel.pivot_root, root)
-    for step, mount in zip(plan[1:], mounts, strict=True):
+    _apply(plan[1:], mounts)
+
+
+def extend(namespace: int, plan: list[Step]) -> None:
+    """Carry out more steps in a running sandbox, from a process that still has the host in view. Raises as `build`."""
+    kernel.unshare(kernel.NEW_MOUNTS)  # an ordinary user can make mounts only in a namespace of their own
+    mounts = _make_mounts(plan)
+    kernel.call("setns", namespace, 0)
+    _apply(plan, mounts)
+
+
+def _make_mounts(plan: list[Step]) -> list[int | None]:
+    kernel.keep_mounts_from_host()
+    return [_attempt(step, _MOUNTS[step[0]], *step[2:]) if step[0] in _MOUNTS else None for step in plan]
+
+
+def _apply(plan: list[Step], mounts: list[int | None]) -> None:
+    for step, mount in zip(plan, mounts, strict=True):
         if mount is not None:
             _attempt(step, _attach, mount, step[1])
         elif step[0] in _EDITS:

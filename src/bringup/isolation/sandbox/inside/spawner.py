@@ -20,10 +20,10 @@ _SIGNALS = set(range(1, 32)) - {_signal.SIGKILL, _signal.SIGSTOP}
 class Spawner:
     """This carries out bringup's requests inside the sandbox."""
 
-    def __init__(self, channel: Channel, start_helper: Callable[[int], None] = lambda _: None) -> None:
-        """`start_helper` is given the descriptor of a new snapshot helper's channel."""
+    def __init__(self, channel: Channel, ask_supervisor: Callable[[str, int], None] = lambda *_: None) -> None:
+        """`ask_supervisor` is given a request that needs more rights, and the descriptor of its channel."""
         self._channel = channel
-        self._start_helper = start_helper
+        self._ask_supervisor = ask_supervisor
         self._reports: dict[int, Channel] = {}  # by pid, where its exit code is awaited
 
     def serve(self) -> None:
@@ -46,8 +46,8 @@ class Spawner:
         (request, *arguments), descriptors = self._channel.receive()
         if request == "spawn":
             self._spawn(*arguments, *descriptors)
-        elif request == "start_helper":
-            self._start_helper(descriptors[0])
+        elif request in ("start_helper", "extend"):
+            self._ask_supervisor(request, descriptors[0])
             os.close(descriptors[0])
         else:
             _signal_group(*arguments)

@@ -1,0 +1,110 @@
+"""Download the official release of the runner into the home, and keep it current."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import re
+import ssl
+import tarfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import httpx
+
+from bringup.config.home import Home
+from bringup.errors import BringupError
+from bringup.github_runner.api import Download, RunnersApi
+from bringup.github_runner.installation import Installation
+from bringup.system.files import remove_tree
+from bringup.system.locks import locked, try_lock
+from bringup.system.stop_token import StopToken
+from bringup.system.this_machine import architecture
+
+_CHECK_SECONDS = 3600
+_TIMEOUT_SECONDS = 30  # with no byte received
+_MAX_BYTES = 2**31
+
+_logger = logging.getLogger(__name__)
+
+
+class Releases:
+    """These are the downloaded releases, each in a folder named after its checksum. Any thread may call it."""
+
+    def __init__(self, home: Home, api: RunnersApi) -> None:
+        self._folder = home.folder("github-runner", "releases")
+        self._api = api
+        self._lock = threading.Lock()
+        self._current: Download | None = None
+        self._next_check = 0.0
+
+    def check_again(self) -> None:
+        """Have the next runner ask GitHub which release is current."""
+        self._next_check = 0
+
+    @contextmanager
+    def using_current(self, stop: StopToken) -> Iterator[Installation]:
+        """Give the current release, which is not removed while it is in use."""
+        with self._lock:
+            if not self._current or time.monotonic() >= self._next_check:
+                self._current = self._api.download(architecture())
+                self._next_check = time.monotonic() + _CHECK_SECONDS
+            download = self._current
+        if not re.fullmatch("[0-9a-f]{64}", checksum := download.sha256.lower()):
+            raise BringupError(f"GitHub gives no checksum for {download.filename}", "name a runner with --runner-dir")
+        folder = os.path.join(self._folder, checksum)
+        with locked(f"{folder}.lock", shared=True, stop=stop):
+            with locked(os.path.join(self._folder, "download.lock"), stop=stop):
+                if not os.path.isdir(folder):
+                    self._install(download, folder, stop)
+                self._remove_unused()
+            yield Installation.find(folder)
+
+    def _install(self, download: Download, folder: str, stop: StopToken) -> None:
+        _logger.info("Downloading %s.", download.filename)
+        scratch = os.path.join(self._folder, "partial")
+        remove_tree(scratch)  # of a bringup that was killed
+        os.mkdir(scratch)
+        try:
+            if _fetch(download, f"{scratch}/archive", stop) != os.path.basename(folder):
+                raise BringupError(f"{download.filename} does not match the checksum that GitHub gives for it")
+            with tarfile.open(f"{scratch}/archive") as archive:
+                archive.extractall(f"{scratch}/runner", filter="data")
+            os.sync()  # or a power cut could leave the folder with empty files
+            os.rename(f"{scratch}/runner", folder)
+        except (httpx.HTTPError, httpx.InvalidURL, tarfile.TarError) as error:
+            self.check_again()  # its token may have expired
+            raise BringupError(f"cannot get {download.filename}: {error}") from None
+        finally:
+            remove_tree(scratch)
+
+    def _remove_unused(self) -> None:
+        for name in os.listdir(self._folder):
+            folder = os.path.join(self._folder, name)
+            if os.path.isdir(folder) and (lock := try_lock(f"{folder}.lock")):
+                with lock:
+                    remove_tree(scratch := os.path.join(self._folder, "partial"))
+                    if folder != scratch:
+                        os.rename(folder, scratch)  # first, so that half a release is never taken for a whole one
+                        remove_tree(scratch)
+                    os.unlink(f"{folder}.lock")
+
+
+def _fetch(download: Download, path: str, stop: StopToken) -> str:
+    """Write a release to a file, and return its checksum."""
+    headers = {"authorization": f"Bearer {download.token}"} if download.token else {}
+    client = httpx.Client(timeout=_TIMEOUT_SECONDS, follow_redirects=True, verify=ssl.create_default_context())
+    digest = hashlib.sha256()
+    with client, client.stream("GET", download.url, headers=headers) as response, open(path, "wb") as file:
+        if not response.is_success:
+            raise httpx.HTTPError(f"the server answers {response.status_code} {response.reason_phrase}")
+        for chunk in response.iter_bytes():
+            stop.check()
+            digest.update(chunk)
+            file.write(chunk)
+            if file.tell() > _MAX_BYTES:
+                raise BringupError(f"{download.filename} is larger than {_MAX_BYTES >> 30} GiB")
+    return digest.hexdigest()

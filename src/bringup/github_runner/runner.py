@@ -1,0 +1,92 @@
+"""Start one just-in-time runner in a sandbox that has no device yet, and no folder that outlasts it."""
+
+from __future__ import annotations
+
+import os
+from contextlib import AbstractContextManager, ExitStack, closing
+
+from bringup.devices.lease import Lease
+from bringup.github_runner.hook import JobStartedHook
+from bringup.github_runner.installation import Installation
+from bringup.github_runner.job_log import JobLogPages
+from bringup.github_runner.listener import RunnerListener
+from bringup.github_runner.pools import RunnerPool
+from bringup.github_runner.registrations import Registrations
+from bringup.isolation.engine_socket import with_socket_proxies
+from bringup.isolation.protocol import MachineSpec
+from bringup.isolation.sandbox.config import read_config
+from bringup.isolation.sandbox.layers import FOLDER
+from bringup.isolation.sandbox.machine import SandboxMachine
+from bringup.isolation.sandbox.probe import probe_sandbox
+from bringup.isolation.work_folder import WorkFolder
+from bringup.secrets.trust import Trust
+from bringup.system.files import remove_tree, write_private
+from bringup.worker.machine import LocalMachine
+
+# Few images have the ICU library that .NET looks for.
+_WITHOUT_ICU = {
+    "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
+    "DOTNET_SYSTEM_GLOBALIZATION_PREDEFINED_CULTURES_ONLY": "0",
+}
+
+
+class JitRunner:
+    """This is a runner that is registered and listens, until it is closed."""
+
+    def __init__(
+        self,
+        machine: LocalMachine,
+        pool: RunnerPool,
+        installation: AbstractContextManager[Installation],
+        registrations: Registrations,
+    ) -> None:
+        self.pool = pool
+        self.warnings: list[str] = []  # for the job's log
+        with ExitStack() as held:
+            last = held.enter_context(ExitStack())  # a call to GitHub may be slow, and must hold up nothing else
+            installed = held.enter_context(installation)
+            if image := machine.image_for(pool.labels):
+                held.enter_context(machine.images.using(image))
+            self.work = held.enter_context(closing(WorkFolder.fresh(machine.home, "github-runner", "")))
+            self._own_folder = os.path.join(self.work.path, FOLDER, "runner")
+            os.makedirs(self._own_folder)
+            self.hook = held.enter_context(closing(JobStartedHook(self._own_folder, installed.root)))
+            self.pages = held.enter_context(closing(JobLogPages(self._own_folder)))
+            no_lease = Lease(None, [], machine.device_manager.devices)
+            spec = machine.awaiting_spec(self.work)._replace(
+                labels=pool.labels,
+                image=image,
+                trust=Trust(origin="fork"),
+                volumes=installed.lay_out(self._own_folder),
+                withheld=no_lease.withheld,
+                granted=dict.fromkeys(no_lease.env),
+                limits=machine.config.limits,
+            )
+            self.machine_spec = with_socket_proxies(held, spec, self.warnings.append)
+            self.sandbox = held.enter_context(closing(_create_sandbox(self.machine_spec)))
+            self.registration = last.enter_context(closing(registrations.add(pool.labels)))
+            # On the command line or in the environment, it would show in /proc.
+            write_private(
+                f"{self._own_folder}/.env", f"ACTIONS_RUNNER_INPUT_JITCONFIG={self.registration.jit_config}\n"
+            )
+            env = {**self.hook.env, "RUNNER_TOOL_CACHE": self.sandbox.folders.tool_cache}
+            self.listener = RunnerListener(self.sandbox, installed, env | _WITHOUT_ICU if image else env)
+            self._held = held.pop_all()
+
+    def end_processes(self) -> None:
+        """End the sandbox, and read the rest of what the runner has printed."""
+        self.sandbox.close()
+        self.listener.read_rest()
+
+    def remove_own_files(self) -> None:
+        """Remove the runner's credentials and logs, which must not be kept with a job."""
+        remove_tree(self._own_folder)
+
+    def close(self) -> None:
+        """End the sandbox, remove the files unless they are kept, and remove the registration."""
+        self._held.close()
+
+
+def _create_sandbox(machine_spec: MachineSpec) -> SandboxMachine:
+    config = read_config(machine_spec.settings, machine_spec.environment)
+    return SandboxMachine(machine_spec, config, probe_sandbox(machine_spec.home).fallback_dir)
