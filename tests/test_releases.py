@@ -11,6 +11,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from fleets import fleet  # noqa: F401
+from project import eventually
 from sandboxes import needs_sandbox
 from serving import serving  # noqa: F401
 
@@ -125,6 +127,78 @@ def test_a_servers_home_opens_whole_and_its_routes_remain(project, serving, rele
     assert project.bringup("shell", "1", "--", "touch", "mended", **serving.env()).code == 0
     assert project.bringup("resume", "1", **serving.env()).said == ["b d 16 1"]
     assert project.bringup("rerun", "1", **serving.env()).said == ["true a"]
+
+
+ROLLING = """
+    long:
+      runs-on: any
+      steps:
+        - run: echo $$ > $SCRATCH/long-$GITHUB_RUN_ID; until test -e $SCRATCH/go; do sleep 0.05; done; say long
+        - {uses: actions/upload-artifact@v4, with: {name: wheel, path: "${{ github.event_path }}"}}
+    test:
+      needs: long
+      runs-on: npu
+      steps:
+        - uses: actions/checkout@v4
+        - {uses: actions/download-artifact@v4, with: {name: wheel, path: got}}
+        - {uses: actions/cache/save@v4, with: {path: README, key: llvm}}
+        - run: rm README
+        - {uses: actions/cache/restore@v4, with: {path: README, key: llvm}}
+        - run: say $(cat README) $(ls got) $BRINGUP_DEVICES ${#KEY}; echo "::metric name=speed::3"; test -e mended
+          env: {KEY: "${{ secrets.KEY }}"}
+    """
+READS_CACHE_ONLY = "on: workflow_dispatch\njobs: {main: {runs-on: any, cache-mode: read, steps: [run: 'true']}}"
+
+
+@pytest.mark.parametrize("release", RELEASES_WITH_SERVER[-1:], indirect=True)
+def test_the_last_releases_agent_works_through_and_after_an_upgrade_of_its_server(project, fleet, release):
+    def machine():
+        return fleet.api("GET", "machines")[0]
+
+    def reasons():
+        return str(fleet.api("GET", "queue")["waiting"])
+
+    fleet.configure(timing="")
+    fleet.tokens = {"admin": ""}
+    fleet.start(**release)
+    fleet.tokens = dict.fromkeys(("admin", "developer"), (project.home / "token").read_text().strip())
+    fleet.tokens["agent"] = fleet.api("POST", "tokens", {"role": "agent"})["token"]
+    card = '[[devices]]\nid = "npu0"\nlabels = ["npu"]'
+    old = fleet.agent("box", config=card, **release)
+    project.workflow(READS_CACHE_ONLY, "newer.yml")
+    fleet.push_jobs(ROLLING)
+    fleet.api("PUT", "repos/compiler/secrets/KEY", {"value": "hunter2-hunter2"})
+    run = fleet.dispatch()
+    project.await_file(f"long-{run}")
+    fleet.api("PUT", "machines/box/drain")
+    fleet.stop()
+
+    fleet.start()
+    assert (machine()["drained"], machine()["outdated"], machine()["version"]) == (True, True, "0.1.0")
+    fleet.api("DELETE", "machines/box/drain")
+    cancelled = fleet.dispatch()
+    project.await_file(f"long-{cancelled}")
+    fleet.api("POST", f"runs/{cancelled}/cancel", {})
+    assert fleet.wait(cancelled)["result"] == "cancelled"
+    (project.scratch / "go").touch()
+    long, test = fleet.wait(run)["jobs"]
+    assert (long["result"], long["interruptions"], test["result"]) == ("success", [], "failure")
+    assert project.bringup("logs", str(run), **fleet.env()).said == ["long", "hello event.json npu0 15"]
+    eventually(lambda: [device["state"] for device in fleet.api("GET", "devices")] == ["free"])
+    developer = fleet.client(token=fleet.api("POST", "tokens", {"role": "developer"})["token"])
+    assert (
+        "lacks the limits on a developer's shell" in developer.post(f"/api/runs/{run}/shell", json={"job": "test"}).text
+    )
+    assert project.bringup("shell", str(run), "--", "touch", "mended", **fleet.env()).code == 0
+
+    newer = fleet.dispatch("newer.yml")
+    fleet.api("POST", f"runs/{run}/resume", {})
+    eventually(lambda: reasons().count("box must be upgraded, since the job needs") == 2)
+    assert "'cache-mode'" in reasons() and "the limits on untrusted runs" in reasons()
+    assert machine()["state"] == "ready" and old.stop() == 0
+    fleet.agent("box", config=card)
+    assert [fleet.wait(one)["result"] for one in (newer, run)] == ["success", "success"]
+    assert not machine()["outdated"]
 
 
 def without_words(value):

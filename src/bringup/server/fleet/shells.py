@@ -16,6 +16,7 @@ from bringup.server.fleet.affinity import run_arguments
 from bringup.server.fleet.callers import TheHost
 from bringup.server.fleet.fleet import Fleet
 from bringup.server.fleet.host import AgentHost
+from bringup.server.fleet.outdated_agents import downgraded_shell_request
 from bringup.server.fleet.request_memory import AgentRoute
 from bringup.server.http.api.downloads import BYTES, DownloadResponse, read_pieces
 from bringup.server.http.api.models import verbatim
@@ -81,6 +82,9 @@ async def connect_through_agent(
         raise Conflict(f"the files of '{run.jobs[shell_request.job].leg.name}' were not kept")
     if not (host := fleet.hosts.get(name)):
         raise Conflict(f"the job's files are on {name}, which is no longer in the fleet")
+    if host.is_outdated and not shell_request.trusted:  # it would show all of the machine's variables
+        cause = f"{name} runs bringup {host.session.version}, which lacks the limits on a developer's shell"
+        raise Conflict(cause, "upgrade its agent, which keeps the job's files")
     call = "shell", run_arguments(run) | {"job": shell_request.job}
     return await relay_to_agent(fleet, host, call, shell_request, why_end, ended)
 
@@ -141,7 +145,8 @@ _TheShell = Annotated[_Shell, Depends(_own_shell)]
 @router.get("")
 async def get_shell_request(own: _TheShell) -> Response:
     """Give the agent the shell's command and secrets."""
-    return verbatim(own.shell_request._asdict())
+    fields = own.shell_request._asdict()
+    return verbatim(downgraded_shell_request(fields) if own.host.is_outdated else fields)
 
 
 @router.get("/in")
