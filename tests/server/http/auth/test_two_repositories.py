@@ -68,6 +68,7 @@ DOWNLOAD = """
 VALUES = {
     "repo": [HIDDEN, f"local/{HIDDEN}", MISSPELT, OWN],
     "run": [1, 2, 3, 4],  # the first two are the hidden repository's
+    "borrowing": [5],
     "name": [f"item_{HIDDEN}", f"item_{MISSPELT}", "item"],
     "job": [HIDDEN, OWN],
     "key": [HIDDEN, OWN],
@@ -196,6 +197,10 @@ def two(tmp_path_factory):
         two.add(HIDDEN)
         two.add(OWN)
         project.git("checkout", "-q", "main")
+        borrowing = json.dumps({"labels": ["card"], "repo": HIDDEN, "branch": HIDDEN})
+        assert two.ask(two.admin, "POST", "/api/borrowings", borrowing)[0] == 201
+        two.server.operations.cancel(5, User("admin"))
+        lab.wait(5)
         yield two
 
 
@@ -212,7 +217,7 @@ def test_the_walk_does_find_it_for_someone_who_may_see_it(two):
     paths = ["/", "/queue", "/machines", "/devices", "/tests", "/tests/grid", "/tests/coverage", "/performance"]
     paths += ["/repos", "/metrics", "/runs/1", "/api/runs", "/api/queue", "/api/devices", "/api/devices/machine"]
     paths += ["/api/cache", "/api/cache/warm", "/api/perf", "/api/tests", "/api/tests/coverage", "/api/runs/1/findings"]
-    urls = [f"{path}?" for path in paths]
+    urls = [f"{path}?" for path in [*paths, "/api/borrowings/5"]]
     urls += [f"{path}/history?name=item_{MISSPELT}" for path in ("/api/tests", "/api/perf")]
     requests = [("GET", url) for url in urls]
     assert set(requests) <= set(requests_of(two.app, "GET"))
