@@ -277,7 +277,6 @@ RepoAdmin = Annotated[User, _role_in_repo("admin")]
 RunDeveloper = Annotated[User, _role_in_run("developer")]
 RunAdmin = Annotated[User, _role_in_run("admin")]
 AnyDeveloper = Annotated[User, Depends(_RoleDependency(require_role_anywhere, "developer"))]
-Developer = Annotated[User, Depends(_RoleDependency(require_role, "developer"))]
 Admin = Annotated[User, Depends(_RoleDependency(require_role, "admin"))]
 
 

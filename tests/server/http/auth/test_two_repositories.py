@@ -1,7 +1,7 @@
 """A member of one private repository finds nothing of the other, in any answer of any route.
 
 The routes come from the application, and so do their parameters. A new route needs no entry here. A new kind of data
-needs some of it in `two`, with HIDDEN in its names, and in VALUES the names by which routes ask for it.
+needs some of it in `TwoRepositories.add`, and in VALUES the names by which routes ask for it.
 """
 
 import asyncio
@@ -31,7 +31,6 @@ from bringup.warm.store import WarmStore
 HIDDEN, OWN = "hushed", "mine"
 MISSPELT = "hushex"  # for which HIDDEN would be suggested
 ABSENT = "absent"
-SERVER_ADMIN_ONLY = ("/api/tokens", "/api/audit", "/api/groups")  # the pages and lists that a member is refused
 
 FINISHED = """
 name: NAME flow
@@ -209,8 +208,9 @@ def test_no_answer_has_anything_of_the_other_repository(two):
     assert leaks(answers) == {}
     assert max(status for status, _ in answers.values()) < 500
     assert {status for (_, url), (status, _) in answers.items() if names_hidden(url)} <= {403, 404}
-    closed = {url for (_, url), (status, _) in answers.items() if status == 403}
-    assert all(url.startswith(SERVER_ADMIN_ONLY) for url in closed), closed
+    # A route that forgets to ask for a role is closed to members, though it is not one for the server's admins.
+    closed = [request for request, (status, _) in answers.items() if status == 403]
+    assert [request for request, (status, _) in two.walk(two.token("developer"), closed).items() if status != 403] == []
 
 
 def test_the_walk_does_find_it_for_someone_who_may_see_it(two):
@@ -287,7 +287,8 @@ def test_roles_buttons_and_streams_follow_a_persons_rights(two):
     own, hidden = two.repos[OWN].id, two.repos[HIDDEN].id
     roles = {own: "developer", hidden: "viewer"}
     two = TwoRepositories(two.lab)  # an application of its own, which is changed
-    two.app.state.callers = Callers(two.server.repos, lambda token: Roles(None, roles))
+    callers = Callers(two.server.repos, lambda person: Roles(None, roles))
+    two.app.state.callers.of = lambda token: callers.of(token._replace(person=1))
     assert "Cancel run" in two.ask(two.admin, "GET", "/runs/4")[1]
     assert "Cancel run" not in two.ask(two.admin, "GET", "/runs/2")[1]
     assert two.ask(two.admin, "POST", "/api/runs/2/cancel")[0] == 403

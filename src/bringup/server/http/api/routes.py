@@ -40,7 +40,8 @@ for _module in (values, environments, devices, machines, groups, tokens, people,
 _DESCRIPTION = """Every call needs the header `Authorization: Bearer TOKEN`.
 
 Viewers read. Developers also dispatch, cancel, rerun, resume, review and borrow devices.
-Admins do the rest, and only they see tokens and the audit log."""
+Admins do the rest, and only they see tokens and the audit log.
+A role holds in one repository or on the whole server. What the caller may not see is 404, and is left out of lists."""
 
 _ERROR_RESPONSE = {
     "description": "400: the request is wrong. 401: the token is. 403: its role is too low. 404: there is no such"
