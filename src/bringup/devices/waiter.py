@@ -103,8 +103,16 @@ class Waiter:
                 stop.check()
 
     def blockers(self) -> str:
-        """Return the names of those who stood in the way of the last `take`."""
-        names = [f"{blocker.holder} (pid {blocker.pid})" for blocker in self._blockers]
+        """Return the names of those who stood in the way of the last `take`.
+
+        This goes into a job's log, so it names no job of another run, which may be another repository's.
+        """
+        from bringup.devices.holders import run_of, without_job
+
+        names = []
+        for blocker in self._blockers:
+            is_same_run = run_of(blocker.holder) == run_of(self._entry.holder)
+            names.append(f"{blocker.holder if is_same_run else without_job(blocker.holder)} (pid {blocker.pid})")
         more = len(names) - _NAMED_BLOCKERS
         listed = ", ".join(names[:_NAMED_BLOCKERS])
         return f"{listed} and {more} more" if more > 0 else listed
