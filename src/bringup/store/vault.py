@@ -7,7 +7,7 @@ import re
 import time
 from typing import Literal
 
-from bringup.errors import BringupError, NotFound, quoted
+from bringup.errors import BringupError, quoted
 from bringup.store.database import Database
 from bringup.system.files import write_private
 from bringup.tuples import NamedTuple
@@ -28,12 +28,16 @@ class SecretScope(NamedTuple):
     environment: str = ""
 
 
+ALL_REPOS = SecretScope(0)
+
+
 class VaultEntry(NamedTuple):
     """A stored secret, variable or credential, without its value."""
 
     name: str
     protected: bool  # only for code that was pushed to the forge and that nobody has changed here
     updated: float
+    all_repos: bool = False
 
 
 class Vault:
@@ -72,18 +76,16 @@ class Vault:
             values = *scope, kind, name, encrypted, protected, time.time()
             connection.execute(f"REPLACE INTO vault ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
-    def remove(self, scope: SecretScope, kind: Kind, name: str) -> None:
-        """Delete an entry, or raise NotFound."""
+    def remove(self, scope: SecretScope, kind: Kind, name: str) -> bool:
+        """Delete an entry, and tell whether there was one."""
         with self._database.transaction() as connection:
-            if not connection.execute(
-                f"DELETE FROM vault WHERE {_IN_SCOPE} AND name = ?", (*scope, kind, name)
-            ).rowcount:
-                raise NotFound(f"there is no {kind} {quoted(name)} here")
+            sql = f"DELETE FROM vault WHERE {_IN_SCOPE} AND name = ?"
+            return bool(connection.execute(sql, (*scope, kind, name)).rowcount)
 
     def entries(self, scope: SecretScope, kind: Kind) -> list[VaultEntry]:
         """List the entries of one kind in a scope."""
         rows = self._database.query(f"SELECT name, protected, updated FROM vault WHERE {_IN_SCOPE}", *scope, kind)
-        return [VaultEntry(row["name"], bool(row["protected"]), row["updated"]) for row in rows]
+        return [VaultEntry(row["name"], bool(row["protected"]), row["updated"], scope == ALL_REPOS) for row in rows]
 
     def values(self, scope: SecretScope, kind: Kind, *, protected_too: bool = True) -> dict[str, str]:
         """Return the decrypted values of one kind in a scope, by upper-case name."""
@@ -92,9 +94,9 @@ class Vault:
         return {row["name"]: self.decrypt(row["value"], _label(scope, kind, row["name"])) for row in rows}
 
     def all_secrets(self, repo: int) -> list[str]:
-        """Return the values of a repository's secrets, and of those of all its environments."""
+        """Return the values of the secrets of a repository, of its environments, and of all repositories."""
         rows = self._database.query("SELECT DISTINCT environment FROM vault WHERE repo = ? AND kind = 'secret'", repo)
-        scopes = [SecretScope(repo, row["environment"]) for row in rows]
+        scopes = [ALL_REPOS, *(SecretScope(repo, row["environment"]) for row in rows)]
         return [value for scope in scopes for value in self.values(scope, "secret").values()]
 
     def credential(self, repo: int, name: str) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from bringup.cli.backend import open_server, repo_of_checkout
-from bringup.cli.views.text import moment, print_json, print_table, printable
+from bringup.cli.views.text import print_json, print_table
 from bringup.client.api import ApiClient, path
 from bringup.errors import BringupError, one_of
 
@@ -112,55 +112,6 @@ def read_secret_value(file: str | None, prompt: str) -> str:
         raise BringupError("the value is not text in UTF-8", "encode it with base64") from None
     line = text.removesuffix("\n").removesuffix("\r")
     return text if "\n" in line else line
-
-
-class ValueSubcommands:
-    """The subcommands `set`, `list` and `remove`, which `secret` and `variable` share."""
-
-    def __init__(self, noun: str, columns: Columns) -> None:
-        self._noun = noun
-        self._columns: Columns = {"NAME": lambda one: one["name"], **columns, "SET": lambda one: moment(one["updated"])}
-
-    def add_to(self, parser: argparse.ArgumentParser, setting: Action) -> argparse.ArgumentParser:
-        """Add the subcommands, and return the parser of `set`."""
-        verbs = Subcommands(parser)
-        set_verb = verbs.add("set", setting, f"set a {self._noun}")
-        list_verb = verbs.add("list", self._list, f"list the {self._noun}s")
-        remove_verb = verbs.add("remove", self._remove, f"remove a {self._noun}")
-        for verb in set_verb, remove_verb:
-            verb.add_argument("name", metavar="NAME", type=_name)
-        for verb in set_verb, list_verb, remove_verb:
-            add_repo_flag(verb)
-            verb.add_argument("--environment", metavar="NAME", help="use this environment, not the whole repository")
-        return set_verb
-
-    def put(self, api: ApiClient, repo: str, arguments: argparse.Namespace, body: Mapping[str, object]) -> None:
-        """Store a value on the server, and say so."""
-        api.call("PUT", self._path(repo, arguments.name), body, environment=arguments.environment)
-        print(f"The {self._noun} {printable(arguments.name.upper())} of {_place(repo, arguments)} is set.")
-
-    def _list(self, api: ApiClient, arguments: argparse.Namespace) -> None:
-        repo = chosen_repo(api, arguments.repo)
-        values = api.get(self._path(repo), environment=arguments.environment)
-        print_list(values, self._columns, arguments, f"There are no {self._noun}s in {_place(repo, arguments)}.")
-
-    def _remove(self, api: ApiClient, arguments: argparse.Namespace) -> None:
-        repo = chosen_repo(api, arguments.repo)
-        api.call("DELETE", self._path(repo, arguments.name), environment=arguments.environment)
-        print(f"The {self._noun} {printable(arguments.name.upper())} of {_place(repo, arguments)} is removed.")
-
-    def _path(self, repo: str, *name: str) -> str:
-        return path("repos", repo, f"{self._noun}s", *name)
-
-
-def _place(repo: str, arguments: argparse.Namespace) -> str:
-    return printable(f"{repo}'s environment {arguments.environment}" if arguments.environment else repo)
-
-
-def _name(text: str) -> str:
-    if not (text.isascii() and text.isidentifier()):  # it may be NAME=SECRET, so it is not repeated
-        raise argparse.ArgumentTypeError("use letters, digits and _, and no digit first")
-    return text
 
 
 def drain_machine(api: ApiClient, name: str, reason: str | None, *, undo: bool) -> None:

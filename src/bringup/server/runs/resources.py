@@ -21,7 +21,7 @@ from bringup.store.database import Database
 from bringup.store.repo_sharing import RepoSharing
 from bringup.store.repos import RepoRecord
 from bringup.store.run_metadata import RunMetadata
-from bringup.store.vault import SecretScope, Vault
+from bringup.store.vault import ALL_REPOS, Kind, SecretScope, Vault, VaultEntry
 from bringup.system.stop_token import StopToken
 from bringup.worker.repository_files import OWN_SERVER, claim_repository_files
 from bringup.worker.resources import RunResources, SharedSources
@@ -68,8 +68,22 @@ class ResourceProvider:
         )
 
     def variables(self, repo: RepoRecord) -> dict[str, str]:
-        """Return a repository's variables, of which the vault's win over those of config.toml."""
-        return overlaid(self.configured(repo).entries.variables, self._vault.values(SecretScope(repo.id), "variable"))
+        """Return a repository's variables. Its own in the vault win over config.toml's, and both over shared ones."""
+        return overlaid(self.configured(repo).entries.variables, self.stored_values(repo, "variable"))
+
+    def stored_entries(self, repo: RepoRecord, kind: Kind) -> list[VaultEntry]:
+        """List a repository's own secrets or variables, and those of all repositories whose names it does not use."""
+        own, configured = self._vault.entries(SecretScope(repo.id), kind), self.configured(repo).entries
+        names = {entry.name for entry in own}
+        names |= {name.upper() for name in (configured.secrets if kind == "secret" else configured.variables)}
+        return own + [entry for entry in self._vault.entries(ALL_REPOS, kind) if entry.name not in names]
+
+    def stored_values(self, repo: RepoRecord, kind: Kind, *, protected_too: bool = True) -> dict[str, str]:
+        """Return the values of `stored_entries`. A shared secret does not stand in for a withheld one of its name."""
+        names = {entry.name for entry in self.stored_entries(repo, kind) if entry.all_repos}
+        shared = self._vault.values(ALL_REPOS, kind, protected_too=protected_too)
+        own = self._vault.values(SecretScope(repo.id), kind, protected_too=protected_too)
+        return {name: value for name, value in shared.items() if name in names} | own
 
     def resources(
         self, repo: RepoRecord, repository: Repository, trust: Trust, wanted: Collection[str]
@@ -97,7 +111,7 @@ class ResourceProvider:
         )
         stored = {}
         if trust.gets_secrets:
-            stored = self._vault.values(SecretScope(repo.id), "secret", protected_too=trust.is_repository_code)
+            stored = self.stored_values(repo, "secret", protected_too=trust.is_repository_code)
         secrets = configured.secrets(wanted, stored)
         prepare_secrets(frozenset(secrets.values()))  # here, and not in the transaction that stores the run
         return RunResources(
@@ -115,7 +129,7 @@ class ResourceProvider:
     def had_protected_secrets(self, repo: RepoRecord, metadata: RunMetadata, environment: str) -> bool:
         """Say whether a job may have had protected secrets. Its files may then hold what was made from them."""
         of_environment = self._vault.entries(SecretScope(repo.id, environment), "secret") if environment else []
-        protected = [entry for entry in self._vault.entries(SecretScope(repo.id), "secret") if entry.protected]
+        protected = [entry for entry in self.stored_entries(repo, "secret") if entry.protected]
         configured = self.configured(repo).entries.all_secrets()
         return metadata.trust.is_repository_code and bool(of_environment or protected or configured)
 

@@ -19,6 +19,7 @@ from bringup.store.attempts import is_altered
 from bringup.store.repos import RepoRecord
 from bringup.store.run_json import RunSummary
 from bringup.store.run_search import RunFilter
+from bringup.store.vault import ALL_REPOS
 from bringup.workflow.model import Workflow
 
 router = APIRouter(prefix="/repos")
@@ -31,7 +32,13 @@ _SEARCHED_RUNS = 100
 def repos_page(request: Request, caller: TheCaller, server: TheServer) -> Response:
     """List the repositories, with the recent runs of their default branches."""
     repos = server.repos.all(caller.visible)
-    return page(request, "repos.html", repos=[(repo, _recent_runs(server, repo)) for repo in repos])
+    return page(
+        request,
+        "repos.html",
+        repos=[(repo, _recent_runs(server, repo)) for repo in repos],
+        secrets=server.vault.entries(ALL_REPOS, "secret"),
+        variables=server.vault.entries(ALL_REPOS, "variable"),
+    )
 
 
 @router.get("/{repo}")
@@ -56,6 +63,8 @@ def repo_page(request: Request, server: TheServer, repo: TheRepo, ref: str = "")
         badge_key=badge_key(server, repo),
         server_url=server.url,
         environments=server.environments.of(repo.id),
+        secrets=server.resource_provider.stored_entries(repo, "secret"),
+        variables=server.resource_provider.stored_entries(repo, "variable"),
     )
 
 
