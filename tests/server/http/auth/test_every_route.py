@@ -60,6 +60,9 @@ LEAST_ROLES = {
     "* /api/cache": "admin",
     "* /api/cache/warm": "admin",
     "* /api/drain": "admin",
+    "POST /api/alerts/test": "admin",
+    "* /api/secrets/*": "admin",
+    "* /api/variables/*": "admin",
 }
 ADMITTED = {
     "viewer": {"viewer", "developer", "admin"},

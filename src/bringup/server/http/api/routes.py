@@ -8,6 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from bringup import __version__
 from bringup.server.http.api import (
     admin,
+    alerts,
     borrowings,
     devices,
     environments,
@@ -33,7 +34,7 @@ from bringup.server.http.api.models import Error
 router = APIRouter(prefix="/api")
 for _module in (repos, workflows, uploads, runs, queue_moves, logs, shells, borrowings, storage, warm, tests, perf):
     router.include_router(_module.router)
-for _module in (values, environments, devices, machines, groups, tokens, people, admin):
+for _module in (values, environments, devices, machines, groups, tokens, people, alerts, admin):
     router.include_router(_module.router)
 
 
