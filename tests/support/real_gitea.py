@@ -10,6 +10,7 @@ import httpx
 import pytest
 from project import eventually
 
+PASSWORD = "the same for all"
 _SETTINGS = """
 RUN_USER = {user}
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
@@ -27,7 +28,10 @@ SQLITE_JOURNAL_MODE = WAL
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
 [oauth2]
-ENABLED = false
+; The usual RSA key takes seconds to make.
+JWT_SIGNING_ALGORITHM = HS256
+; So short that bringup renews a token at each check.
+ACCESS_TOKEN_EXPIRATION_TIME = 290
 [actions]
 ENABLED = false
 [cron.update_checker]
@@ -73,6 +77,9 @@ class Gitea:
         assert response.is_success, response.text
         return response.json() if response.content else None
 
+    def add_user(self, name):
+        self.tokens[name] = self._add_user(name)
+
     def push_url(self, user, owner=None):
         return self.url.replace("://", f"://{user}:{self.tokens[user]}@") + f"/{owner or user}/compiler.git"
 
@@ -86,10 +93,9 @@ class Gitea:
         self._process.wait()
 
     def _add_user(self, name):
-        account = "--username", name, "--email", f"{name}@example.com", "--random-password"
-        return self._run("admin", "user", "create", *account, "--must-change-password=false", "--access-token").split()[
-            -1
-        ]
+        account = "--username", name, "--email", f"{name}@example.com", "--password", PASSWORD
+        output = self._run("admin", "user", "create", *account, "--must-change-password=false", "--access-token")
+        return output.split()[-1]
 
     def _run(self, *arguments):
         done = subprocess.run([*self._command, *arguments], env=self._env, capture_output=True, text=True)

@@ -31,7 +31,7 @@ _GROUPS = {
         "check": "find errors and likely mistakes in workflows",
         "fetch": "fetch everything that the workflows use, to run them offline",
     },
-    "runs, here or on the server of $BRINGUP_URL": {
+    "runs, here or on the server of 'login' or $BRINGUP_URL": {
         "runs": "list past runs",
         "show": "show the jobs and steps of a run",
         "logs": "print the logs of a run",
@@ -49,6 +49,8 @@ _GROUPS = {
         "bisect": "find the commit that broke a job or a test, or moved a metric",
     },
     "using a server": {
+        "login": "log in to a server, for the commands that follow",
+        "logout": "log out of that server",
         "submit": "run your own commit on the server, before it is pushed",
         "dispatch": "start a workflow on the server",
         "approve": "approve or reject a run that waits for a review",
@@ -61,6 +63,7 @@ _GROUPS = {
         "variable": "set, list or remove a repository's variables on the server",
         "environment": "set, list or remove a repository's environments on the server",
         "token": "create, list or revoke the server's tokens",
+        "people": "list the people who have signed in, or sign one out",
         "audit": "show who did what on the server",
         "drain": "let the server or an agent finish its jobs and start no more",
         "backup": "write a backup of the server's state, or restore one",
