@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bringup.devices import capacity
-from bringup.devices.holders import without_job
 from bringup.devices.needs import LabelNeed
 from bringup.system import this_machine
 from bringup.system.limits import max_open_files
@@ -84,6 +83,7 @@ def capacity_of(machine: LocalMachine, slots: int | None) -> Capacity:
 
     By default there is a slot for each core, and a job that leases something is held back only by its lease.
     """
+    from bringup.devices.holders import without_job
     from bringup.devices.status import DeviceStatus  # a local run only asks this module for its slots
 
     manager = machine.device_manager
@@ -108,6 +108,8 @@ def capacity_of(machine: LocalMachine, slots: int | None) -> Capacity:
 
 
 def _device_capacity(device: Mapping[str, Any], why_busy: str | None) -> DeviceCapacity:
+    from bringup.devices.holders import without_job
+
     others = [without_job(holder["name"]) for holder in device["holders"] if holder["pid"] != os.getpid()]
     taken_by = others[0] if others else device["busy"] or (why_busy and f"another process ({why_busy})")
     return DeviceCapacity(device["id"], device["kind"], list(device["labels"]), device["reason"], taken_by)
