@@ -30,6 +30,8 @@ def test_a_sick_card_raises_one_alert_though_the_server_is_killed(fleet, receive
     assert (sick["title"], sick["type"]) == ("npu0 on a is quarantined", "failure")
     assert sick["message"] == f"It takes no jobs: its health check exited with 1.\n{fleet.url}/devices"
 
+    test = fleet.project.bringup("alerts", "test", **fleet.env())
+    assert (test.code, test.stdout) == (0, "URL 1 of [notify] (JSON): sent\n")
     (fleet.project.scratch / "sick").unlink()
     eventually(lambda: "debug: a takes jobs" in fleet.output.rpartition("is serving at")[2])
     fleet.api("DELETE", "devices/npu0/quarantine")

@@ -14,7 +14,7 @@ from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from itertools import takewhile
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from bringup import __version__
 from bringup.errors import BringupError, explained, one_of, out_of_resources
@@ -59,11 +59,12 @@ _GROUPS = {
     "running a server": {
         "serve": "run the CI server",
         "repo": "add, list, change or remove the server's repositories",
-        "secret": "set, list or remove a repository's secrets on the server",
-        "variable": "set, list or remove a repository's variables on the server",
+        "secret": "set, list or remove secrets on the server, for one repository or for all",
+        "variable": "set, list or remove variables on the server, for one repository or for all",
         "environment": "set, list or remove a repository's environments on the server",
         "token": "create, list or revoke the server's tokens",
         "people": "list the people who have signed in, or sign one out",
+        "alerts": "send a test alert to the server's chats, mail and webhooks",
         "audit": "show who did what on the server",
         "drain": "let the server or an agent finish its jobs and start no more",
         "backup": "write a backup of the server's state, or restore one",
@@ -90,7 +91,23 @@ class _Terminated(BaseException):
     """SIGTERM has come while no job runs. On its way up, this ends git and removes what is half-written."""
 
 
+class _StoreLast(argparse.Action):
+    """This stores a flag's one value, and warns if the flag is repeated, where argparse drops a value in silence."""
+
+    _is_given = False
+
+    def __call__(self, parser: object, arguments: argparse.Namespace, value: object, flag: str | None = None) -> None:
+        if self._is_given and value != getattr(arguments, self.dest):
+            print(f"warning: {flag} is given more than once, and only the last one counts", file=sys.stderr)
+        self._is_given = True
+        setattr(arguments, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _StoreLast)
+
     def error(self, message: str) -> NoReturn:
         raise BringupError(message, f"see '{self.prog} --help'")
 
