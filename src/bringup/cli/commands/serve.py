@@ -64,7 +64,7 @@ def _serve(arguments: argparse.Namespace) -> int:
     try:
         from bringup.server.alerts.checks import enable_alerts
         from bringup.server.core import Server
-        from bringup.server.fleet.fleet import attached_fleet
+        from bringup.server.fleet.startup import attached_fleet
         from bringup.server.http.app import create_app
         from bringup.server.http.endpoint import Endpoint
         from bringup.server.http.serve import HttpServer, address_file, ensure_admin_token

@@ -2,15 +2,11 @@
 
 import json
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
 from functools import partial
-from importlib.util import find_spec
-
-from fastapi import FastAPI
 
 from bringup.agent.event_frames import EventFrame
-from bringup.errors import BringupError, Conflict, Gone, NotFound, NotYet, did_you_mean, missing_extra, quoted
+from bringup.errors import BringupError, Conflict, Gone, NotFound, NotYet, did_you_mean, quoted
 from bringup.server.background import log
 from bringup.server.core import Server
 from bringup.server.fleet.affinity import KeptJobLocator
@@ -22,7 +18,6 @@ from bringup.server.fleet.placement import Placement
 from bringup.server.fleet.request_memory import parsed_size
 from bringup.server.fleet.temporal.address import TemporalAddress
 from bringup.server.fleet.temporal.bridge import TemporalBridge
-from bringup.server.fleet.temporal.dev_server import DevServer
 from bringup.server.fleet.timeouts import TimeoutEnforcer
 from bringup.server.fleet.token_limits import check_group_change, check_limits, check_name, limited_capacity
 from bringup.server.queue.hosts import QueueEntry
@@ -295,24 +290,3 @@ class Fleet:
             self._store.save_agents([host.as_row() for host in self._unsaved if self.hosts.get(host.name) is host])
             self._unsaved.clear()
         return _CHECK_SECONDS
-
-
-@contextmanager
-def attached_fleet(app: FastAPI, cluster: TemporalAddress | None) -> Iterator[list[str]]:
-    """Attach a fleet before the server starts, and give notes for the admin. With no cluster, run Temporal here."""
-    if not find_spec("temporalio"):
-        raise missing_extra("a fleet", "temporalio", "fleet")
-    server = app.state.server
-    notes = ["Jobs run on agents: set BRINGUP_URL and BRINGUP_TOKEN, and run 'bringup agent'."]
-    with ExitStack() as held:
-        if not cluster:
-            binary = DevServer(server.home)
-            binary.start()
-            cluster = held.enter_context(closing(binary)).address
-            if binary.exposure:
-                notes.append(f"Every process on this machine can reach Temporal, since {binary.exposure}.")
-                notes.append("It has no authentication, so run no agent here.")
-        app.state.fleet = fleet = Fleet(server, app.state.tokens, cluster)
-        fleet.bridge.start()
-        held.callback(fleet.bridge.close)
-        yield notes
