@@ -117,6 +117,32 @@ def test_signals_work_in_a_watched_step_and_fail_no_call(project):
     assert (outcome.said, len(snapshots(project))) == (["143"], 1), outcome
 
 
+def test_a_watched_step_sees_all_its_cores_however_many_calls_it_makes(project):
+    project.commit({
+        "cores.py": """
+            import os, subprocess, threading
+
+            def status():
+                return [line for line in open("/proc/self/status") if line.startswith("Cpus_allowed")]
+
+            def in_a_thread():
+                seen = []
+                thread = threading.Thread(target=lambda: seen.append(os.sched_getaffinity(0)))
+                thread.start()
+                thread.join()
+                return seen
+
+            for ask in lambda: os.sched_getaffinity(0), lambda: subprocess.check_output("nproc"), status, in_a_thread:
+                for _ in range(100):
+                    os.stat("cores.py")
+                print(ask())
+            """
+    })  # fmt: skip
+    set_up(project, f"{sys.executable} cores.py > cores", 'say "$(cksum < cores)"')
+    cold, watched = project.run("--isolation", "sandbox", "--cold"), project.run(*WARM)
+    assert (watched.code, watched.said, len(snapshots(project))) == (0, cold.said, 1), watched
+
+
 def test_only_the_files_that_a_step_used_count(project):
     project.commit({"list.txt": "inner.txt", "inner.txt": "one", "main.c": "", "patches/a": ""})
     (project.root / "link").symlink_to("inner.txt")

@@ -15,7 +15,7 @@ import os
 import stat
 from hashlib import blake2b
 
-from bringup.isolation.sandbox.inside.snapshots.contents import find_texts, read_chunks
+from bringup.isolation.sandbox.inside.snapshots.contents import TextFinder, read_chunks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class InputRecorder:
         """
         self.before: dict[str, os.stat_result | None] = {"": os.lstat("/")}  # a folder comes before what is in it
         self.found: dict[bytes, str] = {}  # a file that has each of the texts
-        self._work, self._started, self._texts = work, started, texts
+        self._work, self._started, self._finder = work, started, TextFinder(texts)
         self._ignored, self._unsearched = tuple(ignored), tuple(unsearched)
         self._lasting = tuple(lasting)
         self._logs: set[str] = set()
@@ -49,20 +49,20 @@ class InputRecorder:
         self._link_targets: dict[str, str] = {}
         self._children: dict[str, list[str]] = {}
         self._renamed: set[str] = set()  # the folders that were moved away, or that another was moved onto
-        self._resolved: dict[tuple[str, bool], str] = {}
+        self._resolved: dict[str, str] = {}
 
     def look(self, path: str) -> None:
         """Record that the step asks whether a file exists, or what it is."""
-        self.visit(path, reads=False)
+        self.resolve(path)
 
     def read(self, path: str) -> None:
         """Record that the step opens or changes a file."""
-        self.visit(path, reads=True)
+        self._read(self.resolve(path))
 
     def append(self, path: str) -> None:
         """Record that the step opens a file only to add to its end. One that outlasts the job is taken for a log."""
         folder, _, name = path.rpartition("/")
-        real = f"{self.visit(folder, reads=False)}/{name}"
+        real = f"{self.resolve(folder)}/{name}"
         if real.startswith(self._lasting) and (not (status := _status(real)) or stat.S_ISREG(status.st_mode)):
             self._logs.add(real)
         else:
@@ -70,7 +70,7 @@ class InputRecorder:
 
     def execute(self, path: str) -> None:
         """Record that the step runs a program. The kernel opens a script's interpreter itself."""
-        path = self.visit(path, reads=True)
+        self._read(path := self.resolve(path))
         if (status := _status(path)) and stat.S_ISREG(status.st_mode) and os.access(path, os.R_OK, effective_ids=True):
             start = next(read_chunks(path, 256), b"")
             if start.startswith(b"#!") and (words := start[2:].split()) and words[0].startswith(b"/"):
@@ -78,22 +78,22 @@ class InputRecorder:
 
     def list_folder(self, path: str) -> None:
         """Record that the step lists a folder."""
-        self._list(self.visit(path, reads=False))
+        self._list(self.resolve(path))
 
     def make_link(self, path: str) -> None:
         """Record that the step makes a symbolic link."""
-        self._locate(path, 0)
+        self._locate(path)
         self._resolved.clear()
 
     def remove(self, path: str) -> None:
         """Record that the step removes a file, or a folder if that is empty."""
-        self._list(path := self._locate(path, 0))
+        self._list(path := self._locate(path))
         if os.path.islink(path):
             self._resolved.clear()
 
     def rename(self, path: str) -> None:
         """Record that the step moves something from or to a path."""
-        path = self._locate(path, 0)
+        path = self._locate(path)
         if (status := _status(path)) and not stat.S_ISREG(status.st_mode):
             self._resolved.clear()
         if _is_folder(self.before.get(path)):
@@ -106,20 +106,19 @@ class InputRecorder:
                 self._note(f"{inner}/{name}")
                 pending.append(f"{inner}/{name}")
 
-    def visit(self, path: str, *, reads: bool, links: int = 0) -> str:
+    def resolve(self, path: str, links: int = 0) -> str:
         """Record a path with all that leads to it, and return it without links. The root is ""."""
+        if (real := self._resolved.get(path)) is not None:
+            return real
         if not path or links > _MAX_LINKS:
             return ""
-        if (real := self._resolved.get((path, reads))) is not None:
-            return real
-        real = self._locate(path, links)
-        if target := _link_target(real):
+        real = self._in_real_folder(path, links)
+        status = self._note(real)
+        if (not status or stat.S_ISLNK(status.st_mode)) and (target := _link_target(real)):
             target = target if target.startswith("/") else f"{real.rpartition('/')[0]}/{target}"
-            real = self.visit(target, reads=reads, links=links + 1)
-        elif reads:
-            self._read(real)
+            real = self.resolve(target, links + 1)
         if not path.startswith("/proc/"):  # where a descriptor's link changes unseen
-            self._resolved[path, reads] = real
+            self._resolved[path] = real
         return real
 
     def inputs(self, *, exact_sizes: bool) -> Iterator[Input]:
@@ -148,20 +147,23 @@ class InputRecorder:
                 covered.add(path)
                 yield "remove" if not new else "replace" if _is_folder(old) else "write", path
 
-    def _locate(self, path: str, links: int) -> str:
+    def _locate(self, path: str) -> str:
         """Record a path without following a link at its end, and return it with no other links."""
-        folder, _, name = path.rstrip("/").rpartition("/")
-        folder = self.visit(folder, reads=False, links=links)
-        if name in ("", ".", ".."):
-            return folder.rpartition("/")[0] if name == ".." else folder
-        self._note(real := f"{folder}/{name}")
+        self._note(real := self._in_real_folder(path, 0))
         return real
 
-    def _note(self, path: str) -> None:
-        """Record a path when it is first seen. What is below a new folder is the step's own."""
+    def _in_real_folder(self, path: str, links: int) -> str:
+        folder, _, name = path.rstrip("/").rpartition("/")
+        folder = self.resolve(folder, links)
+        if name in ("", ".", ".."):
+            return folder.rpartition("/")[0] if name == ".." else folder
+        return f"{folder}/{name}"
+
+    def _note(self, path: str) -> os.stat_result | None:
+        """Record a path when it is first seen, and then return its status. What is below a new folder is left out."""
         folder, _, name = path.rpartition("/")
         if path in self.before or not _is_folder(self.before.get(folder)) or f"{path}/".startswith(self._ignored):
-            return
+            return None
         if len(self.before) > _MAX_INPUTS:
             raise OSError(f"it used more than {_MAX_INPUTS:,} files")
         is_new = folder in self._listings and name not in self._listings[folder]
@@ -169,10 +171,11 @@ class InputRecorder:
         self._children.setdefault(folder, []).append(name)
         if status and stat.S_ISLNK(status.st_mode):
             self._link_targets[path] = os.readlink(path)
+        return status
 
     def _read(self, path: str) -> None:
         status = self.before.get(path)
-        if not status or not stat.S_ISREG(status.st_mode) or path in self._contents:
+        if not status or path in self._contents or not stat.S_ISREG(status.st_mode):
             return
         if _version(status) != _version(_status(path)):  # the step has removed it unread, and made another
             return
@@ -183,7 +186,7 @@ class InputRecorder:
         is_unique = status.st_mtime_ns >= self._started and status.st_mtime_ns % 1000
         self._contents[path] = [None, status.st_mtime_ns if is_unique else None, _digest(path)]
         if not path.startswith(self._unsearched):
-            self.found |= dict.fromkeys(find_texts(path, self._texts), path)
+            self.found |= dict.fromkeys(self._finder.find(path), path)
 
     def _list(self, path: str) -> None:
         if path in self._listings or not _is_folder(self.before.get(path)):

@@ -12,7 +12,7 @@ from _thread import allocate_lock, start_new_thread
 from bringup.isolation.sandbox.inside import kernel, mounts
 from bringup.isolation.sandbox.inside.ipc import Channel
 from bringup.isolation.sandbox.inside.snapshots import copies, inputs, tracing
-from bringup.isolation.sandbox.inside.snapshots.contents import find_texts
+from bringup.isolation.sandbox.inside.snapshots.contents import TextFinder
 from bringup.isolation.sandbox.inside.snapshots.watcher import CALLS, StepWatcher, describe_process
 from bringup.isolation.sandbox.inside.spawner import Spawner
 
@@ -100,13 +100,13 @@ class SnapshotRequestHandler:
         os.fchdir(files)
         copies.save_changes(changes, ".")
         found: dict[bytes, str] = {}
-        sizes = {}
+        finder, sizes = TextFinder(texts), {}
         for root in (path for kind, path in changes if kind in ("write", "replace")):
             size = count = 0
             for path, status in copies.walk(f".{root}"):
                 size, count = size + status.st_blocks * 512, count + 1
                 if stat.S_ISREG(status.st_mode):
-                    found |= dict.fromkeys(find_texts(path, texts), path[1:])
+                    found |= dict.fromkeys(finder.find(path), path[1:])
                 names = os.fsencode(path + os.readlink(path) if stat.S_ISLNK(status.st_mode) else path)
                 found |= {text: path[1:] for text in texts if text in names}
             sizes[root] = size, count

@@ -10,6 +10,7 @@ import ctypes
 import errno
 import os
 import struct
+import sys
 
 from bringup.isolation.sandbox.inside import kernel
 
@@ -27,7 +28,8 @@ _NUMBERS = """
     unlinkat 263 35  renameat 264 38  linkat 265 37  symlinkat 266 36  readlinkat 267 78  fchmodat 268 53
     faccessat 269 48  utimensat 280 88  open_by_handle_at 304 265  renameat2 316 276  seccomp 317 277  execveat 322 281
     statx 332 291  io_uring_setup 425 425  move_mount 429 429  openat2 437 437  faccessat2 439 439  fchmodat2 452 452
-    setxattrat 463 463  removexattrat 466 466"""
+    setxattrat 463 463  removexattrat 466 466  clone 56 220  fork 57 -  vfork 58 -  clone3 435 435  setuid 105 146
+    setreuid 113 145  setresuid 117 147  sched_setaffinity 203 122  sched_getaffinity 204 123"""
 _ARCHITECTURES = {"x86_64": (1, 0xC000003E), "aarch64": (2, 0xC00000B7)}  # the column above, and the kernel's code
 
 _LOAD, _JUMP_IF_EQUAL, _JUMP_IF_SET, _RETURN = 0x20, 0x15, 0x45, 0x06
@@ -41,7 +43,11 @@ _FOLLOW_CHILDREN, _STOP_AT_FILTER, _KILL_AT_EXIT = 0xE, 0x80, 0x100000
 _FILTER_EVENT, _STOP_EVENT = 7, 128
 _ALL_THREADS = 0x40000000
 _CALL = struct.Struct("4xI16xQ6Q")  # its architecture, its number and its arguments
+# Arguments that ctypes need not convert for each call.
+_CALL_BYTES, _ONE = ctypes.c_long(_CALL.size), ctypes.c_long(1)
 _PAGE_BYTES = 4096  # which is also the length of the longest path
+_USUAL_PATH_BYTES = 256
+_ENCODING = sys.getfilesystemencoding()
 
 
 def start_filter(names: set[str]) -> None:
@@ -71,16 +77,13 @@ class Tracer:
         self._names = {(architecture, number): name for name, number in numbers.items()}
         self._paused = 0  # the thread of the latest call
         self._buffer = ctypes.create_string_buffer(_PAGE_BYTES)
-        self._view = memoryview(self._buffer)
         self._local = (ctypes.c_uint64 * 2)(ctypes.addressof(self._buffer), _PAGE_BYTES)
         self._remote = (ctypes.c_uint64 * 2)()
         libc = ctypes.CDLL(None, use_errno=True)
         self._ptrace, self._read_memory = libc.ptrace, libc.process_vm_readv
-        self._ptrace.argtypes = ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p
-        self._read_memory.argtypes = ctypes.c_int, *[ctypes.c_void_p] * 5
         kernel.call("ptrace", _SEIZE, pid, 0, _FOLLOW_CHILDREN | _STOP_AT_FILTER | _KILL_AT_EXIT)
 
-    def calls(self) -> Iterator[tuple[int, str, list[int]]]:
+    def calls(self) -> Iterator[tuple[int, str, tuple[int, ...]]]:
         """Yield each call's thread, name and arguments while it is paused, until the last process has ended.
 
         The calls of a program for another architecture have no names.
@@ -93,35 +96,37 @@ class Tracer:
             if not os.WIFSTOPPED(status):
                 continue
             event, signal = status >> 16, os.WSTOPSIG(status)
-            if event == _FILTER_EVENT and self._ptrace(_GET_CALL, thread, _CALL.size, self._buffer) > 0:
-                architecture, number, *arguments = _CALL.unpack_from(self._buffer)
+            if event == _FILTER_EVENT and self._ptrace(_GET_CALL, thread, _CALL_BYTES, self._buffer) > 0:
+                call = _CALL.unpack_from(self._buffer)
                 self._paused = thread
-                yield thread, self._names.get((architecture, number), ""), arguments
+                yield thread, self._names.get(call[:2], ""), call[2:]
                 self.resume()
                 continue
             is_suspended = event == _STOP_EVENT and signal != _signal.SIGTRAP  # as by SIGSTOP, until a SIGCONT
-            self._ptrace(_LISTEN if is_suspended else _CONTINUE, thread, 0, 0 if event else signal)
+            self._ptrace(_LISTEN if is_suspended else _CONTINUE, thread, None, None if event else ctypes.c_long(signal))
 
     def resume(self) -> None:
         """Let the latest call go on, which otherwise waits until the next one is asked for."""
         if self._paused:
-            self._ptrace(_CONTINUE, self._paused, 0, 0)
+            self._ptrace(_CONTINUE, self._paused, None, None)
             self._paused = 0
 
     def read(self, thread: int, address: int, length: int) -> bytes:
         """Return bytes of a thread's memory, or none at a bad address. Raises PermissionError."""
-        self._remote[:] = [address, min(length, _PAGE_BYTES)]
-        count = self._read_memory(thread, self._local, 1, self._remote, 1, 0)
-        if count < 0 and ctypes.get_errno() not in (errno.EFAULT, errno.ESRCH):
-            raise PermissionError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        return bytes(self._view[: max(count, 0)])
+        self._remote[0], self._remote[1] = address, length  # the kernel reads no more than the buffer holds
+        count = self._read_memory(thread, self._local, _ONE, self._remote, _ONE, None)
+        if count >= 0:
+            return self._buffer[:count]  # type: ignore[return-value]
+        if ctypes.get_errno() in (errno.EFAULT, errno.ESRCH):
+            return b""
+        raise PermissionError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
     def read_text(self, thread: int, address: int) -> str:
         """Return a path in a thread's memory."""
-        data = self.read(thread, address, min(256, _PAGE_BYTES - address % _PAGE_BYTES))
-        if b"\0" not in data:
-            data = self.read(thread, address, _PAGE_BYTES)
-        return os.fsdecode(data.partition(b"\0")[0])
+        text, end, _ = self.read(thread, address, _USUAL_PATH_BYTES).partition(b"\0")
+        if not end:
+            text = self.read(thread, address, _PAGE_BYTES).partition(b"\0")[0]
+        return text.decode(_ENCODING, "surrogateescape")
 
 
 def _system_calls() -> tuple[int, dict[str, int]]:

@@ -8,6 +8,7 @@ import stat
 import sys
 
 from bringup.isolation.sandbox.inside.snapshots.inputs import InputRecorder
+from bringup.isolation.sandbox.inside.snapshots.pinning import UNPINNING_CALLS, CorePinner
 from bringup.isolation.sandbox.inside.snapshots.tracing import Tracer
 
 _CURRENT_FOLDER = -100
@@ -34,12 +35,15 @@ _FILE_CALLS = {
 }
 _FLAGS_OF = {"open": 1, "openat": 2}  # which argument has them
 _HOW_OPENED = os.O_ACCMODE | os.O_APPEND | os.O_TRUNC
+_APPENDING = os.O_WRONLY | os.O_APPEND
+_WRITING = os.O_ACCMODE | os.O_CREAT | os.O_TRUNC
+_OF_A_PROCESS = "/proc/", "/dev/fd/"
 _READING_CALLS = {"stat", "lstat", "newfstatat", "statx", "access", "faccessat", "faccessat2", "readlink", "readlinkat"}
 _LISTING_CALLS = {"getdents", "getdents64"}
 _CALLS_OF_A_LISTING = 2  # the last one returns nothing
 _UNSUPPORTED_CALLS = {"chroot", "pivot_root", "mount", "move_mount", "open_by_handle_at"}
 
-CALLS = {*_FILE_CALLS, *_LISTING_CALLS, *_UNSUPPORTED_CALLS, "connect", "exit_group"}
+CALLS = {*_FILE_CALLS, *_LISTING_CALLS, *_UNSUPPORTED_CALLS, *UNPINNING_CALLS, "connect", "exit_group"}
 
 
 class StepWatcher:
@@ -47,6 +51,7 @@ class StepWatcher:
 
     def __init__(self, tracer: Tracer, recorder: InputRecorder) -> None:
         self._tracer = tracer
+        self._pinner = CorePinner()
         self.recorder = recorder
         self.is_recording = True
         self.problem = ""  # why the record is incomplete
@@ -59,21 +64,15 @@ class StepWatcher:
         """Look at each call, until the last process has ended. That may be a daemon, long after its step."""
         for thread, name, arguments in self._tracer.calls():
             if self.is_recording and not self.problem:
+                self._pinner.before_call(thread, name)
                 self._record(thread, name, arguments)
+            else:
+                self._pinner.unpin()
 
-    def _record(self, thread: int, name: str, arguments: list[int]) -> None:
+    def _record(self, thread: int, name: str, arguments: tuple[int, ...]) -> None:
         try:
             if name in _FILE_CALLS:
-                use, places = _FILE_CALLS[name]
-                if name in _FLAGS_OF and arguments[_FLAGS_OF[name]] & _HOW_OPENED == os.O_WRONLY | os.O_APPEND:
-                    use = "append"
-                for folder, path in places:
-                    descriptor = _CURRENT_FOLDER if folder is None else _as_int(arguments[folder])
-                    if found := self._absolute(thread, descriptor, self._tracer.read_text(thread, arguments[path])):
-                        # Whatever changes this file next waits for the watcher, so a reader need not.
-                        if _only_reads(name, arguments) and not found.startswith("/proc/"):
-                            self._tracer.resume()
-                        getattr(self.recorder, use)(found)
+                self._record_files(thread, name, arguments)
             elif name in _LISTING_CALLS:
                 if found := self._absolute(thread, _as_int(arguments[0]), "."):
                     self._list(thread, found)
@@ -81,10 +80,29 @@ class StepWatcher:
                 self._connect(thread, self._tracer.read(thread, arguments[1], _as_int(arguments[2])))
             elif name == "exit_group":
                 self._exit(thread, arguments[0] & 0xFF)
-            else:
+            elif name not in UNPINNING_CALLS:
                 self.problem = f"it called {name}" if name else "it ran a 32-bit program"
         except Exception as error:  # the step must go on, whatever happens here
             self.problem = str(error) or type(error).__name__
+
+    def _record_files(self, thread: int, name: str, arguments: tuple[int, ...]) -> None:
+        use, places = _FILE_CALLS[name]
+        only_reads = name in _READING_CALLS
+        if name in _FLAGS_OF:
+            flags = arguments[_FLAGS_OF[name]]
+            only_reads = not flags & _WRITING
+            if flags & _HOW_OPENED == _APPENDING:
+                use = "append"
+        for folder, text in places:
+            path = self._tracer.read_text(thread, arguments[text])
+            if not path.startswith("/") or path.startswith(_OF_A_PROCESS):
+                path = self._absolute(thread, _CURRENT_FOLDER if folder is None else _as_int(arguments[folder]), path)
+            if path.startswith("/proc/"):
+                self._pinner.unpin()  # which a process's status would show
+            elif only_reads:
+                self._tracer.resume()  # whatever changes this file next waits for the watcher, so a reader need not
+            if path:
+                getattr(self.recorder, use)(path)
 
     def _absolute(self, thread: int, descriptor: int, path: str) -> str:
         """Return a path that means the same to this process, or "" if the call names no file."""
@@ -119,7 +137,7 @@ class StepWatcher:
         elif family == _socket.AF_UNIX:
             name = os.fsdecode(address[2:].partition(b"\0")[0])
             if path := self._absolute(thread, _CURRENT_FOLDER, name):
-                path = self.recorder.visit(path, reads=False)
+                path = self.recorder.resolve(path)
                 if (status := self.recorder.before.get(path)) and stat.S_ISSOCK(status.st_mode):
                     self.sockets.add(path)
 
@@ -150,12 +168,6 @@ def _python_module(thread: int) -> bytes | None:
     except (OSError, ValueError):
         return None
     return module if option == b"-m" and os.path.basename(program).startswith(b"python") else None
-
-
-def _only_reads(name: str, arguments: list[int]) -> bool:
-    if name in _FLAGS_OF:
-        return not arguments[_FLAGS_OF[name]] & (os.O_ACCMODE | os.O_CREAT | os.O_TRUNC)
-    return name in _READING_CALLS
 
 
 def _as_int(argument: int) -> int:
