@@ -28,7 +28,7 @@ can_use_a_record() {
 # Writes what stands for the preprocessor's result into "$text".
 preprocess_with_a_record() {
     name=$(printf '%s\n' "$PWD" "$commands" "$compiler" "$CPATH" "$CPLUS_INCLUDE_PATH" | sha1sum) || return
-    url=$cache_url/preprocessor-1/${name%% *}
+    url=$cache_url/preprocessor-2/${name%% *}
     request GET && record_is_current || make_record "$@" || return
     echo "$result" >"$text"
 }
@@ -39,11 +39,12 @@ request() {
 
 record_is_current() {
     { read -r result && read -r recorded_checksum && paths=$(cat); } <"$record" || return
-    look_at_paths && [ "$checksum_of_files" = "$recorded_checksum" ]
+    find_existing_paths
+    checksum_files && [ "$checksum_of_files" = "$recorded_checksum" ]
 }
 
 sources_are_unchanged() {
-    now=$(for_each "$(LC_ALL=C sed 's/^[0-9]* [0-9]* //' "$source_checksums")" cksum -- 2>/dev/null)
+    now=$(with_paths "$(LC_ALL=C sed 's/^[0-9]* [0-9]* //' "$source_checksums")" cksum -- 2>/dev/null)
     [ "$now" = "$(cat "$source_checksums")" ]
 }
 
@@ -55,7 +56,9 @@ make_record() {
     description=$(describe_result) || return
     paths=$(LC_ALL=C awk -f @FOLDER@/searched-paths.awk "$messages" "$text" 2>/dev/null) || paths=
     printf '%s\n' "$description" >>"$text" && result=$(sha1sum <"$text") || return
-    if [ -n "$paths" ] && look_at_paths && can_store_record; then
+    [ -n "$paths" ] || return 0
+    find_existing_paths
+    if drop_paths_in_missing_folders && checksum_files && can_store_record; then
         printf '%s\n' "$result" "$checksum_of_files" "$paths" >"$record" && request PUT
     fi
     return 0
@@ -63,34 +66,57 @@ make_record() {
 
 can_store_record() {
     # Whether GCC uses a precompiled header depends on more than these paths.
-    case $existing_paths$newline in *".gch$newline"*) return 1 ;; esac
+    case $existing_paths in *".gch$newline"*) return 1 ;; esac
     # `#pragma once` tells two copies of a header apart by their times or inodes.
-    headers=$(for_each "$(printf '%s\n' "$real_paths" | LC_ALL=C sort -u)" grep -ls 'pragma.*once')
-    [ -z "$headers" ] || [ -z "$(for_each "$headers" cksum | LC_ALL=C sed 's| /.*||' | sort | uniq -d)" ] || return
+    headers=$(with_paths "$real_paths" grep -ls 'pragma.*once' /dev/null)
+    [ $? -le 2 ] || return
+    if [ -n "$headers" ]; then
+        headers=$(printf '%s\n' "$headers" | LC_ALL=C sort -u)
+        [ -z "$(with_paths "$headers" cksum | LC_ALL=C sed 's| /.*||' | sort | uniq -d)" ] || return
+    fi
     # A file that has changed since the preprocessor started may not be what it read.
-    changed=$(for_each "$existing_files" sh -c 'find -L "$@" -prune -cnewer "$0"' "$start" 2>&1)
+    changed=$(with_paths "$existing_files" sh -c 'find -L "$@" -prune -cnewer "$0"' "$start" 2>&1) || return
     [ -z "$changed" ] && sources_are_unchanged
 }
 
-# Sets `checksum_of_files`, and the lists that it is made from.
-# Where links lead counts too, since GCC looks beside a system header's real path and drops a folder that it has twice.
-look_at_paths() {
-    existing_paths=$(those_that_pass -e "$paths")
-    existing_files=$(those_that_pass -f "$existing_paths")
-    real_paths=$(for_each "$existing_paths" realpath 2>/dev/null) || return
-    contents=$(for_each "$existing_files" sha1sum 2>/dev/null) || return
-    checksum_of_files=$(printf '%s\n' "$paths" "$real_paths" "$contents" | sha1sum)
-}
-
-those_that_pass() (
+# Sets `existing_paths` and `existing_files`.
+find_existing_paths() {
+    existing_paths= existing_files=
     set -f
     IFS=$newline
-    for path in $2; do
-        [ "$1" "$path" ] && printf '%s\n' "$path"
+    for path in $paths; do
+        [ -e "$path" ] || continue
+        existing_paths=$existing_paths$path$newline
+        [ -f "$path" ] && existing_files=$existing_files$path$newline
     done
-)
-
-# Runs a command with the lines of "$1" as its last arguments.
-for_each() {
-    printf '%s\n' "$1" | tr '\n' '\0' | { shift && LC_ALL=C xargs -0 "$@"; }
+    set +f
+    unset IFS
 }
+
+# Most paths are in a folder that is missing, and stay missing for as long as that is.
+drop_paths_in_missing_folders() {
+    paths=$(printf '%s\n' "$existing_paths" "$paths" | LC_ALL=C awk '
+        !is_second_list { exists[$0] = 1; is_second_list = !length; next }
+        { folder = $0; sub(/\/[^\/]*$/, "", folder) }
+        !(folder in missing) { print }
+        !($0 in exists) { missing[$0] = 1 }
+    ')
+}
+
+# Sets `checksum_of_files` and `real_paths`.
+# Where links lead counts too, since GCC looks beside a system header's real path and drops a folder that it has twice.
+checksum_files() {
+    real_paths=$(with_paths "$existing_paths" realpath 2>/dev/null) || return
+    contents=$(with_paths "$existing_files" sha1sum /dev/null 2>/dev/null) || return
+    checksum_of_files=$(printf '%s\n' "$paths" "$existing_paths" "$real_paths" "$contents" | sha1sum)
+}
+
+# Runs a command with the lines of "$1" as its last arguments. It fails if they are too many for one command.
+with_paths() (
+    set -f
+    IFS=$newline
+    list=$1
+    shift
+    export LC_ALL=C
+    exec "$@" $list
+)

@@ -1,4 +1,5 @@
 # Prints each path at which the preprocessor can have looked for a file, whether or not it found one there.
+# Each folder that it searched comes before the paths in it.
 # It reads the preprocessor's messages with -v, and then its output with -dD and -dI.
 # It fails if those paths cannot be known, or if the output depends on more than them.
 
@@ -8,19 +9,26 @@ function give_up() {
 }
 
 function add(path) {
-    if (path ~ /^-/) path = "./" path # which would be taken for an option
-    if (!(path in added)) print path
+    if (path in added) return
     added[path] = 1
+    print (path ~ /^[-!(]/ ? "./" path : path) # which would be taken for an option
 }
 
 function folder_of(path) {
     return sub(/\/[^\/]*$/, "", path) ? path : "."
 }
 
+function end_search_list(    folder) {
+    has_search_list = 1
+    for (folder in search_folders) add(folder)
+}
+
 function search_for(name,    folder) {
-    if (name ~ /^\//) add(name)
-    else if (!(name in searched_for)) for (folder in search_folders) add(folder "/" name)
+    if (name in searched_for) return
     searched_for[name] = 1
+    if (name ~ /^\//) return add(name)
+    if (index(name, "/")) search_for(folder_of(name))
+    for (folder in search_folders) add(folder "/" name)
 }
 
 function search_for_include(name, is_quoted) {
@@ -67,7 +75,7 @@ function read_source(file,    text, part, status, lines, number) {
 }
 
 FILENAME == ARGV[1] {
-    if (/^End of search list/) has_search_list = 1
+    if (/^End of search list/) end_search_list()
     else if (/search starts here:$/) is_in_list = 1
     else if (/\((framework directory|headermap)\)$|: not a directory/) give_up()
     else if (sub(/^ignoring (nonexistent|duplicate) directory "/, "") && sub(/"$/, "")) search_folders[$0] = 1
@@ -112,7 +120,6 @@ FILENAME == ARGV[1] {
 END {
     if (has_failed || !has_search_list || !depth) exit 1
     search_for("stdc-predef.h") # which GCC includes by itself
-    for (search_folder in search_folders) add(search_folder) # for -Wmissing-include-dirs
     RS = "\001" # so that a file is read at once
     for (source in files) {
         add(source)
