@@ -187,8 +187,7 @@ def _job_names(
             return names
         except UnknownJob as error:
             names.remove(error.name)
-            cause = f"GitHub's job '{printable(error.name)}' is not among the legs here ({error.remedy})"
-            _say(f"Not run: {cause}.")
+            _say(f"Not run: GitHub's job '{error.name}' is not among the legs here.")
     raise BringupError("no job of the run matches a leg of its workflow", f"{_MAY_DIFFER}, or choose with --job")
 
 
