@@ -9,6 +9,7 @@ import bisecting
 import changes
 import engine
 import fleet
+import github_runner
 import images
 import insight
 import isolation
@@ -19,7 +20,10 @@ import storage
 import warm
 from harness import Bench, Figure, Unavailable
 
-MODULES = warm, engine, masking, storage, isolation, images, server, pages, fleet, insight, changes, bisecting
+MODULES = (
+    *(warm, engine, masking, storage, isolation, images),
+    *(server, pages, fleet, github_runner, insight, changes, bisecting),
+)
 BENCHMARKS = {benchmark.__name__: benchmark for module in MODULES for benchmark in module.BENCHMARKS}
 
 
