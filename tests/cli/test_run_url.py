@@ -205,7 +205,7 @@ def test_a_fork_is_isolated_and_gets_no_secret(project, github, monkeypatch):
     assert "does not run without isolation" in project.run(job.url, *WITH_TOKEN).stderr
     secrets = "--secret", "GITHUB_TOKEN", "--secret", "KEY=hush-hush"
     first = project.run(job.url, "--isolation", "auto", *secrets, GITHUB_TOKEN=TOKEN)
-    for outcome in (first,):
+    for outcome in first, project.bringup("rerun", GITHUB_TOKEN=TOKEN, KEY="hush-hush"):
         assert (outcome.code, outcome.said) == (0, [f"old theirs refs/pull/1/merge change-1 {job.run.sha}"]), outcome
 
 

@@ -35,7 +35,7 @@ def load_invocation(
         raise BringupError(f"run {run.id} is a job that GitHub's runner ran", remedy)
     if not os.path.isdir(stored.root):
         raise BringupError(f"the checkout of run {run.id}, {stored.root}, is gone")
-    repository = open_repository(stored.root)
+    repository = open_repository(stored.root)._replace(uses_machine_logins=stored.uses_machine_logins)
     project = open_project(repository, uncommitted=not stored.committed, offline=offline, commit=commit)
     secrets = {name: os.environ[name] for name in stored.secrets if name in os.environ}
     secrets |= read_key_values(arguments.secret_file, arguments.secret)
