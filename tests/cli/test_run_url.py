@@ -9,6 +9,7 @@ from sandboxes import needs_sandbox
 
 from bringup.errors import BringupError
 from bringup.git.remote import GitCredentials
+from bringup.runs.from_github.api import RunReader
 from bringup.runs.from_github.url import parse_run_url
 
 WORKFLOW = ".github/workflows/ci.yml"
@@ -114,6 +115,11 @@ def test_urls_are_read_as_browsers_give_them(text, expected):
 def test_other_urls_are_refused(text):
     with pytest.raises(BringupError, match="is not the URL of a run or a job"):
         parse_run_url(text)
+
+
+def test_a_token_is_not_sent_unencrypted():
+    with pytest.raises(BringupError, match="would get the token unencrypted"):
+        RunReader(parse_run_url("http://git.lab.invalid/a/b/actions/runs/1"), TOKEN)
 
 
 def test_a_job_runs_at_its_commit_and_is_kept_for_a_shell(project, github, run):

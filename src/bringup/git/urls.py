@@ -30,6 +30,18 @@ def is_repository_name(text: str) -> bool:
     return len(parts) == 2 and all(re.fullmatch(r"[\w.-]+", part, re.ASCII) and part.strip(".") for part in parts)
 
 
+def github_api_url(server_url: str) -> str:
+    """Return the address of a GitHub's REST API, which GitHub Enterprise Server has below its own."""
+    host = server_url.partition("://")[2]
+    is_cloud = host == "github.com" or host.endswith(".ghe.com")
+    return f"https://api.{host}" if is_cloud else f"{server_url}/api/v3"
+
+
+def is_safe_for_tokens(server_url: str) -> bool:
+    """Tell whether what is sent to a server is encrypted, or stays on this machine."""
+    return bool(re.fullmatch(r"https://.*|http://(localhost|127(\.[0-9]+){3})(:[0-9]+)?", server_url))
+
+
 def owner_of(name: str) -> str:
     """Return the owner of owner/name, in lower case."""
     return name.lower().partition("/")[0]

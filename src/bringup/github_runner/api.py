@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from bringup.errors import BringupError, missing_extra, one_of
 from bringup.forge.api import ForgeApi, ForgeError, checking_responses
+from bringup.git.urls import github_api_url, is_safe_for_tokens
 from bringup.tuples import NamedTuple
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class RunnerScope(NamedTuple):
             remedy = "write it as https://github.com/OWNER/REPO or https://github.com/ORG, with no login in it"
             raise BringupError("--url is not the address of a repository or an organisation", remedy)
         scope = cls(found[1].lower().replace("://www.github.com", "://github.com"), found[2])
-        if not re.fullmatch(r"https://.*|http://(localhost|127(\.[0-9]+){3})(:[0-9]+)?", scope.server_url):
+        if not is_safe_for_tokens(scope.server_url):
             raise BringupError(f"{scope.server_url} would get the token unencrypted", "write https://")
         return scope
 
@@ -50,10 +51,8 @@ class RunnerScope(NamedTuple):
 
     @property
     def api_url(self) -> str:
-        """Return the address of the REST API, which GitHub Enterprise Server has below its own."""
-        host = self.server_url.partition("://")[2]
-        is_cloud = host == "github.com" or host.endswith(".ghe.com")
-        return f"https://api.{host}" if is_cloud else f"{self.server_url}/api/v3"
+        """Return the address of the REST API."""
+        return github_api_url(self.server_url)
 
 
 class Download(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -14,7 +13,7 @@ import httpx
 from bringup.errors import BringupError
 from bringup.forge.api import ForgeApi, ForgeError, RateLimited, checking_responses, http_client
 from bringup.git.origin import is_object_id
-from bringup.git.urls import GITHUB, RepoUrl, is_repository_name
+from bringup.git.urls import RepoUrl, github_api_url, is_repository_name, is_safe_for_tokens
 from bringup.runs.event import PULL_REQUEST_EVENTS
 from bringup.runs.from_github.url import RunUrl
 from bringup.tuples import NamedTuple
@@ -64,9 +63,11 @@ class RunReader:
     """This class asks the server of a URL about its run. The token goes to that server's API alone."""
 
     def __init__(self, url: RunUrl, token: str) -> None:
+        if token and not is_safe_for_tokens(url.repository.server_url):
+            raise BringupError(f"{url.repository.server_url} would get the token unencrypted", "write https://")
         self._url = url
         self._token = token
-        self._api = ForgeApi(_api_url(url.repository.server_url))
+        self._api = ForgeApi(github_api_url(url.repository.server_url))
         self._prefix = f"/repos/{url.repository.name}"
 
     @checking_responses()
@@ -188,12 +189,6 @@ class RunReader:
             cause = missing if error.status == 404 else error.cause
             remedy = "check the URL, and that GITHUB_TOKEN is valid and may read Actions and pull requests there"
             raise BringupError(cause, remedy if self._token else GIVE_A_TOKEN) from None
-
-
-def _api_url(server_url: str) -> str:
-    if server_url == GITHUB or re.fullmatch(r"https://[^/.]+\.ghe\.com", server_url):
-        return server_url.replace("://", "://api.")
-    return f"{server_url}/api/v3"
 
 
 def _is_into(pull_request: Mapping[str, Any], repository: Mapping[str, Any]) -> bool:
