@@ -21,10 +21,13 @@ def test_from_adding_a_repository_to_an_approved_run(laptop, server):
         "environment set prod --branch main --reviewer developer",
         "variable set PLACE lab --environment prod",
         "secret set KEY --environment prod",
-        f"repo set {name} --poll 900",
+        f"repo set {name} --poll 900 --share-with-all",
     ):
         assert (done := laptop.admin(*command.split(), stdin=b"open sesame\n")).code == 0, done
-    assert f"{laptop.upstream}  git    every 900s  ok" in laptop.bringup("repo", "list").stdout
+    assert f"{laptop.upstream}  git    every 900s  ok     all" in laptop.bringup("repo", "list").stdout
+    assert laptop.admin("token", "create", "--role", "viewer", "--repo", name, name, "--repo", name).code == 0
+    assert laptop.admin("token", "list", "--json").json[-1]["repos"] == [name]
+    assert laptop.admin("token", "create", "--role", "viewer", "--repo", "missing", "--repo", name).code == 2
     assert laptop.bringup("secret", "list", "--environment", "prod", "--json").json[0]["protected"]
 
     process = laptop.begin("dispatch", name, "main", "--input", "card=n300", "--wait")

@@ -29,8 +29,8 @@ _COLUMNS: Columns = {
     "URL": lambda repo: repo["url"],
     "FORGE": lambda repo: repo["forge"],
     "POLLED": lambda repo: f"every {repo['poll_seconds']:g}s" if repo["poll_seconds"] else "never",
-    "SHARED WITH": lambda repo: "all" if repo.get("shared_with") == "all" else ", ".join(repo.get("shared_with", ())),
     "STATE": lambda repo: "; ".join(f"{one['of']}: {one['message']}" for one in repo["health"]["errors"]) or "ok",
+    "SHARED WITH": lambda repo: "all" if repo.get("shared_with") == "all" else ", ".join(repo.get("shared_with", ())),
 }
 _APP_PERMISSIONS = (
     "write Checks and Commit statuses; read Contents, Pull requests and Merge queues; and whatever jobs' tokens need"
