@@ -21,6 +21,7 @@ class MockGitHubSignIn(ThreadingHTTPServer):
         self.logins = {}  # by the account's id
         self.levels = {}  # by the account's id and owner/name
         self.public = set()
+        self.broken = set()  # repositories that answer 500
         self.is_app = True  # whose tokens expire, unlike an OAuth app's
         self.access_tokens = {}  # the account of each
         self.refresh_tokens = {}  # the account and the access token of each
@@ -71,6 +72,8 @@ class MockGitHubSignIn(ThreadingHTTPServer):
         if path == "/api/v3/user":
             return 200, {"id": account, "login": self.logins[account]}
         name = path.removeprefix("/api/v3/repos/")
+        if name in self.broken:
+            return 500, {"message": "Server Error"}
         if not (level := self.levels.get((account, name), "pull" if name in self.public else None)):
             return 404, {"message": "Not Found"}
         permissions = {one: _LEVELS.index(one) <= _LEVELS.index(level) for one in _LEVELS}

@@ -164,12 +164,18 @@ def test_rights_end_within_five_minutes_even_if_the_forge_is_down(team, monkeypa
     monkeypatch.setattr(people, "_WAIT_SECONDS", 0.01)
     team.github.outage = None
     team.github.is_answering.clear()
-    team.elapsed += 11
+    team.elapsed += 61
     assert team.me(token).status_code == 503
     assert team.ui.client("viewer").get("/api/repos").status_code == 200
     team.github.is_answering.set()
     eventually(lambda: team.me(token).status_code == 200)
 
+    team.github.broken.add("lab/two")
+    team.elapsed += 271
+    eventually(lambda: "failed to answer for a repository" in team.me(token).text)
+    assert "lab/two" not in team.me(token).text + team.try_sign_in(ADA)[1].text
+
+    team.github.broken.clear()
     team.github.levels.clear()
     team.elapsed += 271
     eventually(lambda: team.me(token).status_code != 503)

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from authlib.oauth2.rfc6749 import OAuth2Token
 
 from bringup.forge.accounts import Account, Permission, read_account, read_permission
-from bringup.forge.api import ForgeApi, ForgeError
+from bringup.forge.api import ForgeApi, ForgeError, RateLimited
 from bringup.forge.oauth import GrantRefused, OAuthApp
 from bringup.server.access import NO_ROLES, Roles
+from bringup.server.background import log
 from bringup.server.people.settings import SignInSettings
 from bringup.store.repos import RepoRecord
 from bringup.store.tokens import Role
@@ -62,4 +63,10 @@ class ForgeRights:
         return None
 
     def _permission(self, repo: RepoRecord) -> Permission:
-        return read_permission(self._api, self.token["access_token"], repo.full_name)
+        try:
+            return read_permission(self._api, self.token["access_token"], repo.full_name)
+        except RateLimited:
+            raise
+        except ForgeError as error:  # whose message names a repository that may be hidden from this person
+            log.warning("%s: %s", repo.name, error.cause)
+            raise ForgeError("the forge failed to answer for a repository", "the server's log says which") from None

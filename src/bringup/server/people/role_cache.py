@@ -11,7 +11,8 @@ from bringup.server.background import ErrorBackoff, log
 from bringup.tuples import NamedTuple
 
 GRACE_SECONDS = 90  # for which roles outlive a check that is due; with the longest period, that is under five minutes
-_RETRY_SECONDS = 10
+_FIRST_RETRY_SECONDS = 5
+_MAX_RETRY_SECONDS = 60  # at which checks that keep failing still stay within GitHub's rate limit
 
 
 class CheckedRoles(NamedTuple):
@@ -62,13 +63,13 @@ class RoleCache:
             return self._running
 
     def _run_check(self, running: Future[None]) -> None:
-        retry_seconds = min(_RETRY_SECONDS, self._check_seconds)
+        retry_seconds: float = _MAX_RETRY_SECONDS
         try:
             self.checked = self._check()
             self._failures.clear()
             retry_seconds = 0
         except (BringupError, OSError) as error:
-            self._failures.note(error)
+            retry_seconds = min(self._failures.note(error, _FIRST_RETRY_SECONDS), _MAX_RETRY_SECONDS)
         except Exception:
             log.exception("a check of rights failed; please report this")
         with self._lock:
