@@ -33,7 +33,8 @@ class Sample(NamedTuple):
 class Bench:
     """An empty repository, and a home for each contender."""
 
-    def __init__(self, folder: Path, rounds: int | None) -> None:
+    def __init__(self, folder: Path, rounds: int | None, *, warm_with_act: bool = True) -> None:
+        self.warm_with_act = warm_with_act
         self.folder = folder
         self.project = folder / "project"
         self.home = folder / "bringup"

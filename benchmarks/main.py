@@ -31,6 +31,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--rounds", type=int, help="timed rounds, in place of each benchmark's own number")
+    parser.add_argument("--warm-without-act", action="store_true", help="leave act out of the warm benchmarks")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {', '.join(unknown)}")
@@ -39,7 +40,8 @@ def main() -> int:
     for name in arguments.names or BENCHMARKS:
         with tempfile.TemporaryDirectory(prefix="bringup-bench-", ignore_cleanup_errors=True) as folder:
             try:
-                figures = BENCHMARKS[name](Bench(Path(folder), arguments.rounds))
+                bench = Bench(Path(folder), arguments.rounds, warm_with_act=not arguments.warm_without_act)
+                figures = BENCHMARKS[name](bench)
             except Unavailable as reason:
                 print(f"| {name} | not run | | {reason} |")
                 continue

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import warm_projects
 from fleet import running_fleet
 from harness import BRINGUP, Bench, Figure, Unavailable, need
-from warm_projects import GOOGLETEST, LEVELDB, RE2, Project
+from warm_projects import ABSEIL, GOOGLETEST, LEVELDB, Project
 
 from tests.support import project as test_project
 from tests.support.seeded_edits import compare_after_edits
@@ -33,7 +33,7 @@ def warm_leveldb(bench: Bench) -> list[Figure]:
 
 
 def warm_bazel(bench: Bench) -> list[Figure]:
-    return _after_an_edit(bench, RE2)
+    return _after_an_edit(bench, ABSEIL)
 
 
 def warm_agents(bench: Bench) -> list[Figure]:
@@ -82,11 +82,8 @@ def _after_an_edit(bench: Bench, project: Project) -> list[Figure]:
     """A cold run ends with the build by hand in its tree, which is taken off its time."""
     _prepare(bench, project)
     edit = warm_projects.edit_script(project)
-    by_hand = {"name": BY_HAND, "if": "vars.BY_HAND", "run": "\n".join([edit, project.build, project.test])}
+    by_hand = {"name": BY_HAND, "if": "vars.BY_HAND", "run": "\n".join([edit, *project.build_and_test.values()])}
     main = bench.workflow([*warm_projects.steps(project), json.dumps(by_hand)])
-    # act runs commands on the host, so it is itself a step in the sandbox.
-    act = json.dumps({"name": "act", "run": " ".join(bench.act_command(main))})
-    under_act = bench.workflow(["uses: actions/checkout@v4", act], name="act.yml")
 
     def run(workflow: str, *flags: str) -> RunSeconds:
         bench.shell(edit)
@@ -94,15 +91,21 @@ def _after_an_edit(bench: Bench, project: Project) -> list[Figure]:
         steps = _step_seconds(json.loads(bench.output_of(BRINGUP, "show", "--json")))
         return RunSeconds(seconds - steps.get(BY_HAND, 0), steps)
 
-    acts, colds, firsts, warms = [], [], [], []
+    def run_under_act() -> float:
+        # act runs commands on the host, so it is itself a step in the sandbox.
+        act = json.dumps({"name": "act", "run": " ".join(bench.act_command(main))})
+        return run(bench.workflow(["uses: actions/checkout@v4", act], name="act.yml"), "--cold").steps["act"]
+
+    colds, firsts, warms = [], [], []
     for _ in range(bench.rounds(3)):
-        acts.append(run(under_act, "--cold"))
         colds.append(run(main, "--cold", "--var", "BY_HAND=1"))
         bench.command(BRINGUP, "cache", "clear", "--warm")()
         firsts.append(run(main, "--warm"))
         warms += [run(main, "--warm") for _ in range(EDITS_IN_A_ROUND)]
-    act, cold, first, warm = map(_median, (acts, colds, firsts, warms))
-    peers = f"cold {cold.seconds:.1f} s, act {act.steps['act']:.1f} s, by hand {cold.steps[BY_HAND]:.2f} s"
+    cold, first, warm = map(_median, (colds, firsts, warms))
+    peers = f"cold {cold.seconds:.1f} s, by hand {cold.steps[BY_HAND]:.2f} s"
+    if bench.warm_with_act:
+        peers += f", act {run_under_act():.1f} s"
     return [
         Figure(
             f"{project.name}, after an edit",
