@@ -54,7 +54,8 @@ _GROUPS = {
         "submit": "run your own commit on the server, before it is pushed",
         "dispatch": "start a workflow on the server",
         "approve": "approve or reject a run that waits for a review",
-        "queue": "show the server's jobs, and why each waits",
+        "queue": "show the server's jobs and why each waits, or move a run up",
+        "borrow": "borrow a device for a while, with a shell on it",
     },
     "running a server": {
         "serve": "run the CI server",
