@@ -268,3 +268,26 @@ def test_jobs_do_not_inherit_the_client_secret(home, monkeypatch):
 
 def write_config(home, lines):
     Path(home.folder(), "config.toml").write_text(f'[server.sign_in]\nclient_id = "x"\n{lines}\n')
+
+
+def test_a_borrowing_belongs_to_its_person_outlasts_a_restart_and_ends_with_their_right(team):
+    team.configure('[[devices]]\n            id = "npu0"')
+    team.restart()
+    laptop = {"Authorization": f"Bearer {team.token(ADA)}"}
+    team.lab.server.drain(draining=True)
+    borrowing = team.ui.client().post("/api/borrowings", json={"labels": ["npu0"]}, headers=laptop).json()
+    route = f"/api/borrowings/{borrowing['id']}"
+    assert [team.sign_in(account).get(route).json()["is_own"] for account in (ADA, BOB)] == [True, False]
+
+    def reason_after_check():
+        team.ui.client().post(f"{route}/heartbeat", headers=laptop)
+        team.ui._app.state.borrowings._check_all()  # this application has no periodic tasks
+        return team.lab.show(int(borrowing["id"]))["reason"]
+
+    team.restart()
+    team.ui._app.state.borrowings._check_all()  # before the forge has been asked
+    assert team.ui.client().get(route, headers=laptop).json()["state"] != "ended"
+    team.github.levels[ADA, "lab/one"] = "pull"
+    team.elapsed += 300
+    eventually(reason_after_check)
+    assert reason_after_check() == "ada no longer has the right to it"
