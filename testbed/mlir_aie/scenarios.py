@@ -5,6 +5,7 @@ from functools import partial
 from testbed.harness.pipeline import Pipeline
 from testbed.harness.warm_times import TimedRun
 from testbed.mlir_aie import stand_ins
+from testbed.mlir_aie.github_runner import run_on_github_runner
 
 TESTS, EXAMPLES = "Run Tests on Ryzen AI", "Run Examples on Ryzen AI"
 BUSY = f"[{TESTS}] ▶ Run commands"
@@ -65,6 +66,16 @@ def two_pushes_both_finish(bed):
     assert newer.json["created"] < older.json["created"] + older.json["seconds"], "they did not overlap"
 
 
+def on_github_runner(bed):
+    job = run_on_github_runner(bed, set_up(bed), "Xilinx/mlir-aie", "build-tests")
+    assert job.conclusion == "success" and "NPUs present: [accel0]" in job.log
+    [run] = bed.history()
+    [record] = run["jobs"]
+    assert (run["result"], [device["id"] for device in record["devices"]]) == ("success", ["npu0"])
+    assert [step["outcome"] for step in record["steps"]] == ["success", "skipped", "success"]
+    assert record["tests"]["passed"] and not record["tests"]["failed"]
+
+
 def timed(bed):
     repository = set_up(bed)
     run = partial(bed.run, repository, "--event", "push", "--job", "build-tests")
@@ -73,7 +84,7 @@ def timed(bed):
 
 PIPELINE = Pipeline(
     "mlir-aie",
-    [push, broken_design_in_merge_queue, pull_request_cancels_older, two_pushes_both_finish],
+    [push, broken_design_in_merge_queue, pull_request_cancels_older, two_pushes_both_finish, on_github_runner],
     timed,
     quick=[broken_design_in_merge_queue],
     programs=["cmake", "ninja", "g++", "python", "pip", "unzip", "micromamba"],

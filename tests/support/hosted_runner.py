@@ -19,11 +19,11 @@ class HostedRunner:
         project.env |= QUICK_START | {"RUNNER_PREFIX": str(prefix), "GH_TOKEN": TOKEN}
         self.configure()
 
-    def configure(self, text="", cards=0, machine="", sandbox=""):
+    def configure(self, text="", cards=0, machine="", sandbox="", shared=()):
         """A card is a file, which is sick while $SCRATCH has sick-ID. Jobs can write to $SCRATCH."""
         scratch = self.project.scratch
         lines = ["[machine]", 'untrusted_env = ["DOTNET_*", "SCRATCH"]', machine]
-        lines += ["[sandbox]", f'share = ["{scratch}"]', sandbox, text]
+        lines += ["[sandbox]", f"share = {json.dumps(list(map(str, [scratch, *shared])))}", sandbox, text]
         for number in range(cards):
             (node := self.project.folder / f"card{number}").touch()
             lines += ["[[devices]]", f'id = "npu{number}"', 'kind = "npu"', f'nodes = ["{node}"]']

@@ -14,6 +14,7 @@ from bringup.devices.health import DeviceBusy
 from bringup.engine.retention import apply_retention
 from bringup.errors import BringupError, explained
 from bringup.forge.api import RateLimited
+from bringup.github_runner.containers import remove_leftover_containers
 from bringup.github_runner.history import RunHistory
 from bringup.github_runner.installation import Installation
 from bringup.github_runner.job import run_job
@@ -91,7 +92,8 @@ class RunnerManager:
 
     def _remove_leftovers(self) -> None:
         while not self.leaving.stopped:
-            with suppress(BringupError, OSError):  # the pools report what is wrong with GitHub
+            with suppress(BringupError, OSError):  # the pools report what is wrong with GitHub or the machine
+                remove_leftover_containers(self._machine.home)
                 self._registrations.remove_leftovers()
             self.leaving.sleep(_LEFTOVER_SECONDS)
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from contextlib import AbstractContextManager, ExitStack, closing
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 from bringup.devices.lease import Lease
+from bringup.github_runner.containers import engine_volume, removing_containers
 from bringup.github_runner.hook import JobStartedHook
 from bringup.github_runner.installation import Installation
 from bringup.github_runner.job_log import JobLogPages
@@ -13,12 +15,12 @@ from bringup.github_runner.listener import RunnerListener
 from bringup.github_runner.pools import RunnerPool
 from bringup.github_runner.registrations import Registrations
 from bringup.isolation.engine_socket import with_socket_proxies
-from bringup.isolation.protocol import MachineSpec
 from bringup.isolation.sandbox.config import read_config
 from bringup.isolation.sandbox.layers import FOLDER
 from bringup.isolation.sandbox.machine import SandboxMachine
 from bringup.isolation.sandbox.probe import probe_sandbox
 from bringup.isolation.work_folder import WorkFolder
+from bringup.job.results.report_files import open_no_follow
 from bringup.secrets.trust import Trust
 from bringup.system.files import remove_tree, write_private
 from bringup.worker.machine import LocalMachine
@@ -62,8 +64,13 @@ class JitRunner:
                 granted=dict.fromkeys(no_lease.env),
                 limits=machine.config.limits,
             )
+            config = read_config(spec.settings, spec.environment)
+            self._engine = engine_volume(config)
+            if self._engine:
+                spec = spec._replace(volumes=[*spec.volumes, self._engine])
             self.machine_spec = with_socket_proxies(held, spec, self.warnings.append)
-            self.sandbox = held.enter_context(closing(_create_sandbox(self.machine_spec)))
+            self.sandbox = SandboxMachine(self.machine_spec, config, probe_sandbox(machine.home).fallback_dir)
+            held.callback(self.sandbox.close)
             self.registration = last.enter_context(closing(registrations.add(pool.labels)))
             # On the command line or in the environment, it would show in /proc.
             write_private(
@@ -72,6 +79,20 @@ class JitRunner:
             env = {**self.hook.env, "RUNNER_TOOL_CACHE": self.sandbox.folders.tool_cache}
             self.listener = RunnerListener(self.sandbox, installed, env | _WITHOUT_ICU if image else env)
             self._held = held.pop_all()
+
+    @contextmanager
+    def running_job(self) -> Iterator[None]:
+        """End the job's processes and containers after the block."""
+        with ExitStack() as afterwards:
+            if self._engine:
+                with open(
+                    f"{self._own_folder}/.runner", encoding="utf-8-sig", newline="", opener=open_no_follow
+                ) as file:
+                    afterwards.enter_context(
+                        removing_containers(self.machine_spec.home, self._engine, file.read(2**16))
+                    )
+            afterwards.callback(self.end_processes)
+            yield
 
     def end_processes(self) -> None:
         """End the sandbox, and read the rest of what the runner has printed."""
@@ -85,8 +106,3 @@ class JitRunner:
     def close(self) -> None:
         """End the sandbox, remove the files unless they are kept, and remove the registration."""
         self._held.close()
-
-
-def _create_sandbox(machine_spec: MachineSpec) -> SandboxMachine:
-    config = read_config(machine_spec.settings, machine_spec.environment)
-    return SandboxMachine(machine_spec, config, probe_sandbox(machine_spec.home).fallback_dir)

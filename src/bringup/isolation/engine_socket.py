@@ -21,6 +21,7 @@ from bringup.isolation.container.layout import translate
 from bringup.isolation.protocol import MachineSpec, Volume
 from bringup.isolation.sandbox.config import read_config
 from bringup.isolation.sandbox.plan import WORK
+from bringup.isolation.sandbox.tool_mounts import tool_cache_path
 from bringup.system.unix_sockets import copy_stream, serve
 
 _CREATE = re.compile(rb"POST (/v[\d.]+)?/containers/create\b")
@@ -58,9 +59,10 @@ def start_proxy(held: ExitStack, engine: str, work: str, places: Mapping[str, st
 
 def with_socket_proxies(held: ExitStack, machine_spec: MachineSpec, warn: Callable[[str], None]) -> MachineSpec:
     """Return the spec of a sandbox with a proxy in the place of each engine's socket that it is given."""
-    shared = read_config(machine_spec.settings, machine_spec.environment).share
-    volumes = [*(Volume(path, path, True) for path in shared), *machine_spec.volumes]
-    places = {WORK: machine_spec.work, **{volume.target: volume.source for volume in volumes}}
+    config = read_config(machine_spec.settings, machine_spec.environment)
+    volumes = [*(Volume(path, path, True) for path in config.share), *machine_spec.volumes]
+    places = {WORK: machine_spec.work, tool_cache_path(machine_spec, config): machine_spec.folders.tool_cache}
+    places |= {volume.target: volume.source for volume in volumes}
     proxies = [
         Volume(start_proxy(held, source, machine_spec.work, places, warn), target, True)
         for source, target, _ in volumes

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 HOSTED_PATH = "/opt/hostedtoolcache"  # GitHub's, for which prebuilt Pythons and Rubies are linked
 EXTERNALS = "/__e"  # where sandboxes and containers have the home's Nodes, as in GitHub's containers
+TOOL_FOLDER = "_tool"  # in a job's work folder
 HOST = "host"  # the base of a job that runs on no image
 MARKER = ".complete"  # the toolkit takes NAME/VERSION/ARCH as installed once this is beside it
 
@@ -35,7 +36,7 @@ class ToolCache:
     """This is one job's tool cache. `link_tools` or `copy_tools` fills it, unless it is that of a kept job."""
 
     def __init__(self, home: Home, repository: str, work: str) -> None:
-        self.path = os.path.join(work, "_tool")
+        self.path = os.path.join(work, TOOL_FOLDER)
         self._home = home
         self._stores, self._old_folder = tool_folders(home, repository)
         self._is_new = not os.path.lexists(self.path)

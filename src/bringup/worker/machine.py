@@ -16,7 +16,7 @@ from bringup.git.command import REPOSITORY_VARIABLES
 from bringup.isolation.images.image import CONTAINER_PREFIX, Image
 from bringup.isolation.images.store import ImageStore
 from bringup.isolation.protocol import Folders, IsolationKind, MachineSpec
-from bringup.isolation.tool_cache import ToolCache
+from bringup.isolation.tool_cache import TOOL_FOLDER, ToolCache
 from bringup.isolation.work_folder import WorkFolder
 from bringup.job.hooks import Hooks
 from bringup.system import this_machine
@@ -114,7 +114,7 @@ class LocalMachine:
             repository="",
             labels=(),
             work=work.path,
-            folders=Folders(work.path, work.path, work.path, work.path),
+            folders=Folders(work.path, work.path, os.path.join(work.path, TOOL_FOLDER), work.path),
             environment=self.environment,
             machine_name=self.name,
             settle_tools=lambda _: None,

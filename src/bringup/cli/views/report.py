@@ -60,8 +60,10 @@ def print_report(
     lines += ["", _verdict(run, paint)]
     if failed:
         lines.append(f"See more with: bringup logs {run.id} --job {shlex.quote(printable(failed[0].leg.name))}")
-    if list_kept(home, run.id):
-        lines.append(f"Step inside with: bringup shell {run.id}    Go on from there with: bringup resume {run.id}")
+    if kept := list_kept(home, run.id):
+        lines.append(f"Step inside with: bringup shell {run.id}")
+        if any(job.contents["checkpoint"][0] for job in kept):  # a job of GitHub's runner has no steps to go on with
+            lines[-1] += f"    Go on from there with: bringup resume {run.id}"
     print("\n".join(lines), file=stream)
 
 
