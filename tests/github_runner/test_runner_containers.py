@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from container_images import lay_out_image
 from project import eventually
-from registries import build_image, registry  # noqa: F401
+from registries import build_image, free_port, registry  # noqa: F401
 from sandboxes import as_root, needs_sandbox
 
 pytestmark = [pytest.mark.github_runner, needs_sandbox, as_root]
@@ -32,6 +32,9 @@ def engine(stress, request):
         image = own_registry.push("public/box:1", build_image([tar], env=["PATH=/bin"]))
         Path(name, "registries.conf").write_text(f'[[registry]]\nlocation = "{own_registry.host}"\ninsecure = true\n')
         env = os.environ | {"CONTAINERS_REGISTRIES_CONF": f"{name}/registries.conf", "no_proxy": "127.0.0.1"}
+        # podman's own defaults may be above this machine's hard limits.
+        Path(name, "containers.conf").write_text('[containers]\ndefault_ulimits = ["nofile=999:999", "nproc=999:999"]\n')
+        env["CONTAINERS_CONF"] = f"{name}/containers.conf"
         podman = ["podman", "--storage-driver=vfs", f"--root={name}/root", f"--runroot={name}/run"]
         podman += [f"--tmpdir={name}/tmp", f"--network-config-dir={name}/networks"]
         socket = Path(name, "podman.sock")
@@ -48,7 +51,7 @@ def test_containers_run_and_are_removed_after_a_kill(engine, runner, github_serv
     podman, socket, image = engine
     runner.configure(shared=[socket])
     runner.start()
-    web = {"image": image, "options": "--entrypoint web", "ports": ["80"]}
+    web = {"image": image, "options": "--entrypoint web", "ports": [f"127.0.0.1:{(port := free_port())}:80"]}
     script = "test -e /www/index.html; echo $GITHUB_WORKSPACE > from-the-container; exit 1"
     job = github_service.queue({"container": image, "steps": [{"name": "Inside", "run": script}]})
     steps = runner.finish(job)["jobs"][0]["steps"]
@@ -59,7 +62,7 @@ def test_containers_run_and_are_removed_after_a_kill(engine, runner, github_serv
     ], job.log
     assert project.bringup("shell", "1", "--", "cat", "from-the-container").stdout == "/__w/compiler/compiler\n"
 
-    script = "curl -s --retry 20 --retry-all-errors http://127.0.0.1:${{ job.services.web.ports[80] }} > $SCRATCH/got"
+    script = f"curl -s --retry 5 --retry-all-errors http://127.0.0.1:{port} > $SCRATCH/got"
     job = github_service.queue({"services": {"web": web}, "steps": [{"run": f"{script}; sleep 600"}]})
     assert project.await_file("got") == "served"
     runner.process.kill()

@@ -22,8 +22,8 @@ _FIRST_LINE = re.compile(
 )
 _LAST_STEP_ENDED = re.compile(rb"(Evaluate and set (job outputs|environment url)|Cleaning up orphan processes)$")
 _ACTION = re.compile(rb"##\[group\]Run ([\w.-]+/[\w.-]+)[\w./-]*@\S+$")
-_TAG = re.compile(rb"##\[(group|endgroup|debug|notice|warning|error)\]")
-_STYLES = {"endgroup": Style.END_GROUP, "group": Style.GROUP, "debug": Style.DEBUG}
+_TAG = re.compile(rb"##\[(group|endgroup|command|debug|notice|warning|error)\]")
+_STYLES = {"endgroup": Style.END_GROUP, "group": Style.GROUP, "command": Style.TEXT, "debug": Style.DEBUG}
 # These mask only the job's own token, and addresses that are signed for it.
 _MASKS_NO_SECRET = re.compile(r"(?i)actions/(checkout|cache|(up|down)load-artifact|setup-\w+)")
 _TRACE_LAG_SECONDS = 1  # for which a line waits, so that its step is known by then

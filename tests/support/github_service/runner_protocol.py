@@ -3,6 +3,7 @@
 import base64
 import json
 import secrets
+import threading
 import time
 import uuid
 from functools import cache
@@ -15,6 +16,7 @@ from mock_github import require
 from github_service.rest_objects import timestamp
 from github_service.web import Response, route
 
+_key_lock = threading.Lock()
 _POLL_SECONDS = 50
 _RESULTS = "/twirp/results.services.receiver.Receiver"
 _CONCLUSIONS = {"succeeded": "success", "succeededwithissues": "success", "canceled": "cancelled", "skipped": "skipped"}
@@ -23,9 +25,14 @@ _STEP_STATUSES = {3: "in_progress", 6: "completed"}
 _STEP_CONCLUSIONS = {2: "success", 3: "failure", 4: "cancelled", 7: "skipped"}
 
 
-@cache
 def _runner_key():
     """Return one key for all runners, since making one is slow."""
+    with _key_lock:  # two runners may register at once
+        return _new_key()
+
+
+@cache
+def _new_key():
     return rsa.generate_private_key(65537, 2048)
 
 
@@ -194,7 +201,7 @@ class RunnerProtocol:
     @route("PUT", "/blobs/([^/]+)/([^/]+)")
     def upload(self, request, job_uuid, name):
         blobs = self._blobs(job_uuid)
-        earlier = blobs[name] if request.query.get("comp") == "appendblock" else b""
+        earlier = blobs.get(name, b"") if request.query.get("comp") == "appendblock" else b""
         blobs[name] = earlier + request.body
         return Response(201)
 
