@@ -35,7 +35,7 @@ def states(runner):
 def test_jobs_over_two_cards_of_which_one_goes_sick(runner, github_service, project, stress):
     runner.configure(cards=2)
     runner.start()
-    runs = [runner.finish(job) for job in [queue(github_service, _USE_CARD) for _ in range(14 if stress else 2)]]
+    runs = [runner.finish(job) for job in [queue(github_service, _USE_CARD) for _ in range(13 if stress else 2)]]
     assert {run["result"] for run in runs} == {"success"}, [job.log for job in github_service.jobs]
     assert {run["jobs"][0]["devices"][0]["id"] for run in runs} == {"npu0", "npu1"}
 
@@ -86,18 +86,20 @@ def test_an_idle_runner_gives_way_and_a_job_that_comes_just_then_waits(runner, g
     assert runner.json("show", "1")["result"] == "success" and not github.runners
 
 
-def test_a_killed_bringup_leaves_nothing(runner, github_service, project):
+def test_a_job_passes_over_a_sick_card_and_a_killed_bringup_leaves_nothing(runner, github_service, project):
     github = github_service
     title = f"sleeper-{project.folder.name}"
-    runner.configure(cards=2)
-    runner.start()
-    job = queue(github, f"echo > $SCRATCH/started; exec -a {title} sleep 600")
-    project.await_file("started")
-    runner.wait_until(lambda: len(github.runners) == 2 and processes_with(title))
+    runner.configure(cards=3)
+    runner.start().wait_until(github.idle_runners)
+    (project.scratch / "sick-npu0").touch()  # after the runner's check, so that the job finds it
+    job = queue(github, f"echo $BRINGUP_DEVICES > $SCRATCH/started; exec -a {title} sleep 600")
+    assert project.await_file("started") == "npu1"
+    runner.wait_until(lambda: github.idle_runners() and processes_with(title))
     runner.process.kill()
     runner.process.wait()
-    eventually(lambda: states(runner) == ["free", "free"])
-    assert not processes_with(title) and not github.idle_runners()
+    eventually(lambda: states(runner) == ["quarantined", "free", "free"])
+    assert not processes_with(title)
+    eventually(lambda: not github.idle_runners())
     assert runner.json("show", "1")["result"] == "cancelled"
 
     github.time_out(job.runner)

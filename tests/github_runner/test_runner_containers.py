@@ -33,7 +33,9 @@ def engine(stress, request):
         Path(name, "registries.conf").write_text(f'[[registry]]\nlocation = "{own_registry.host}"\ninsecure = true\n')
         env = os.environ | {"CONTAINERS_REGISTRIES_CONF": f"{name}/registries.conf", "no_proxy": "127.0.0.1"}
         # podman's own defaults may be above this machine's hard limits.
-        Path(name, "containers.conf").write_text('[containers]\ndefault_ulimits = ["nofile=999:999", "nproc=999:999"]\n')
+        Path(name, "containers.conf").write_text(
+            '[containers]\ndefault_ulimits = ["nofile=999:999", "nproc=999:999"]\n'
+        )
         env["CONTAINERS_CONF"] = f"{name}/containers.conf"
         podman = ["podman", "--storage-driver=vfs", f"--root={name}/root", f"--runroot={name}/run"]
         podman += [f"--tmpdir={name}/tmp", f"--network-config-dir={name}/networks"]

@@ -12,6 +12,9 @@ pytestmark = [pytest.mark.github_runner, needs_sandbox]
 
 _BUILD = """
     mkdir -p ~/kept; echo "found: $(ls ~/kept | xargs)."; touch ~/kept/$WHO
+    echo "tools: $(ls $RUNNER_TOOL_CACHE | xargs)."
+    for tool in $RUNNER_TOOL_CACHE/{,changed-}$WHO/1/x64; do mkdir -p $tool; touch $tool.complete; done
+    sleep 0.05; touch $tool/later
     echo "int one() { return 1; }" > one.c; echo "int $WHO() { return 2; }" > two.c; make -s one.o two.o
 """
 _JUNIT = '<testsuite name="kernels"><testcase name="add"/><testcase name="mul"><failure/></testcase></testsuite>'
@@ -79,7 +82,7 @@ def test_trust_decides_what_is_shared_and_secrets_what_is_kept(runner, github_se
     leak = {"run": "echo ${{ secrets.KEY }} | tee key; exit 1"}
     with_secret = github.queue(job_of("fork", leak), secrets={"KEY": "hunter2-hunter2"})
     assert runner.finish(with_secret)["result"] == "failure"
-    assert "found: trusted." in with_secret.log
+    assert "found: trusted." in with_secret.log and "tools: trusted." in with_secret.log
     log = project.bringup("logs", "3").stdout
     assert "not kept: it had the secret KEY" in log and "hunter2" not in log
     assert project.bringup("shell", "3", "--", "true").code == 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 
 from bringup.errors import BringupError
 from bringup.isolation.protocol import Volume
@@ -35,7 +36,7 @@ class Installation(NamedTuple):
         """Return the folder in the sandbox that the runner writes its own files to."""
         return f"{_MOUNT_POINT}/{_IN_CONDA}" if self.is_conda else _MOUNT_POINT
 
-    def lay_out(self, own_folder: str) -> list[Volume]:
+    def lay_out(self, own_folder: str, *, sees_host: bool) -> list[Volume]:
         """Return the volumes that show the programs read-only, with `own_folder` as the root around them.
 
         So the credentials and the work folder of a runner that was configured there stay out of it.
@@ -43,8 +44,10 @@ class Installation(NamedTuple):
         root = Volume(own_folder, self.root, writable=True)
         if not self.is_conda:
             return [root, *(Volume(f"{self.folder}/{name}", f"{self.root}/{name}") for name in ("bin", "externals"))]
-        for node in _NODES:  # the package has one Node for all actions
+        # The package comes with Node.js 16 alone, which is too old for many actions.
+        program = (sees_host and shutil.which("node")) or f"{_MOUNT_POINT}/bin/node"
+        for node in _NODES:
             os.makedirs(f"{own_folder}/externals/{node}/bin")
-            os.symlink(f"{_MOUNT_POINT}/bin/node", f"{own_folder}/externals/{node}/bin/node")
+            os.symlink(program, f"{own_folder}/externals/{node}/bin/node")
         programs = Volume(f"{self.folder}/{_IN_CONDA}/bin", f"{self.root}/bin")
         return [Volume(self.folder, _MOUNT_POINT), root, programs]

@@ -62,6 +62,7 @@ class RunnerManager:
         self._warm = warm
         self._monitor = MachineMonitor(machine, slots)
         self._jobs: set[JitRunner] = set()
+        self._device_reports: dict[str, list[str]] = {}  # what the last check of each pool said
         self._threads: list[threading.Thread] = []
 
     def serve(self) -> None:
@@ -134,12 +135,12 @@ class RunnerManager:
         """Lease a pool's devices for a moment, so that no job is taken for a sick one. Returns why that failed."""
         if not (pool.need.devices or pool.need.whole):
             return None
+        last_report = self._device_reports.get(str(pool), [])
+        report = self._device_reports[str(pool)] = []
 
         def tell(sentence: str) -> None:
-            if (
-                not sentence.endswith(("passed its health check.", "has it open.", "says so."))
-                and "left out" not in sentence
-            ):
+            report.append(sentence)
+            if sentence not in last_report:
                 _logger.info("%s", sentence)
 
         try:

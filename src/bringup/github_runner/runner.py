@@ -59,7 +59,7 @@ class JitRunner:
                 labels=pool.labels,
                 image=image,
                 trust=Trust(origin="fork"),
-                volumes=installed.lay_out(self._own_folder),
+                volumes=installed.lay_out(self._own_folder, sees_host=not image),
                 withheld=no_lease.withheld,
                 granted=dict.fromkeys(no_lease.env),
                 limits=machine.config.limits,
