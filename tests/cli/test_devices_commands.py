@@ -190,3 +190,14 @@ def test_the_command_has_the_terminal_and_hears_ctrl_c_once(machine):
     assert (machine.scratch / "interrupts").read_text() == "\n"
     os.close(master)
     os.close(terminal)
+
+
+def test_a_quarantine_binds_other_homes_and_only_its_own_ends_it(machine):
+    other = machine.folder / "other"
+    machine.write({"config.toml": (machine.home / "config.toml").read_text()}, other)
+    machine.bringup("devices", "quarantine", "card0", "--reason", "its fan")
+    refused = machine.bringup("with", "alveo", "--", "true", BRINGUP_HOME=str(other))
+    assert (refused.code, f"card0 is quarantined: its fan (in the home {machine.home})" in refused.stderr) == (2, True)
+    assert "still in the quarantine" in machine.bringup("devices", "restore", "card0", BRINGUP_HOME=str(other)).stderr
+    machine.bringup("devices", "restore", "card0")
+    assert machine.bringup("with", "alveo", "--", "true", BRINGUP_HOME=str(other)).code == 0

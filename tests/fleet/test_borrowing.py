@@ -48,6 +48,13 @@ def test_borrowed_cards_are_held_from_jobs_and_given_back_on_time_though_the_lap
     listed = fleet.project.bringup("devices", "--json").json
     assert [(device["machine"], device["state"]) for device in listed] == [("a", "quarantined"), ("b", "free")]
 
+    # An agent's quarantine binds someone with another home on its machine.
+    home, locks = fleet.project.folder / "someone", fleet.project.folder / "locks-a"
+    fleet.project.write({"config.toml": card_config(fleet.project, "a")}, home)
+    (fleet.project.scratch / "a-sick").unlink()
+    refused = fleet.project.bringup("with", "npu", "--", "true", BRINGUP_HOME=str(home), BRINGUP_LOCKS=str(locks))
+    assert (refused.code, "npu0 is quarantined" in refused.stderr) == (2, True)
+
 
 def test_a_borrowing_outlasts_a_restart_of_the_server_and_ends_on_time_behind_a_cut(fleet, stress):
     if not stress:

@@ -31,7 +31,15 @@ _NO_LIMITS = Limits()
 class DeviceManager:
     """This hands out leases. One serves all threads of a process."""
 
-    def __init__(self, home: Home, settings: Section, limits: Limits = _NO_LIMITS, *, root: str = "") -> None:
+    def __init__(
+        self,
+        home: Home,
+        settings: Section,
+        limits: Limits = _NO_LIMITS,
+        *,
+        root: str = "",
+        heeds_other_homes: bool = True,
+    ) -> None:
         """`limits` are for health and reset commands. /dev, /sys and /proc/driver are looked for under `root`."""
         self.home = home
         self.limits = limits
@@ -40,7 +48,7 @@ class DeviceManager:
             from bringup.system.memlock import raise_memlock
 
             raise_memlock()
-        self.quarantine = Quarantine(home)
+        self.quarantine = Quarantine(home, self.devices, heeds_other_homes=heeds_other_homes)
         device_labels = {label for device in self.devices for label in device.labels}
         self.needs = read_needs(settings.section("labels"), device_labels)
         self.labels = frozenset(self.needs)

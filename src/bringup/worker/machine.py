@@ -55,7 +55,9 @@ class LocalMachine:
         self.images = ImageStore(home)
         self.name = name or this_machine.host_name()
         self._locks_against_previous_try = locks_against_previous_try
-        self.device_manager = DeviceManager(home, config.settings, config.limits)
+        # A server or an agent checks its devices itself, and its admin could not restore another home's quarantine.
+        heeds_other_homes = not locks_against_previous_try
+        self.device_manager = DeviceManager(home, config.settings, config.limits, heeds_other_homes=heeds_other_homes)
         self.keeps_jobs = config.retention.kept_days > 0 and config.retention.kept_gib > 0
         hidden = {*hidden, *credential_variables(config.settings)}
         self.environment = {
