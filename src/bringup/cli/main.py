@@ -37,7 +37,7 @@ _GROUPS = {
         "logs": "print the logs of a run",
         "wait": "wait until a run ends",
         "cancel": "cancel a run",
-        "rerun": "repeat a run, or only its failed jobs",
+        "rerun": "repeat a run, its failed jobs, or one job",
         "shell": "open a shell in a job that failed",
         "resume": "continue a run from the step where a job failed",
         "artifacts": "list or unpack the artifacts of a run",

@@ -100,7 +100,7 @@ class Engine:
                 return request.workflow.name
 
         if previous_attempt:
-            sha, reruns_all = request.event_context.repository.sha, not previous_attempt.only_failed
+            sha, reruns_all = request.event_context.repository.sha, previous_attempt.reruns_all
             run = self._store.add_attempt(
                 previous_attempt.run, sha, self._owner, name, resumed=previous_attempt.resumes, reruns_all=reruns_all
             )

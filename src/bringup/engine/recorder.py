@@ -67,10 +67,12 @@ class EventRecorder:
     def carry_over(self, run: RunRecord, earlier: JobRecord) -> None:
         """Copy a job's events from an earlier attempt."""
         with self.lock:
-            self.add(run, earlier.key, JobCarried(earlier.log))
+            self._record(run, earlier.key, carried := JobCarried(earlier.log), time.time())
             for event, moment in earlier.history:
                 if not isinstance(event, JobCarried):
                     self._record(run, earlier.key, event, moment)
+            if self._listener:  # only now, so that it sees the job's result
+                self._listener.on_event(run, run.jobs[earlier.key], carried)
 
     def waiting(self, run: RunRecord, key: str) -> None:
         """Record that a job or a workflow waits for its concurrency group, and tell the listener."""

@@ -67,7 +67,7 @@ class RunDriver:
         self._masker = Masker(resources.secrets.values())  # an input or a variable can repeat a secret
         self._github = request.github_context(record, resources.config.retention.artifacts_days)
         request.run_name(self._github)  # an error in it fails the run
-        self._scheduler = request.scheduler(self._github)
+        self._scheduler = request.scheduler(self._github, previous_attempt.job_rerun() if previous_attempt else None)
         self._controls: dict[str, JobControl] = {}
         self._commands: deque[Command] = deque()
         self._has_given_up = False
@@ -165,6 +165,8 @@ class RunDriver:
                 self._deps.executor.cancel(self._controls[key], reason, force=force)
             case messages.Settle(key, result, reason, left_out):
                 recorder.add(record, key, JobFinished(result, {}, self._masker.hide_text(reason), left_out=left_out))
+            case messages.CarryOver(key):
+                self._carry_over(key)
             case messages.Claim(key):
                 is_late = self.resources.is_late and record.attempt == 1
                 claim = command._replace(group=self._stored_group(command.group))
@@ -183,6 +185,14 @@ class RunDriver:
 
         masker = Masker(map(fold, self.resources.secrets.values()))
         return NameRedactor(masker, self.record.info.repository).redact(group)
+
+    def _carry_over(self, key: str) -> None:
+        assert self._previous_attempt
+        earlier = self._previous_attempt.run.jobs[key]
+        if key not in self.record.jobs:
+            self._deps.recorder.add(self.record, key, earlier.leg)
+        if not self.record.jobs[key].end:
+            self._deps.recorder.carry_over(self.record, earlier)
 
     def _start(self, leg: Leg, frames: tuple[CallFrame, ...]) -> None:
         job, previous_attempt = self.record.jobs[leg.key], self._previous_attempt

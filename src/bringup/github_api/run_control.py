@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from bringup.expressions.values import Value
@@ -20,8 +20,8 @@ class RunControl(Protocol):
     def dispatch_event(self, event_type: str, client_payload: Value, *, was_forwarded: bool) -> None:
         """Start the workflows of a `repository_dispatch`. With `was_forwarded`, the forge has been told of it too."""
 
-    def rerun(self, run_id: int, *, only_failed: bool) -> None:
-        """Start a new attempt at a run."""
+    def rerun(self, run_id: int, *, only_failed: bool = False, jobs: Sequence[str] = ()) -> None:
+        """Start a new attempt at a run. `jobs` has the keys of chosen jobs."""
 
     def cancel(self, run_id: int, *, force: bool) -> None:
         """Cancel a run."""

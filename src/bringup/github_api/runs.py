@@ -69,6 +69,18 @@ def _rerun(request: ApiRequest, run: str, *, only_failed: bool) -> ApiResponse:
     return json_response({}, 201)
 
 
+def _rerun_job(request: ApiRequest, job: str) -> ApiResponse:
+    run_id, record = find_job(request, job)
+    control, latest = request.server_control(), find_run(request, run_id)
+    _, attempt, _ = split_job_id(int(job))
+    if latest["status"] != "completed":
+        raise ApiError(403, "The workflow run containing this job is already running")
+    if attempt != latest["run_attempt"]:
+        raise ApiError(403, "Only jobs from the current attempt can be re-run")
+    control.rerun(run_id, jobs=[record.key])
+    return json_response({}, 201)
+
+
 def _list_jobs(request: ApiRequest, run: str, attempt: str | None) -> ApiResponse:
     found = find_run(request, run, attempt)
     wants_all = attempt is None and request.query.get("filter") == "all"
@@ -123,4 +135,5 @@ ROUTES: Routes = {
     f"POST runs/{NUMBER}/force-cancel": partial(_cancel, force=True),
     f"POST runs/{NUMBER}/rerun": partial(_rerun, only_failed=False),
     f"POST runs/{NUMBER}/rerun-failed-jobs": partial(_rerun, only_failed=True),
+    f"POST jobs/{NUMBER}/rerun": _rerun_job,
 }

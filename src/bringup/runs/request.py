@@ -15,7 +15,7 @@ from bringup.git.repository import Repository
 from bringup.runs.event import EventContext, event_context_for
 from bringup.schedule.messages import Leg
 from bringup.schedule.scheduler import Scheduler
-from bringup.schedule.selection import MatrixFilter, is_name_of, job_of, with_only
+from bringup.schedule.selection import JobRerun, MatrixFilter, is_name_of, job_of, with_only
 from bringup.secrets.trust import Trust
 from bringup.store.records import RunInfo, RunRecord
 from bringup.tuples import NamedTuple
@@ -134,10 +134,10 @@ class RunRequest(NamedTuple):
         scope = Scope({"github": github, "inputs": self.inputs, "vars": self.variables})
         return " ".join(render(self.workflow.run_name, scope, "").split()) or self.workflow.name
 
-    def scheduler(self, github: Value) -> Scheduler:
+    def scheduler(self, github: Value, rerun: JobRerun | None = None) -> Scheduler:
         """Create the run's scheduler."""
         leg_keys = [key for keys in self.named_jobs.values() for key in keys]
-        return Scheduler(self.workflow, github, self.inputs, self.variables, self.matrix, leg_keys)
+        return Scheduler(self.workflow, github, self.inputs, self.variables, self.matrix, leg_keys, rerun)
 
 
 class SkippedWorkflow(NamedTuple):

@@ -6,11 +6,13 @@ import os
 from collections.abc import Mapping, Sequence
 
 from bringup.config.home import Home
+from bringup.errors import NotFound, one_of, quoted
 from bringup.expressions.values import Value
 from bringup.isolation.kept_jobs import KeptJob, list_kept
 from bringup.isolation.protocol import IsolationKind
 from bringup.runs.request import RunOptions, RunRequest
 from bringup.schedule.messages import Leg
+from bringup.schedule.selection import EarlierLeg, JobRerun, is_within, normalized
 from bringup.secrets.masking import Masker
 from bringup.secrets.redaction import redacted, restored
 from bringup.store.database import Database
@@ -89,12 +91,28 @@ class StoredInvocation(NamedTuple):
 class PreviousAttempt:
     """This class decides what a new attempt takes over from the last one: results, and kept jobs."""
 
-    def __init__(self, home: Home, run: RunRecord, *, only_failed: bool, resumes: bool) -> None:
+    def __init__(
+        self, home: Home, run: RunRecord, *, only_failed: bool, resumes: bool, jobs: Sequence[str] = ()
+    ) -> None:
+        """`jobs` has the keys of the jobs that are chosen to run again, if any are."""
         self.run = run
         self.resumes = resumes
         self.kept: dict[str, KeptJob] = {kept.key: kept for kept in list_kept(home, run.id)}
-        self.only_failed = only_failed
+        self.reruns_all = not (only_failed or jobs)
+        self._only_failed = only_failed
+        self._jobs = jobs
         self._run_again: set[str] = set()
+
+    def job_rerun(self) -> JobRerun | None:
+        """Return what the scheduler needs for a rerun of chosen jobs, or None for any other attempt."""
+        if not self._jobs:
+            return None
+        earlier = []
+        for job in self.run.jobs.values():
+            if end := job.end:
+                result = "success" if end.result == "failure" and job.leg.may_fail else end.result
+                earlier.append(EarlierLeg(job.key, job.leg.matrix, result, end.outputs, end.left_out))
+        return JobRerun(self._jobs, earlier)
 
     def kept_for(self, leg: Leg) -> KeptJob | None:
         """Take the kept job of a leg. It is found by its matrix values, since an edit to the matrix moves the keys."""
@@ -113,7 +131,7 @@ class PreviousAttempt:
         earlier = self.run.jobs.get(leg.key)
         is_stale = any(f"{job}/".startswith(f"{need}/") for job in self._run_again for need in leg.needs)
         if (
-            self.only_failed
+            self._only_failed
             and earlier
             and earlier.result == "success"
             and earlier.leg.matrix == leg.matrix
@@ -122,3 +140,22 @@ class PreviousAttempt:
             return earlier
         self._run_again.add(leg.job)
         return None
+
+
+def keys_of_jobs(run: RunRecord, names: Sequence[str]) -> list[str]:
+    """Return the keys of the legs that these ids, keys or names stand for, or raise NotFound."""
+    keys = []
+    for name in names:
+        if not (found := _jobs_named(run, name)):
+            remedy = one_of(name, [job.leg.name for job in run.jobs.values()]) or "rerun all of it"
+            raise NotFound(f"run {run.id} has no job {quoted(name)}", remedy)
+        keys += [job.key for job in found]
+    return list(dict.fromkeys(keys))
+
+
+def _jobs_named(run: RunRecord, name: str) -> list[JobRecord]:
+    """Find legs by a key or an id, else by a name, else by an id in a called workflow. A caller stands for its jobs."""
+    jobs, start = run.jobs.values(), f"{normalized(name)} / "
+    by_key = [job for job in jobs if is_within(job.key, name) or is_within(job.leg.job, name)]
+    by_name = [job for job in jobs if f"{normalized(job.leg.name)} / ".startswith(start)]
+    return by_key or by_name or [job for job in jobs if job.is_named(name)]

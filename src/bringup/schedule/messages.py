@@ -103,6 +103,12 @@ class Settle(NamedTuple):
     left_out: bool = False  # it is skipped, but might have run if all that it needs had run and passed
 
 
+class CarryOver(NamedTuple):
+    """This command copies a leg, which is not announced, from the attempt before."""
+
+    key: str
+
+
 class Claim(NamedTuple):
     """This command asks for a concurrency group, and is answered with Admitted, Displaced, or both."""
 
@@ -125,4 +131,4 @@ class Conclude(NamedTuple):
     reason: str | None
 
 
-Command: TypeAlias = Announce | Start | Cancel | Settle | Claim | Release | Conclude
+Command: TypeAlias = Announce | Start | Cancel | Settle | CarryOver | Claim | Release | Conclude

@@ -18,6 +18,7 @@ from bringup.schedule.messages import (
     Announce,
     CallFrame,
     Cancel,
+    CarryOver,
     Claim,
     Displaced,
     Finished,
@@ -26,7 +27,7 @@ from bringup.schedule.messages import (
     Settle,
     Start,
 )
-from bringup.schedule.selection import job_path_of, keys_by_job, keys_in_leg, name_in, selects
+from bringup.schedule.selection import EarlierLeg, job_path_of, keys_by_job, keys_in_leg, name_in, selects
 from bringup.schedule.state import ScheduleState, worst
 from bringup.workflow.inputs import inputs_from_call
 from bringup.workflow.model import Job, Result, Workflow, WorkflowCall
@@ -61,7 +62,7 @@ class WorkflowProgress:
         }
         key, held = (f"{caller.leg.key}/", caller.gate.held) if caller else ("/", frozenset[str]())
         self.gate: ConcurrencyGate = ConcurrencyGate(state, key, held, self.cancel)
-        self.gate.claim(workflow.concurrency, self._scope())
+        self.gate.claim(None if caller and caller.is_carried else workflow.concurrency, self._scope())
 
     def advance(self) -> None:
         """Advance every job, and set the result once all have ended."""
@@ -108,6 +109,8 @@ class JobProgress:
         self.result: Result | None = None
         self.outputs: Value = {}
         self._legs: list[LegProgress] = []
+        self._carried: list[Result] = []  # of the legs from the attempt before, which fail-fast ignores
+        self._runs_again = False  # in a rerun of chosen jobs, and so those that need it do too
         self._is_left_out = False
         self._fail_fast, self._max_parallel = True, 1
         # success() and failure() look at every ancestor, and not only at the jobs that this one needs.
@@ -135,7 +138,7 @@ class JobProgress:
         while self._advance_a_leg():
             pass
         if self._legs and all(leg.result for leg in self._legs):
-            self.result = worst(leg.result for leg in self._legs)
+            self.result = worst([*self._carried, *(leg.result for leg in self._legs)])
 
     def reconsider(self, reason: str, force: bool) -> None:
         """Cancel the legs of a cancelled workflow's job, unless the job's condition still holds."""
@@ -149,9 +152,11 @@ class JobProgress:
 
     def _advance_a_leg(self) -> bool:
         """Advance the legs, and return whether one began or ended, which may let another begin."""
-        if self._fail_fast and (failed := next((leg for leg in self._legs if leg.result == "failure"), None)):
+        failures = (leg for leg in self._legs if leg.result == "failure" and not leg.is_carried)
+        if self._fail_fast and (failed := next(failures, None)):
             for leg in self._legs:
-                leg.cancel(f"'{failed.leg.name}' {FAIL_FAST_REASON}")
+                if not leg.is_carried:
+                    leg.cancel(f"'{failed.leg.name}' {FAIL_FAST_REASON}")
         active = [leg for leg in self._legs if leg.stage in ("claiming", "running")]
         for leg in active:
             leg.advance()
@@ -166,9 +171,18 @@ class JobProgress:
     def _expand(self) -> None:
         state, caller = self.parent.state, self.parent.caller.leg if self.parent.caller else None
         base = stand_in(self.job, caller)
+        earlier = self._earlier_legs(base.key)
+        has_called = any("/" in leg.key.removeprefix(base.key) for leg in earlier)
+        if earlier and not (self._runs_again or has_called):
+            for one in earlier:
+                self._carry_over(state.rerun.remaining.pop(one.key))
+            self.result = worst(self._carried)
+            return None
         try:
             try:
-                runs = not self.parent.forced and self._condition_holds()
+                # Its condition held for the earlier legs, and a skip now would hide their results.
+                has_held = bool(earlier) and not self.parent.cancelled_for
+                runs = has_held or (not self.parent.forced and self._condition_holds())
             except Undecided:
                 runs, base = True, base._replace(caveat=f"it runs if {self.job.condition}")
             if not runs:
@@ -190,10 +204,35 @@ class JobProgress:
         if not legs:
             return self._settle(base, "skipped", "none of its legs passes --matrix")
         self._fail_fast, self._max_parallel = strategy.fail_fast, strategy.max_parallel
-        self._legs = [LegProgress(self, leg, {**contexts, **own}) for leg, own in legs]
-        if not self.job.call:
-            state.commands += [Announce(leg.leg) for leg in self._legs]
+        for leg, own in legs:
+            self._add_leg(leg, {**contexts, **own})
+        if not self._legs:
+            self.result = worst(self._carried)
         return None
+
+    def _earlier_legs(self, key: str) -> list[EarlierLeg]:
+        """Return the job's legs of the attempt before, or none if it runs as a whole."""
+        rerun = self.parent.state.rerun
+        is_stale = any(self.parent.jobs[name]._runs_again for name in self.job.needs)
+        if is_stale or key in rerun.chosen:
+            rerun.forget(key)
+        self._runs_again = is_stale or rerun.has_chosen(key)
+        return rerun.within(key)
+
+    def _add_leg(self, leg: Leg, contexts: Mapping[str, Value]) -> None:
+        state = self.parent.state
+        if earlier := state.rerun.take(leg):
+            self._carry_over(earlier)
+            return
+        self._legs.append(LegProgress(self, leg, contexts))
+        if not self.job.call:
+            state.commands.append(Announce(leg))
+
+    def _carry_over(self, earlier: EarlierLeg) -> None:
+        self._carried.append(earlier.result)
+        self._is_left_out |= earlier.left_out
+        self.outputs |= {name: value for name, value in earlier.outputs.items() if value != ""}
+        self.parent.state.commands.append(CarryOver(earlier.key))
 
     def _settle(self, leg: Leg, result: Result, reason: str) -> None:
         self.result = result
@@ -248,6 +287,7 @@ class LegProgress:
     def __init__(self, parent: JobProgress, leg: Leg, contexts: Mapping[str, Value]) -> None:
         above = parent.parent
         self.leg = leg
+        self.is_carried = above.state.rerun.is_carried(leg.key)  # it calls a workflow of which no job runs again
         self.stage: Literal["waiting", "claiming", "running", "ended"] = "waiting"
         self.result: Result | None = None  # as other jobs see it, so success if it failed and may fail
         self.gate = ConcurrencyGate(above.state, leg.key, above.gate.held, self.cancel)
@@ -270,7 +310,7 @@ class LegProgress:
         """Claim the leg's concurrency group."""
         self.stage = "claiming"
         try:
-            self.gate.claim(self._parent.job.concurrency, self._scope)
+            self.gate.claim(None if self.is_carried else self._parent.job.concurrency, self._scope)
         except WorkflowError as error:
             self._settle("failure", str(error))
 

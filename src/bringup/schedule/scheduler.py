@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from bringup.expressions.values import Value
-from bringup.schedule.messages import CancelRequested, Command, Conclude, Fact, Finished
+from bringup.schedule.messages import CancelRequested, CarryOver, Command, Conclude, Fact, Finished
 from bringup.schedule.progress import WorkflowProgress
-from bringup.schedule.selection import MatrixFilter
-from bringup.schedule.state import ScheduleState
-from bringup.workflow.model import Workflow
+from bringup.schedule.selection import JobRerun, MatrixFilter
+from bringup.schedule.state import ScheduleState, worst
+from bringup.workflow.model import Result, Workflow
 
 
 class Scheduler:
@@ -23,13 +23,14 @@ class Scheduler:
         variables: Value,
         wanted: MatrixFilter,
         leg_keys: Collection[str] = (),
+        rerun: JobRerun | None = None,
     ) -> None:
         """Prepare a workflow that is linked to its callees.
 
         With `leg_keys`, only those legs run, and the jobs that they need. Raises WorkflowError if the workflow's
         concurrency group cannot be evaluated.
         """
-        self._state = ScheduleState(github, inputs, variables, wanted)
+        self._state = ScheduleState(github, inputs, variables, wanted, rerun or JobRerun())
         self._root = WorkflowProgress(self._state, workflow, inputs, leg_keys)
 
     def start(self, *, is_dry_run: bool = False) -> list[Command]:
@@ -53,5 +54,12 @@ class Scheduler:
         self._root.advance()
         commands, self._state.commands = self._state.commands, []
         if self._root.result:
-            commands.append(Conclude(self._root.result, self._root.cancelled_for))
+            commands += self._conclude(self._root.result)
         return commands
+
+    def _conclude(self, result: Result) -> list[Command]:
+        """End the run. An earlier failure still counts if an edit or a variable has since removed its leg."""
+        remaining = self._state.rerun.remaining.values()
+        if not self._root.cancelled_for:
+            result = worst([result, *(leg.result for leg in remaining)])
+        return [*(CarryOver(leg.key) for leg in remaining), Conclude(result, self._root.cancelled_for)]

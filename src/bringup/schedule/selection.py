@@ -1,12 +1,13 @@
-"""Narrow a run to some of its jobs and legs."""
+"""Narrow a run to some of its jobs and legs, or a rerun to the chosen ones."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from bringup.expressions.values import Value, equal, find_key, fold, is_primitive, to_string
 from bringup.schedule.messages import Leg
-from bringup.workflow.model import Workflow
+from bringup.tuples import NamedTuple
+from bringup.workflow.model import Result, Workflow
 from bringup.workflow.yaml_reader import plain_value
 
 MatrixFilter = Mapping[str, Sequence[str]]  # the wanted values by key; "a.b" reaches into an object
@@ -108,3 +109,53 @@ def _is(value: Value, text: str) -> bool:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return bool(text) and equal(value, plain_value(text))
     return is_primitive(value) and fold(to_string(value)) == fold(text)
+
+
+class EarlierLeg(NamedTuple):
+    """A leg as it ended in the attempt before."""
+
+    key: str
+    matrix: Mapping[str, Value] | None
+    result: Result  # as other jobs see it, so success if it failed and may fail
+    outputs: Mapping[str, Value]
+    left_out: bool
+
+
+class JobRerun:
+    """This holds the keys of the chosen legs, and the earlier legs that are neither carried over nor replaced yet.
+
+    It is empty for every other kind of attempt, in which nothing is carried over by the scheduler.
+    """
+
+    def __init__(self, chosen: Collection[str] = (), earlier: Iterable[EarlierLeg] = ()) -> None:
+        self.chosen = chosen
+        self.remaining = {leg.key: leg for leg in earlier}
+
+    def has_chosen(self, key: str) -> bool:
+        """Tell whether a job or a leg is chosen, or anything within it is."""
+        return any(is_within(chosen, key) for chosen in self.chosen)
+
+    def within(self, key: str) -> list[EarlierLeg]:
+        """Return the earlier legs of a job or a leg, with those of the workflow that it calls."""
+        return [leg for leg in self.remaining.values() if is_within(leg.key, key)]
+
+    def is_carried(self, key: str) -> bool:
+        """Tell whether all that a leg calls is carried over."""
+        return bool(self.within(key)) and not self.has_chosen(key)
+
+    def forget(self, key: str) -> None:
+        """Drop the earlier legs of a job or a leg that runs again as a whole."""
+        for leg in self.within(key):
+            del self.remaining[leg.key]
+
+    def take(self, leg: Leg) -> EarlierLeg | None:
+        """Take a leg's earlier end, and return it unless the leg is to run again."""
+        earlier = self.remaining.pop(leg.key, None)
+        if earlier and earlier.matrix == leg.matrix and not self.has_chosen(leg.key):
+            return earlier
+        return None
+
+
+def is_within(key: str, outer: str) -> bool:
+    """Tell whether a key is `outer`, one of its legs, or in a workflow that it calls."""
+    return key == outer or key.startswith((f"{outer}[", f"{outer}/"))

@@ -50,7 +50,7 @@ class JobRetried(NamedTuple):
 
 
 class JobCarried(NamedTuple):
-    """A job is carried over from an earlier attempt in which it succeeded. That attempt's events follow."""
+    """A job is carried over from an earlier attempt, with its result. That attempt's events follow."""
 
     log: str
 

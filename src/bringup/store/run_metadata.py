@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from bringup.secrets.trust import Origin, Trust
 from bringup.store.database import Database
@@ -14,6 +14,7 @@ from bringup.store.records import RunRecord
 from bringup.tuples import NamedTuple
 from bringup.units import DAY
 
+_JSON_COLUMNS = ("variables", "callees", "jobs")
 FORK = ""  # in place of an environment, in the review of a fork's code
 
 
@@ -40,6 +41,7 @@ class Attempt(NamedTuple):
     variables: Mapping[str, str] = {}
     callees: Mapping[str, str] = {}
     warm: bool | None = None  # None does as the first attempt did
+    jobs: Sequence[str] = ()  # the keys of those that were chosen to run again
 
 
 class RunMetadata(NamedTuple):
@@ -77,7 +79,7 @@ class RunMetadataStore:
     def add(self, run: RunRecord, metadata: RunMetadata) -> None:
         """Store the metadata of a new attempt."""
         attempt = metadata.attempt
-        as_json = {"variables": json.dumps(attempt.variables), "callees": json.dumps(attempt.callees)}
+        as_json = {name: json.dumps(getattr(attempt, name)) for name in _JSON_COLUMNS}
         with self._database.transaction() as connection:
             connection.execute(
                 "REPLACE INTO served_runs (run, repo, cause, origin, actor, title, branch, head_sha, pull)"
@@ -86,8 +88,8 @@ class RunMetadataStore:
             )
             connection.execute(
                 "INSERT INTO served_attempts"
-                " (run, attempt, actor, only_failed, resume_from, altered, variables, callees, warm)"
-                " VALUES (:run, :attempt, :actor, :only_failed, :resume_from, :altered, :variables, :callees, :warm)",
+                " (run, attempt, actor, only_failed, resume_from, altered, variables, callees, warm, jobs) VALUES"
+                " (:run, :attempt, :actor, :only_failed, :resume_from, :altered, :variables, :callees, :warm, :jobs)",
                 {"run": run.id, "attempt": run.attempt, **attempt._asdict(), **as_json},
             )
 
@@ -97,7 +99,7 @@ class RunMetadataStore:
         if not (attempts := self._database.query(sql, run.id, run.attempt)):
             return None
         attempt = dict(attempts[0])
-        attempt |= {name: json.loads(attempt[name]) for name in ("variables", "callees")}
+        attempt |= {name: json.loads(attempt[name]) for name in _JSON_COLUMNS}
         sql = f"SELECT {', '.join(Provenance._fields)} FROM served_runs WHERE run = ?"
         return RunMetadata(Provenance(**self._database.query(sql, run.id)[0]), Attempt(**attempt))
 

@@ -131,6 +131,11 @@ class Outbox:
         sql = "SELECT * FROM statuses WHERE repo = ? AND sha = ? AND run = ? AND state IN (?, ?)"
         return [_status(row) for row in self._database.query(sql, self._repo, sha, run, *PENDING)]
 
+    def status_of(self, sha: str, context: str) -> Status | None:
+        """Return the latest status of a context."""
+        rows = self._database.query(f"SELECT * FROM statuses WHERE {_ROW}", self._repo, sha, context)
+        return _status(rows[0]) if rows else None
+
     def runs_shown(self, sha: str) -> list[int]:
         """Return the ids of the runs that the statuses of a commit link to."""
         sql = "SELECT DISTINCT run FROM statuses WHERE repo = ? AND sha = ? ORDER BY run"

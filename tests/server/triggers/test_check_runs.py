@@ -205,5 +205,12 @@ def test_a_click_on_re_run_reruns(app):
     again = app.github.check_runs.shown(sha)["CI / test (push)"]
     assert again["id"] != failed["id"] and len(again["annotations"]) == 1
     (app.project.scratch / "mended").touch()
-    assert click("check_suite", {"head_sha": sha, "app": {"slug": "lab-ci"}}) == (3, 2)
+    assert click("check_run", dict(app.github.check_runs.shown(sha)["CI / lint (push)"])) == (3, 2)
+    states = app.github.check_runs.states(sha)
+    assert (states["CI / lint (push)"], states["CI / test (push)"], states["CI (push)"]) == (
+        "success",
+        "failure",
+        "failure",
+    )
+    assert click("check_suite", {"head_sha": sha, "app": {"slug": "lab-ci"}}) == (4, 3)
     assert app.github.check_runs.states(sha)["CI (push)"] == "success" and app.health()["errors"] == []

@@ -107,6 +107,11 @@ def test_logs_are_served_and_a_run_is_run_again(lab):
         assert api.post("actions/runs/2/rerun").json()["message"] == "This workflow is already running"
         assert api.post("actions/runs/1/rerun-failed-jobs").status_code == 201
         assert api.get("actions/runs/1").json()["run_attempt"] == 2
+        lab.wait(1)
+        assert "from the current attempt" in api.post(f"actions/jobs/{job['id']}/rerun").json()["message"]
+        (job,) = api.get("actions/runs/1/jobs").json()["jobs"]
+        assert api.post(f"actions/jobs/{job['id']}/rerun").status_code == 201
+        assert api.get("actions/runs/1").json()["run_attempt"] == 3
 
 
 def test_a_fork_starts_nothing_and_one_that_waits_can_be_cancelled(lab):

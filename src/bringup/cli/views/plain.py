@@ -13,6 +13,8 @@ from bringup.store.events import Event, JobCarried, JobFinished, Output, StepFin
 from bringup.store.records import JobRecord, RunRecord
 from bringup.units import duration
 
+_ENDINGS = {"success": "succeeded", "failure": "failed", "cancelled": "was cancelled", "skipped": "was skipped"}
+
 
 class PlainView:
     """A view that prints every line of a run, after its job's name."""
@@ -44,8 +46,8 @@ class PlainView:
                 self._print_line(run, job, f"{paint('▶', 'cyan')} {printable(name)}")
             case StepFinished(_, name, "failure" | "cancelled" as outcome, _, seconds):
                 self._print_line(run, job, f"{paint.mark(outcome)} {printable(name)} ({duration(seconds)})")
-            case JobCarried():
-                self._print_line(run, job, f"{paint.mark('success')} succeeded in an earlier attempt")
+            case JobCarried() if job.result:
+                self._print_line(run, job, f"{paint.mark(job.result)} {_ENDINGS[job.result]} in an earlier attempt")
             case JobFinished(result, _, reason):
                 why = f": {printable(reason)}" if reason else ""
                 self._print_line(run, job, f"{paint.mark(result)} {result}{why}")

@@ -95,11 +95,11 @@ class Launcher:
     def start_attempt(self, run: RunRecord, before: RunMetadata, attempt: Attempt, *, resumes: bool) -> RunRecord:
         """Store and start a new attempt at a run."""
         variables = self._provider.variables(self._repos.with_id(before.provenance.repo))
-        callees = before.attempt.callees if attempt.only_failed else {}  # as on GitHub, a whole rerun looks again
+        previous_attempt = self._previous_attempt(run, attempt, resumes=resumes)
+        callees = {} if previous_attempt.reruns_all else before.attempt.callees  # as on GitHub
         prepared = self._prepare_again(
             run, before._replace(attempt=attempt._replace(variables=variables, callees=callees))
         )
-        previous_attempt = PreviousAttempt(self._database.home, run, only_failed=attempt.only_failed, resumes=resumes)
         with self.lock:
             with self._database.transaction():
                 again = self._engine.register(
@@ -220,13 +220,15 @@ class Launcher:
             previous_attempt = None
             if run.attempt > 1:
                 earlier = self._store.load(run.id, run.attempt - 1)
-                only_failed = prepared.planned.metadata.attempt.only_failed
-                previous_attempt = PreviousAttempt(
-                    self._database.home, earlier, only_failed=only_failed, resumes=run.resumed
-                )
+                attempt = prepared.planned.metadata.attempt
+                previous_attempt = self._previous_attempt(earlier, attempt, resumes=run.resumed)
             self._started[run.id, run.attempt] = prepared.resources
             self._engine.start_run(run, prepared.request, prepared.resources, previous_attempt)
         self._recorder.publish([run.id], [])
+
+    def _previous_attempt(self, earlier: RunRecord, attempt: Attempt, *, resumes: bool) -> PreviousAttempt:
+        home = self._database.home
+        return PreviousAttempt(home, earlier, only_failed=attempt.only_failed, resumes=resumes, jobs=attempt.jobs)
 
     def _close_sources(self, _: Sequence[int], concluded: Sequence[RunRecord]) -> None:
         for run in concluded:

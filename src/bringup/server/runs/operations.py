@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from bringup.engine.engine import Engine
-from bringup.errors import Conflict, Forbidden, OutOfResources, quoted
+from bringup.errors import BringupError, Conflict, Forbidden, OutOfResources, quoted
 from bringup.runs.request import RunOptions
+from bringup.runs.rerun import keys_of_jobs
 from bringup.server.queue.approvals import EnvironmentApprovals
 from bringup.server.runs.launcher import Launcher
 from bringup.server.runs.planning import RunTrigger
@@ -109,10 +110,15 @@ class RunOperations:
                 self._engine.cancel(reason, force=force, run=run.id)  # it may have been started meanwhile
                 self._store.request_cancel(run, force=force)  # which also reaches a local run
 
-    def rerun(self, run_id: int, by: User, *, only_failed: bool, warm: bool | None = None) -> RunRecord:
-        """Start a new attempt, at all jobs or at those that failed."""
+    def rerun(
+        self, run_id: int, by: User, *, only_failed: bool = False, jobs: Sequence[str] = (), warm: bool | None = None
+    ) -> RunRecord:
+        """Start a new attempt: at all jobs, at those that failed, or at those that `jobs` names."""
+        if only_failed and jobs:
+            raise BringupError("a rerun is either of the failed jobs or of chosen ones", "leave one of the two out")
         run, metadata = self._finished(run_id)
-        attempt = Attempt(by.name, only_failed, altered=only_failed and metadata.attempt.altered, warm=warm)
+        altered = metadata.attempt.altered and bool(only_failed or jobs)
+        attempt = Attempt(by.name, only_failed, altered=altered, warm=warm, jobs=keys_of_jobs(run, jobs))
         return self._launcher.start_attempt(run, metadata, attempt, resumes=False)
 
     def resume(self, run_id: int, by: User, *, first_step: str | None = None) -> RunRecord:

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from bringup.errors import BringupError, Conflict, Forbidden, NotFound
 from bringup.expressions.values import Value, find_key, look_up
@@ -84,15 +84,15 @@ class ServerRunControl:
         if workflows_for_event(bare_repo, sha, "repository_dispatch"):
             self._start(RunTrigger(_new_key(), "repository_dispatch", ref, sha, ACTOR, payload))
 
-    def rerun(self, run_id: int, *, only_failed: bool) -> None:
-        """Start a new attempt at a run."""
+    def rerun(self, run_id: int, *, only_failed: bool = False, jobs: Sequence[str] = ()) -> None:
+        """Start a new attempt at a run. `jobs` has the keys of chosen jobs."""
         if not (result := self._operations.load(run_id).result):
             raise ApiError(403, "This workflow is already running")
         if only_failed and result == "success":
             raise ApiError(403, "This workflow run cannot be retried: it has no failed jobs")
         self._count_start()
         try:
-            self._operations.rerun(run_id, User(ACTOR), only_failed=only_failed)
+            self._operations.rerun(run_id, User(ACTOR), only_failed=only_failed, jobs=jobs)
         except Conflict as error:
             raise ApiError(403, error.cause) from None
 

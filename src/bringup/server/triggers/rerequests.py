@@ -14,7 +14,7 @@ CHECK_EVENTS = ("check_run", "check_suite")
 
 
 def rerun_rerequested(context: RepoContext, delivery: InboxDelivery) -> None:
-    """Rerun the run of a check run, or all runs of a check suite. GitHub asks for write access before it sends this."""
+    """Rerun a check run's job or run, or all runs of a check suite. GitHub has asked for write access."""
     check, app = delivery.payload[delivery.event], context.forge_client().app
     if not app or f"{text_at(check, 'app', 'slug')}[bot]" != app.installation().login:
         return
@@ -38,7 +38,13 @@ def _rerun(context: RepoContext, delivery: InboxDelivery, run_id: int, sha: str,
     if run.created > delivery.received:  # an earlier click, or this one before a kill, has rerun it
         return
     user = User(text_at(delivery.payload, "sender", "login"))
-    try:  # what a resumed attempt has left would never be reported, so then all jobs run
-        operations.rerun(run.id, user, only_failed=only_failed and not metadata.attempt.altered)
+    clicked = context.outbox.status_of(sha, text_at(delivery.payload, "check_run", "name"))
+    try:
+        if metadata.attempt.altered:  # what a resumed attempt has left would never be reported, so all jobs run
+            operations.rerun(run.id, user)
+        elif clicked and clicked.run == run.id and clicked.job in run.jobs:
+            operations.rerun(run.id, user, jobs=[clicked.job])
+        else:
+            operations.rerun(run.id, user, only_failed=only_failed)
     except Conflict as error:
         log.info("%s: %s", context.repo.name, error.cause)

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import Field
 
 from bringup.insight.diagnosis import findings_of_run
 from bringup.insight.timing import timing_of
@@ -36,6 +37,8 @@ class Rerun(RequestModel):
 
     failed: bool = False
     """Only the jobs that did not succeed, and those that need them."""
+    jobs: Annotated[list[Line], Field(max_length=256)] = []
+    """Only these jobs or legs, by their ids, keys or names, and those that need them."""
     warm: bool | None = None
     """Whether to use the warm caches and snapshots. By default the attempt does as the first did."""
 
@@ -130,8 +133,9 @@ def rerun_run(
 ) -> Response:
     """Start a new attempt of a run that has ended."""
     body = body or Rerun()
-    again = server.operations.rerun(run, by, only_failed=body.failed, warm=body.warm)
-    audit(request, "run.rerun", f"run {run}, attempt {again.attempt}")
+    again = server.operations.rerun(run, by, only_failed=body.failed, jobs=body.jobs, warm=body.warm)
+    chosen = f": {', '.join(body.jobs)}" if body.jobs else ""
+    audit(request, "run.rerun", f"run {run}, attempt {again.attempt}{chosen}")
     return get_run(server.operations.load(run, again.attempt), server)
 
 
