@@ -13,6 +13,7 @@ from sandboxes import needs_sandbox
 
 from bringup.config.home import Home
 from bringup.isolation.sandbox.inside.snapshots import copies
+from bringup.isolation.sandbox.inside.snapshots.inputs import InputRecorder
 from bringup.warm.snapshots.store import list_snapshots
 
 pytestmark = needs_sandbox
@@ -141,6 +142,17 @@ def test_a_watched_step_sees_all_its_cores_however_many_calls_it_makes(project):
     set_up(project, f"{sys.executable} cores.py > cores", 'say "$(cksum < cores)"')
     cold, watched = project.run("--isolation", "sandbox", "--cold"), project.run(*WARM)
     assert (watched.code, watched.said, len(snapshots(project))) == (0, cold.said, 1), watched
+
+
+def test_a_link_is_followed_though_another_thread_looked_for_it_while_it_was_made(tmp_path):
+    link, target = tmp_path / "link", tmp_path / "target"
+    target.touch()
+    recorder = InputRecorder(str(tmp_path), 0, [], [], [], [])
+    recorder.make_link(str(link))
+    recorder.look(str(link))
+    link.symlink_to(target)
+    recorder.read(str(link))
+    assert str(target) in [path for path, _, content in recorder.inputs(exact_sizes=True) if content]
 
 
 def test_only_the_files_that_a_step_used_count(project):

@@ -50,6 +50,7 @@ class InputRecorder:
         self._children: dict[str, list[str]] = {}
         self._renamed: set[str] = set()  # the folders that were moved away, or that another was moved onto
         self._resolved: dict[str, str] = {}
+        self._future_links: set[str] = set()  # where a call that is still under way may be putting a link
 
     def look(self, path: str) -> None:
         """Record that the step asks whether a file exists, or what it is."""
@@ -82,7 +83,7 @@ class InputRecorder:
 
     def make_link(self, path: str) -> None:
         """Record that the step makes a symbolic link."""
-        self._locate(path)
+        self._future_links.add(self._locate(path))
         self._resolved.clear()
 
     def remove(self, path: str) -> None:
@@ -94,6 +95,7 @@ class InputRecorder:
     def rename(self, path: str) -> None:
         """Record that the step moves something from or to a path."""
         path = self._locate(path)
+        self._future_links.add(path)
         if (status := _status(path)) and not stat.S_ISREG(status.st_mode):
             self._resolved.clear()
         if _is_folder(self.before.get(path)):
@@ -117,7 +119,7 @@ class InputRecorder:
         if (not status or stat.S_ISLNK(status.st_mode)) and (target := _link_target(real)):
             target = target if target.startswith("/") else f"{real.rpartition('/')[0]}/{target}"
             real = self.resolve(target, links + 1)
-        if not path.startswith("/proc/"):  # where a descriptor's link changes unseen
+        if real not in self._future_links and not path.startswith("/proc/"):  # a descriptor's link changes unseen
             self._resolved[path] = real
         return real
 
