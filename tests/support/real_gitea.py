@@ -1,5 +1,6 @@
-"""A real Gitea on the loopback, offline, with the users lab and stranger."""
+"""A real Gitea on the loopback, offline, with the users lab, ada and stranger."""
 
+import json
 import os
 import pwd
 import shutil
@@ -9,6 +10,8 @@ import subprocess
 import httpx
 import pytest
 from project import eventually
+
+from bringup.system.locks import locked
 
 PASSWORD = "the same for all"
 _SETTINGS = """
@@ -47,17 +50,15 @@ LEVEL = Warn
 
 class Gitea:
     def __init__(self, folder):
+        """Start Gitea in a folder that `prepare` has filled."""
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}"
-        (folder / "app.ini").write_text(_SETTINGS.format(port=port, user=pwd.getpwuid(os.getuid()).pw_name))
-        self._command = ["gitea", "--work-path", str(folder), "--config", str(folder / "app.ini")]
-        self._env = {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": pwd.getpwuid(os.getuid()).pw_name}
-        self._run("migrate")
-        self.tokens = {name: self._add_user(name) for name in ("lab", "stranger")}
+        self.tokens = json.loads((folder / "tokens.json").read_text())
         self._client = httpx.Client(base_url=f"{self.url}/api/v1", timeout=60, trust_env=False)
+        command, env = _configure(folder, port)
         with (folder / "gitea.log").open("w") as log:
-            self._process = subprocess.Popen([*self._command, "web"], env=self._env, stdout=log, stderr=log)
+            self._process = subprocess.Popen([*command, "web"], env=env, stdout=log, stderr=log)
 
     def await_start(self):
         def answers():
@@ -77,9 +78,6 @@ class Gitea:
         assert response.is_success, response.text
         return response.json() if response.content else None
 
-    def add_user(self, name):
-        self.tokens[name] = self._add_user(name)
-
     def push_url(self, user, owner=None):
         return self.url.replace("://", f"://{user}:{self.tokens[user]}@") + f"/{owner or user}/compiler.git"
 
@@ -92,23 +90,52 @@ class Gitea:
         self._process.kill()
         self._process.wait()
 
-    def _add_user(self, name):
-        account = "--username", name, "--email", f"{name}@example.com", "--password", PASSWORD
-        output = self._run("admin", "user", "create", *account, "--must-change-password=false", "--access-token")
-        return output.split()[-1]
 
-    def _run(self, *arguments):
-        done = subprocess.run([*self._command, *arguments], env=self._env, capture_output=True, text=True)
+def prepare(folder):
+    """Fill a new folder with Gitea's database, its users and their tokens."""
+    folder.mkdir()
+    command, env = _configure(folder, 3000)
+
+    def run(*arguments):
+        done = subprocess.run([*command, *arguments], env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
+    run("migrate")
+    tokens = {}
+    for name in "lab", "ada", "stranger":
+        account = "--username", name, "--email", f"{name}@example.com", "--password", PASSWORD
+        output = run("admin", "user", "create", *account, "--must-change-password=false", "--access-token")
+        tokens[name] = output.split()[-1]
+    (folder / "tokens.json").write_text(json.dumps(tokens))
+
+
+def _configure(folder, port):
+    """Write the settings, and return the command and the environment that use them."""
+    user = pwd.getpwuid(os.getuid()).pw_name
+    (folder / "app.ini").write_text(_SETTINGS.format(port=port, user=user))
+    command = ["gitea", "--work-path", str(folder), "--config", str(folder / "app.ini")]
+    return command, {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": user}
+
+
+def _prepared_folder(tmp_path_factory):
+    """Return a folder that is prepared once for the whole test session, since that takes seconds."""
+    session = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        session = session.parent  # which all workers share
+    folder = session / "prepared-gitea"
+    with locked(f"{folder}.lock"):
+        if not (folder / "tokens.json").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            prepare(folder)
+    return folder
+
 
 @pytest.fixture
-def gitea(tmp_path):
+def gitea(tmp_path, tmp_path_factory):
     if not shutil.which("gitea"):
         pytest.skip("gitea is not on the PATH")
-    (folder := tmp_path / "gitea").mkdir()
-    gitea = Gitea(folder)
+    gitea = Gitea(shutil.copytree(_prepared_folder(tmp_path_factory), tmp_path / "gitea"))
     try:
         gitea.await_start()
         yield gitea

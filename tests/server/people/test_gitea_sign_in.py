@@ -62,7 +62,6 @@ def started(project, env, *arguments):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH")
 def test_two_people_see_their_own_repositories_until_a_right_is_taken_away(gitea, serving, project):  # noqa: F811
-    gitea.add_user("ada")
     with socket.create_server(("127.0.0.1", 0)) as free:
         url = serving.url = f"http://127.0.0.1:{free.getsockname()[1]}"
     application = {"name": "bringup", "redirect_uris": [f"{url}/login/callback"], "confidential_client": True}
