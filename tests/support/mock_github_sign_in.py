@@ -21,6 +21,7 @@ class MockGitHubSignIn(ThreadingHTTPServer):
         self.logins = {}  # by the account's id
         self.levels = {}  # by the account's id and owner/name
         self.public = set()
+        self.repo_ids = {}  # by owner/name, of those that have been asked for
         self.broken = set()  # repositories that answer 500
         self.is_app = True  # whose tokens expire, unlike an OAuth app's
         self.access_tokens = {}  # the account of each
@@ -77,13 +78,14 @@ class MockGitHubSignIn(ThreadingHTTPServer):
         if not (level := self.levels.get((account, name), "pull" if name in self.public else None)):
             return 404, {"message": "Not Found"}
         permissions = {one: _LEVELS.index(one) <= _LEVELS.index(level) for one in _LEVELS}
-        return 200, {"full_name": name, "private": name not in self.public, "permissions": permissions}
+        about = {"id": self.repo_ids.setdefault(name, secrets.randbits(31)), "full_name": name}
+        return 200, about | {"private": name not in self.public, "permissions": permissions}
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.is_answering.wait()
-        self._send(*self.server.get(self.path, self.headers["Authorization"].removeprefix("Bearer ")))
+        self._send(*self.server.get(self.path, self.headers.get("Authorization", "").removeprefix("Bearer ")))
 
     def do_POST(self):
         assert (self.path, self.headers["Accept"]) == ("/login/oauth/access_token", "application/json")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 from bringup.forge.api import ForgeApi, ForgeError, checking_responses
 from bringup.tuples import NamedTuple
@@ -20,6 +20,13 @@ class Account(NamedTuple):
     login: str
 
 
+class RepoAccess(NamedTuple):
+    """What an account may do with a repository's code."""
+
+    forge_id: int  # of the repository, which stays when it is renamed
+    permission: Permission
+
+
 @checking_responses()
 def read_account(api: ForgeApi, token: str) -> Account:
     """Return the account that a token belongs to."""
@@ -28,14 +35,18 @@ def read_account(api: ForgeApi, token: str) -> Account:
 
 
 @checking_responses()
-def read_permission(api: ForgeApi, token: str, full_name: str) -> Permission:
-    """Return what a token's account may do with a repository's code."""
+def read_access(api: ForgeApi, token: str, full_name: str) -> RepoAccess | None:
+    """Return what a token's account may do with a repository, or None if the forge does not show it to them."""
     try:
         repository = api.get_cached(f"/repos/{full_name}", token)
     except ForgeError as error:
         if error.status in _HIDDEN_STATUSES:
-            return "none"
+            return None
         raise
+    return RepoAccess(int(repository["id"]), _permission_in(repository))
+
+
+def _permission_in(repository: dict[str, Any]) -> Permission:
     permissions = repository.get("permissions") or {}
     if permissions.get("admin"):
         return "admin"

@@ -17,6 +17,7 @@ from bringup.errors import BringupError
 from bringup.server.people import people, role_cache
 from bringup.server.settings import read_settings
 from bringup.server.triggers.registration import new_repo_record
+from bringup.store.vault import SecretScope
 
 ADA, BOB, OWNER, STRANGER = 1, 2, 3, 4
 
@@ -170,16 +171,48 @@ def test_rights_end_within_five_minutes_even_if_the_forge_is_down(team, monkeypa
     team.github.is_answering.set()
     eventually(lambda: team.me(token).status_code == 200)
 
-    team.github.broken.add("lab/two")
-    team.elapsed += 271
-    eventually(lambda: "failed to answer for a repository" in team.me(token).text)
-    assert "lab/two" not in team.me(token).text + team.try_sign_in(ADA)[1].text
-
-    team.github.broken.clear()
     team.github.levels.clear()
     team.elapsed += 271
     eventually(lambda: team.me(token).status_code != 503)
     assert "ada has no access to any repository" in team.me(token).json()["cause"]
+
+
+def test_a_repository_that_fails_hides_only_itself_and_one_error_hides_nothing(team):
+    team.github.levels[ADA, "lab/two"] = "push"
+    token, everyone = team.token(ADA), team.ui._app.state.people
+    person, two = everyone.named("ada").id, team.lab.server.repos.named("two").id
+    team.github.broken.add("lab/two")
+    team.elapsed += 181
+    eventually(lambda: team.me(token) and everyone._signed_in[person].cache.failure)
+    assert team.me(token).json()["repos"] == ["one", "two"]
+    team.elapsed += 60
+    eventually(lambda: team.me(token).json()["repos"] == ["one"])
+    assert repos_of(team.sign_in(ADA)) == ["one"]
+    assert everyone.are_roles_unknown(person, two)  # so a borrowing of it goes on
+
+    refusal = team.try_sign_in(BOB)[1].text  # who has no other
+    assert ("failed to answer for a repository" in refusal, "lab/two" in refusal) == (True, False)
+    team.github.broken.clear()
+    team.elapsed += 181
+    eventually(lambda: team.me(token).json()["repos"] == ["one", "two"])
+
+
+def test_whoever_takes_the_name_of_a_deleted_repository_gets_no_role(team, caplog):
+    unvisited = team.add_repo("unvisited")
+    team.github.access_tokens["its-own"] = OWNER
+    team.github.levels[OWNER, "lab/unvisited"] = "pull"
+    team.lab.server.vault.put(SecretScope(unvisited.id), "credential", "TOKEN", "its-own")
+    team.ui._app.state.people.repo_ids.read_missing()  # this application has no periodic tasks
+    team.sign_in(ADA)  # which tells the id of lab/one, that has no credentials
+    team.restart()
+
+    team.github.repo_ids |= {"lab/one": 1, "lab/unvisited": 2}
+    team.github.levels |= {(BOB, "lab/one"): "admin", (BOB, "lab/unvisited"): "admin"}
+    assert repos_of(team.sign_in(BOB)) == ["two"]
+    assert "lab/one is now another repository at GitHub" in caplog.text
+    team.lab.server.repos.remove(unvisited)
+    team.add_repo("unvisited")
+    assert repos_of(team.sign_in(BOB)) == ["two", "unvisited"]
 
 
 def test_forge_tokens_are_encrypted_renewed_and_outlast_a_restart(team):

@@ -156,7 +156,8 @@ class Borrowings:
         if not (token := self._token_of(record)):
             return False
         # Nobody can attach while the forge does not answer, and that is no reason to delete an hour's work.
-        is_unknown = self._people and token.person is not None and self._people.are_roles_unknown(token.person)
+        people, repo_id = self._people, None if record.repo == NO_REPO.id else record.repo
+        is_unknown = people and token.person is not None and people.are_roles_unknown(token.person, repo_id)
         caller = self._callers.of(token)  # which has the forge asked again
         if is_unknown:
             return True

@@ -14,6 +14,7 @@ from bringup.forge.oauth import GrantRefused, OAuthApp
 from bringup.server.access import NO_ROLES, Roles
 from bringup.server.core import Server
 from bringup.server.people.login_codes import LoginCodes
+from bringup.server.people.repo_ids import ForgeRepoIds
 from bringup.server.people.rights import ForgeRights
 from bringup.server.people.role_cache import CheckedRoles, RoleCache
 from bringup.server.people.settings import SignInSettings
@@ -34,21 +35,24 @@ class People:
     """This holds the people who sign in with the server's forge."""
 
     def __init__(self, server: Server, tokens: Tokens, settings: SignInSettings) -> None:
+        """Load the people who are signed in. Call this before the server starts."""
         self.settings = settings
         self.oauth_app = OAuthApp(settings.forge, settings.url, settings.client_id, settings.client_secret)
         self.store = PersonStore(server.database, settings.url)
         self.login_codes = LoginCodes()
+        self.repo_ids = ForgeRepoIds(server, settings)
         self._server = server
         self._tokens = tokens
         self._lock = threading.RLock()  # held across writes to the database, so the event loop never takes it
         self._signed_in: dict[int, _SignedIn] = {}
         for person in self.store.all():
             if forge_token := self._decrypted(person):
-                self._remember(person, ForgeRights(settings, self.oauth_app, forge_token))
+                self._remember(person, ForgeRights(settings, self.oauth_app, self.repo_ids, forge_token))
+        server.add_periodic_task("repository ids", self.repo_ids.read_missing)
 
     def sign_in(self, forge_token: OAuth2Token) -> AccessToken:
         """Sign in the owner of a forge's token, and return a token for their browser's session."""
-        rights = ForgeRights(self.settings, self.oauth_app, forge_token)
+        rights = ForgeRights(self.settings, self.oauth_app, self.repo_ids, forge_token)
         account = rights.account()
         known = self.store.with_account(account.id)
         name = known.name if known else account.login
@@ -97,10 +101,10 @@ class People:
         signed_in.cache.check_if_due(self._server.repos.full_names)
         return signed_in.cache.roles() or NO_ROLES
 
-    def are_roles_unknown(self, person_id: int) -> bool:
-        """Tell whether a person lacks roles only until the forge answers, as after a restart."""
+    def are_roles_unknown(self, person_id: int, repo_id: int | None) -> bool:
+        """Tell whether a person may lack a role in a repository, or in any, only until the forge answers."""
         signed_in = self._signed_in.get(person_id)
-        return signed_in is not None and signed_in.cache.roles() is None
+        return signed_in is not None and signed_in.cache.is_unknown(repo_id)
 
     def last_roles(self, person: PersonRecord) -> Roles | None:
         """Return a person's roles as they were last checked, or None if they have not been since the server started."""
@@ -146,8 +150,7 @@ class People:
         return self._read_roles(rights, person.name)
 
     def _read_roles(self, rights: ForgeRights, name: str) -> CheckedRoles:
-        started, repos = time.monotonic(), self._server.repos.all()
-        return CheckedRoles(rights.roles(name, repos), frozenset(repo.id for repo in repos), started)
+        return rights.check(name, self._server.repos.all(), time.monotonic())
 
     def _store_renewed(self, person: PersonRecord, rights: ForgeRights) -> None:
         with self._lock:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Future
 
 from bringup.errors import BringupError
+from bringup.forge.api import ForgeError
 from bringup.server.access import Roles
 from bringup.server.background import ErrorBackoff, log
 from bringup.tuples import NamedTuple
@@ -13,6 +14,7 @@ from bringup.tuples import NamedTuple
 GRACE_SECONDS = 90  # for which roles outlive a check that is due; with the longest period, that is under five minutes
 _FIRST_RETRY_SECONDS = 5
 _MAX_RETRY_SECONDS = 60  # at which checks that keep failing still stay within GitHub's rate limit
+_REPO_RETRY_SECONDS = GRACE_SECONDS - _MAX_RETRY_SECONDS  # so that the last try comes before the old roles expire
 
 
 class CheckedRoles(NamedTuple):
@@ -21,6 +23,12 @@ class CheckedRoles(NamedTuple):
     roles: Roles
     repo_ids: frozenset[int]  # all that the server had then
     started: float  # by time.monotonic
+    failed: frozenset[int] = frozenset()  # the repositories for which the forge gave an error, and so no role
+
+
+def repo_failed() -> ForgeError:
+    """Return the error for a repository that the forge fails for. It names none, since that may be a hidden one."""
+    return ForgeError("the forge failed to answer for a repository", "the server's log says which")
 
 
 class RoleCache:
@@ -49,6 +57,13 @@ class RoleCache:
             return checked.roles
         return None
 
+    def is_unknown(self, repo_id: int | None) -> bool:
+        """Tell whether the forge has not said which role the person has in a repository, or with None in each."""
+        checked = self.checked
+        if not checked or self.roles() is None:
+            return True
+        return bool(checked.failed) if repo_id is None else repo_id in checked.failed
+
     def check_if_due(self, repo_ids: Collection[int]) -> Future[None] | None:
         """Start a check if the roles are old or a repository is new, and return the check that is running, if any."""
         with self._lock:
@@ -65,7 +80,7 @@ class RoleCache:
     def _run_check(self, running: Future[None]) -> None:
         retry_seconds: float = _MAX_RETRY_SECONDS
         try:
-            self.checked = self._check()
+            self._accept(self._check())
             self._failures.clear()
             retry_seconds = 0
         except (BringupError, OSError) as error:
@@ -76,3 +91,11 @@ class RoleCache:
             self._running = None
             self._retry_at = time.monotonic() + retry_seconds
         running.set_result(None)
+
+    def _accept(self, new: CheckedRoles) -> None:
+        """Keep a check's result, or raise to have it repeated, so that one error does not end a person's shell."""
+        old = self.checked
+        has_time = old and time.monotonic() < old.started + self._check_seconds + _REPO_RETRY_SECONDS
+        if old and has_time and new.failed.intersection(old.roles.repos):
+            raise repo_failed()
+        self.checked = new

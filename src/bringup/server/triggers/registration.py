@@ -99,6 +99,8 @@ def register_repo(
             notes.append("no commit statuses are sent without a token")
     elif credentials:
         notes.append("no commit statuses are sent, and no pull requests are polled, unless its forge is named")
+    if (sign_in := server.settings.sign_in) and not sign_in.hosts(repo):
+        notes.append(f"only tokens and the server's admins see it, since it is not known to be on {sign_in.url}")
     if server.repos.removed(repo.full_name):  # its removal may have been cut short
         _remove_caches(server, repo.full_name)
     with server.database.transaction():
