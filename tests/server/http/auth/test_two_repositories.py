@@ -171,7 +171,8 @@ def leaks(answers):
     found = {}
     for (method, url), (_, text) in answers.items():
         path, _, query = url.partition("?")
-        for value in sorted({*path.split("/"), *dict(parse_qsl(query)).values()}, key=len, reverse=True):
+        said = {*path.removesuffix(".svg").split("/"), *dict(parse_qsl(query)).values()}
+        for value in sorted(said, key=len, reverse=True):
             if HIDDEN in value:
                 text = text.replace(value, "").replace(quote(value, safe=""), "")
         if (place := text.lower().find(HIDDEN)) >= 0:
@@ -270,6 +271,14 @@ def test_an_admin_of_a_repository_cannot_widen_their_rights(two):
     assert two.ask(member, "DELETE", f"/api/cache?repo={OWN}&prefix=none")[0] == 200
     status, text = two.ask(two.admin, "POST", "/api/tokens", json.dumps({"role": "agent", "repos": [OWN]}))
     assert (status, "cannot be held to repositories" in text) == (400, True)
+
+
+def test_a_member_sees_badges_but_not_the_key_that_would_outlast_their_rights(two):
+    member = two.token("developer", OWN)
+    page = two.ask(member, "GET", f"/repos/{OWN}")[1]
+    assert "key=" not in page
+    assert "passing" in two.ask(member, "GET", re.search(rf'src="([^"]*/{OWN}\.yml\.svg)', page)[1])[1]
+    assert "key=" in two.ask(two.token("admin", OWN), "GET", f"/repos/{OWN}")[1]
 
 
 def test_a_token_gains_nothing_from_a_name_that_is_used_again(two):

@@ -137,7 +137,7 @@ def test_a_badge_shows_the_branch_and_its_key_opens_nothing_else(ui):
     lab.project.steps("- run: 'true'")
     lab.wait(*lab.push())
     get, viewer = ui.client().get, ui.client("viewer")
-    path = html.unescape(re.search('<img class="badge" src="(.*?)"', viewer.get("/repos/compiler").text)[1])
+    path = html.unescape(re.search(r"(/badges/compiler/.*?)\)", viewer.get("/repos/compiler").text)[1])
     lab.project.steps("- run: 'false'")
     lab.wait(*lab.push(origin="upload")), lab.wait(*lab.push(pull=1))
     assert ElementTree.fromstring(get(path).text).get("aria-label").endswith(": passing")

@@ -12,7 +12,7 @@ from bringup.git.origin import HEADS, TAGS
 from bringup.runs.workflow_files import WORKFLOWS
 from bringup.server.core import Server
 from bringup.server.http.auth.errors import Unauthenticated
-from bringup.server.http.context import TheServer
+from bringup.server.http.context import TheRepo, TheServer
 from bringup.server.http.pages.rendering import templates
 from bringup.store.attempts import ended_attempts_of_ref
 from bringup.store.records import RunRecord
@@ -46,11 +46,17 @@ def renew_badge_key(server: Server, repo: RepoRecord) -> str:
 
 @router.get("/badges/{name}/{workflow}.svg")
 def badge(server: TheServer, name: str, workflow: str, key: str = "", branch: str = "", label: str = "") -> Response:
-    """Draw the result of the last attempt that has one. A fork or an upload cannot pose as the branch."""
+    """Draw a badge for whoever has its repository's key."""
     repo = next((repo for repo in server.repos.all() if repo.name.lower() == name.lower()), None)
     expected = server.vault.credential(repo.id, _KEY) if repo else ""
     if not (repo and expected and hmac.compare_digest(key.encode(errors="replace"), expected.encode())):
         raise Unauthenticated("this badge needs its repository's key", "copy its address from the repository's page")
+    return badge_for_viewer(server, repo, workflow, branch, label)
+
+
+@router.get("/repos/{repo}/badges/{workflow}.svg")
+def badge_for_viewer(server: TheServer, repo: TheRepo, workflow: str, branch: str = "", label: str = "") -> Response:
+    """Draw the result of the last attempt that has one. A fork or an upload cannot pose as the branch."""
     verdict, colour = _latest_verdict(server, repo, f"{WORKFLOWS}/{workflow}", branch or repo.default_branch)
     svg = templates.get_template("badge.svg").render(
         label="".join(filter(str.isprintable, (label or workflow)[:40])),

@@ -42,7 +42,7 @@ def repos_page(request: Request, caller: TheCaller, server: TheServer) -> Respon
 
 
 @router.get("/{repo}")
-def repo_page(request: Request, server: TheServer, repo: TheRepo, ref: str = "") -> Response:
+def repo_page(request: Request, caller: TheCaller, server: TheServer, repo: TheRepo, ref: str = "") -> Response:
     """Show a repository's workflows at a branch or tag, with its badges and environments."""
     load_error = None
     ref = ref.strip() or repo.default_branch
@@ -51,6 +51,7 @@ def repo_page(request: Request, server: TheServer, repo: TheRepo, ref: str = "")
         workflows = workflows_of_ref(server, repo, ref, fetch=is_new_choice)
     except BringupError as error:
         workflows, load_error = {}, error
+    may_have_key = caller.has("viewer") or caller.has("admin", repo.full_name)  # it outlasts a member's rights
     return page(
         request,
         "repo.html",
@@ -60,7 +61,7 @@ def repo_page(request: Request, server: TheServer, repo: TheRepo, ref: str = "")
         load_error=load_error,
         workflows={path: one for path, one in workflows.items() if isinstance(one, Workflow)},
         invalid={path: one for path, one in workflows.items() if isinstance(one, BringupError)},
-        badge_key=badge_key(server, repo),
+        badge_key=badge_key(server, repo) if may_have_key else None,
         server_url=server.url,
         environments=server.environments.of(repo.id),
         secrets=server.resource_provider.stored_entries(repo, "secret"),
