@@ -3,10 +3,10 @@
 from sandboxes import needs_sandbox
 
 
-def log_in(laptop, server):
+def log_in(laptop, server, role="viewer"):
     for name in server.env():
         del laptop.env[name]
-    return laptop.piped("login", f"{server.url}/", "--with-token", stdin=f"{server.tokens['viewer']}\r\n".encode())
+    return laptop.piped("login", f"{server.url}/", "--with-token", stdin=f"{server.tokens[role]}\r\n".encode())
 
 
 def test_commands_find_a_login_unless_the_environment_says_otherwise(laptop, server):
@@ -23,9 +23,30 @@ def test_commands_find_a_login_unless_the_environment_says_otherwise(laptop, ser
     assert not (laptop.home / "login.json").exists()
 
 
+def test_after_a_login_a_command_on_a_run_takes_the_newer_of_the_two_places(laptop, server):
+    def place(*words):
+        done = laptop.bringup(*words, "--json")
+        assert ("of this machine" in done.stderr) == ("url" not in done.json)
+        return "server" if "url" in done.json else "laptop"
+
+    laptop.steps("- run: exit 1").add()
+    log_in(laptop, server, "developer")
+    earlier = laptop.dispatch()
+    assert laptop.run().code == 1
+    assert laptop.bringup("shell", "1", "--", "echo", "inside").stdout == "inside\n"
+    assert place("show") == "laptop"
+    later = laptop.dispatch()
+    assert int(later) > int(earlier)
+    assert (place("show"), place("wait", later)) == ("server", "server")
+
+    saved = laptop.home / "login.json"
+    saved.write_text(saved.read_text().replace(server.tokens["developer"], "expired"))
+    assert place("show") == "laptop"
+    assert "refuses the token" in laptop.bringup("show", later).stderr
+
+
 @needs_sandbox
-def test_a_local_run_cannot_read_the_login_and_says_how_to_reach_it(laptop, server):
+def test_a_local_run_cannot_read_the_login(laptop, server):
     log_in(laptop, server)
     done = laptop.steps(f"- run: cat {laptop.home}/login.json").run("--isolation", "sandbox")
     assert "login.json: No such file" in done.text
-    assert "put BRINGUP_URL=local before" in done.text

@@ -4,6 +4,7 @@ No other module of the command line makes this choice. The rule is:
 
 - A command works on the server of BRINGUP_URL, or else on that of `bringup login`. With neither, or with
   BRINGUP_URL=local, it works in this home (`open_backend`).
+- After a login, a command on one run takes this home's if that is newer than the server's (`find_run`).
 - What only a server can do goes to the server of this home if no other is chosen (`open_server`). That covers
   the commands that manage a server, and any change to a run that the server made (`find_run_to_change`).
 - Devices and warm files are those of this home's server and its agents while it runs (`backend_for_machines`).
@@ -15,24 +16,30 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
 from bringup.cli.local_backend import LocalBackend
 from bringup.cli.views.text import printable
-from bringup.client.discovery import chosen_url, find_server
+from bringup.client.api import path
+from bringup.client.discovery import chosen_url, find_server, login_url
+from bringup.client.errors import ServerRefused
 from bringup.client.remote import RemoteBackend
 from bringup.config.home import Home
-from bringup.errors import BringupError
+from bringup.errors import BringupError, NotFound
 from bringup.git.command import Git
 from bringup.git.repository import open_repository
 from bringup.git.urls import identity
 from bringup.store.database import Database
 from bringup.store.owners import is_serving
 from bringup.store.records import RunRecord
+from bringup.units import DAY
 
 Backend: TypeAlias = LocalBackend | RemoteBackend  # they have the same methods for runs, stored files and devices
+
+_CONNECT_SECONDS = 3  # for which a command on a local run waits for the server of the login
 
 
 def open_backend() -> Backend:
@@ -52,21 +59,54 @@ def backend_for_machines(backend: Backend) -> Backend:
 
 def find_run_to_change(text: str | None) -> tuple[RunRecord, Backend]:
     """Return a run and the backend that may change it, which is the server for every run that a server made."""
-    backend = open_backend()
-    run = find_run(backend, text)
+    run, backend = find_run(text)
     if isinstance(backend, LocalBackend) and backend.is_served(run):
         server = open_server()
         return server.load(run.id), server
     return run, backend
 
 
-def find_run(backend: Backend, text: str | None, attempt: int | None = None) -> RunRecord:
-    """Return the run whose id is `text`, or the latest run if no id was given."""
-    if text is None:
-        return backend.load(_default_run(backend), attempt)
-    if not text.isdecimal() or len(text) > 15:
+def find_run(text: str | None, attempt: int | None = None) -> tuple[RunRecord, Backend]:
+    """Return the run whose id is `text`, or the latest run if no id was given, and the backend that has it."""
+    if text is not None and (not text.isdecimal() or len(text) > 15):
         raise BringupError(f"there is no run '{text}'", "'bringup runs' lists their ids")
-    return backend.load(int(text), attempt)
+    run_id = None if text is None else int(text)
+    if url := login_url():
+        local = LocalBackend()
+        if (run := _local_run(local, run_id)) and _is_newer_than_servers(run, by_id=run_id is not None):
+            print(f"This is run {run.id} of this machine. For the server's, set BRINGUP_URL={url}.", file=sys.stderr)
+            return local.load(run.id, attempt), local
+    backend = open_backend()
+    return backend.load(_default_run(backend) if run_id is None else run_id, attempt), backend
+
+
+def _local_run(local: LocalBackend, run_id: int | None) -> RunRecord | None:
+    """Return this home's run with an id, or else this checkout's latest, unless a server made it."""
+    try:
+        runs = local.latest(1, current_repository(local)) if run_id is None else [local.load(run_id)]
+    except NotFound:
+        return None
+    return runs[0] if runs and not local.is_served(runs[0]) else None
+
+
+def _is_newer_than_servers(run: RunRecord, *, by_id: bool) -> bool:
+    """Tell whether a local run is newer than the server's of that id, or else than the user's own latest there.
+
+    If the server does not answer, only a run of the last day counts, since an old one is seldom what is meant.
+    """
+    api, last_active = find_server(), run.finished or run.created
+    api.connect_seconds = _CONNECT_SECONDS
+    try:
+        if by_id:
+            found = [api.get(path("runs", run.id))]
+        else:
+            repo = repo_of_checkout(api.get("repos"))
+            name = repo["name"] if repo else run.info.repository
+            found = api.get("runs", repo=name, actor=api.get("me")["name"], limit=1)
+    except BringupError as error:
+        is_absent = isinstance(error, ServerRefused) and error.status == 404
+        return is_absent or last_active > time.time() - DAY
+    return not found or last_active > float(found[0]["created"])
 
 
 def _default_run(backend: Backend) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import errno
 import gc
-import os
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -91,11 +90,6 @@ def execute_runs(
     findings = {run.id: findings_of(database, run) for run in runs}
     for run in runs:
         print_report(run, project.home, stream, findings[run.id], with_last_lines=is_live)
-    if any(run.result == "failure" for run in runs):
-        from bringup.client.saved_login import login_file
-
-        if os.path.exists(login_file(project.home)):
-            print("You are logged in to a server, so put BRINGUP_URL=local before commands on this run.", file=stream)
     if time.monotonic() - started > _WARM_HINT_SECONDS:
         from bringup.cli.warm_hint import warm_hint
 

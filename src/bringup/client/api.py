@@ -15,7 +15,7 @@ from typing import IO, Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from bringup import __version__
-from bringup.client.errors import ServerRefused, ServerUnavailable, decode_error, not_bringup, retry
+from bringup.client.errors import ServerRefused, ServerUnavailable, TokenRefused, decode_error, not_bringup, retry
 from bringup.client.proxy import Connector
 from bringup.errors import BringupError
 from bringup.system.stop_token import StopToken
@@ -40,6 +40,7 @@ class ApiClient:
 
     def __init__(self, url: str, token: str) -> None:
         self.url = url
+        self.connect_seconds: float = _CONNECT_SECONDS
         self._token = token
         self._connector = Connector(url)
         self._connection: HTTPConnection | None = None
@@ -143,7 +144,7 @@ class ApiClient:
             headers["Content-Length"] = str(os.fstat(body.fileno()).st_size)
         if not (self._connection and self._connection.sock) or time.monotonic() > self._last_use + _IDLE_SECONDS:
             self.close()
-            self._connection = self._connector.connection(_CONNECT_SECONDS)
+            self._connection = self._connector.connection(self.connect_seconds)
             self._connection.connect()
         self._socket = self._connection.sock
         self.set_read_timeout(_READ_SECONDS if method == "GET" else None)  # a change may fetch for hours
@@ -162,7 +163,7 @@ class ApiClient:
         match error := decode_error(self.url, response.status, response.reason, response.read(_MAX_ERROR_BYTES)):
             case ServerRefused(status=401):
                 remedy = f"run 'bringup login', or {error.remedy}"
-                return BringupError(f"{self.url} refuses the token: {error.cause}", remedy)
+                return TokenRefused(f"{self.url} refuses the token: {error.cause}", remedy)
             case ServerRefused(status=403):
                 return BringupError(error.cause, error.remedy or "ask an admin")
             case ServerRefused(status=404, cause="not found"):

@@ -19,8 +19,13 @@ LOCAL = "local"  # as BRINGUP_URL, it means this home in spite of a login
 
 def chosen_url() -> str:
     """Return the address in BRINGUP_URL or else that of the login, or "" if commands work in this home."""
+    return login_url() or _given_url()
+
+
+def login_url() -> str:
+    """Return the address of the login, or "" if there is none or the environment overrides it."""
     if os.environ.get("BRINGUP_URL", "").strip() or _given_token():  # which is not meant for the login's server
-        return _given_url()
+        return ""
     login = read_login(Home.from_environment())
     return login.url if login else ""
 

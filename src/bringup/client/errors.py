@@ -24,6 +24,10 @@ class ServerRefused(BringupError):
         self.status = status
 
 
+class TokenRefused(BringupError):
+    """The server does not take the request's token."""
+
+
 class ServerUnavailable(BringupError):
     """The server, or a proxy before it, cannot answer now. A retry may succeed."""
 

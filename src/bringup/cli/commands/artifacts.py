@@ -12,7 +12,7 @@ import argparse
 import os
 
 from bringup.actions.archive.zips import folder_for, matches_digest, unpack_artifact
-from bringup.cli.backend import Backend, find_run, open_backend
+from bringup.cli.backend import Backend, find_run
 from bringup.cli.options.run_id import add_attempt_flag, add_run_argument
 from bringup.cli.views.text import moment, print_json, print_table
 from bringup.errors import BringupError, one_of
@@ -34,8 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     """Run `bringup artifacts`, and return its exit code."""
-    backend = open_backend()
-    run = find_run(backend, arguments.run, arguments.attempt)
+    run, backend = find_run(arguments.run, arguments.attempt)
     subject = f"attempt {run.attempt} of run {run.id}" if arguments.attempt or run.attempt > 1 else f"run {run.id}"
     by_name = {artifact.name: artifact for artifact in backend.artifacts(run)}
     if missing := [name for name in arguments.name if name not in by_name]:

@@ -3,7 +3,8 @@
   bringup login https://ci.example.com                        confirm a code in a browser, on any machine
   bringup login https://ci.example.com --with-token < FILE    use a token that an admin made
 
-Commands such as 'runs' and 'logs' then work on that server. With BRINGUP_URL=local they work in this home.
+Commands such as 'runs' and 'logs' then work on that server. 'bringup run' stays on this machine, and 'shell', 'logs'
+and the like still find its runs. With BRINGUP_URL=local every command works in this home.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from bringup.cli.options.subcommands import read_secret_value
 from bringup.cli.views.text import printable
 from bringup.client.api import ApiClient
 from bringup.client.discovery import checked_token, checked_url, chosen_url
+from bringup.client.errors import TokenRefused
 from bringup.client.saved_login import SavedLogin, read_login, save_login
 from bringup.config.home import Home
 from bringup.errors import BringupError
@@ -48,7 +50,7 @@ def main(arguments: argparse.Namespace) -> int:
     api = ApiClient(url, token)
     name = api.get("me")["name"]
     save_login(home, SavedLogin(url, token))
-    if previous and previous.token != token:
+    if previous and previous.url != url:  # on the same server, open shells and borrowings would end with it
         with suppress(BringupError):  # that server may be gone, and the token expires anyway
             ApiClient(previous.url, previous.token).log_out()
     print(f"You are logged in to {url} as {printable(name)}.")
@@ -60,7 +62,11 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _token_by_code(api: ApiClient) -> str:
-    login = api.call("POST", "login")
+    try:
+        login = api.call("POST", "login")
+    except TokenRefused:  # this route takes none, so the server does not have it
+        cause = f"{api.url} runs an older bringup, to which nobody can sign in"
+        raise BringupError(cause, "have it upgraded, or use a token with 'bringup login --with-token'") from None
     print(f"Open {printable(login['url'])} in a browser, on any machine,", file=sys.stderr)
     print(f"and type the code {printable(login['code'])} within {login['seconds'] // 60} minutes.", file=sys.stderr)
     poll = partial(api.call, "POST", "login/token", {"secret": login["secret"]})

@@ -6,7 +6,7 @@ import argparse
 import sys
 import time
 
-from bringup.cli.backend import Backend, find_run, open_backend
+from bringup.cli.backend import Backend, find_run
 from bringup.cli.options.run_id import add_attempt_flag, add_run_argument
 from bringup.cli.views.log_lines import LinePrinter, styled
 from bringup.cli.views.text import Painter, printable
@@ -30,8 +30,7 @@ def main(arguments: argparse.Namespace) -> int:
     """Run `bringup logs`, and return its exit code."""
     if arguments.follow and arguments.failed:
         raise BringupError("--follow cannot be combined with --failed", "a step's result is known only at its end")
-    backend = open_backend()
-    run = find_run(backend, arguments.run, arguments.attempt)
+    run, backend = find_run(arguments.run, arguments.attempt)
     if arguments.job and not _chosen(run, arguments.job) and (run.result or not arguments.follow):
         names = dict.fromkeys(name for job in run.jobs.values() for name in (job.leg.job, job.leg.name))
         raise BringupError(f"run {run.id} has no job '{arguments.job}'", one_of(arguments.job, names))

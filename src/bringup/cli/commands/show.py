@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from bringup.cli.backend import find_run, open_backend
+from bringup.cli.backend import find_run
 from bringup.cli.follow import report
 from bringup.cli.options.run_id import add_attempt_flag, add_run_argument
 from bringup.cli.run_results import json_with
@@ -29,8 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     """Run `bringup show`, and return its exit code."""
-    backend = open_backend()
-    run = find_run(backend, arguments.run, arguments.attempt)
+    run, backend = find_run(arguments.run, arguments.attempt)
     if arguments.timing:
         if not (timing := backend.timing(run)):
             raise BringupError(f"run {run.id} has no timing yet", f"'bringup wait {run.id}' waits for its end")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from bringup.cli.backend import find_run, open_backend
+from bringup.cli.backend import find_run
 from bringup.cli.follow import wait_for_run
 from bringup.cli.options.run_flags import stream_for
 from bringup.cli.options.run_id import add_run_argument
@@ -18,5 +18,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     """Run `bringup wait`, and return its exit code."""
-    backend = open_backend()
-    return wait_for_run(backend, find_run(backend, arguments.run), stream_for(arguments), as_json=arguments.json)
+    run, backend = find_run(arguments.run)
+    return wait_for_run(backend, run, stream_for(arguments), as_json=arguments.json)
