@@ -116,9 +116,10 @@ def test_a_servers_home_opens_whole_and_its_routes_remain(project, serving, rele
     serving.api("PUT", "repos/compiler/secrets/KEY", {"value": "hunter2-hunter2"})
     assert serving.wait(serving.dispatch())["result"] == "failure"
     paths = "runs/1", "runs/1/artifacts", "cache", "repos/compiler/secrets", "tokens", "audit"
-    before, document = [serving.api("GET", path) for path in paths], serving.api("GET", "openapi.json")
+    document = serving.api("GET", "openapi.json")
     if "/api/login" not in document["paths"]:
         assert "runs an older bringup" in project.bringup("login", serving.url).stderr
+    before = [serving.api("GET", path) for path in paths]
     serving.stop()
 
     serving.start()
