@@ -11,7 +11,7 @@ from project import eventually
 from bringup.config.home import Home
 from bringup.server.core import Server
 from bringup.server.runs.queries import find_runs
-from bringup.server.triggers import delivery_worker, merge_worker, registration, run_listener, supervisor
+from bringup.server.triggers import merge_worker, registration, retries, run_listener, supervisor
 from bringup.server.triggers.context import RepoContext
 from bringup.server.triggers.registration import new_repo_record
 from bringup.server.triggers.webhooks import receive
@@ -149,7 +149,7 @@ def lab(project, monkeypatch):
     monkeypatch.setattr(run_listener, "_GATHER_SECONDS", 0.01)
     monkeypatch.setattr(supervisor, "_SETTLE_SECONDS", 0.01)
     monkeypatch.setattr(supervisor, "_LOOK_SECONDS", 0.01)
-    monkeypatch.setattr(delivery_worker, "_FIRST_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(retries, "_FIRST_PAUSE_SECONDS", 0.02)
     monkeypatch.setattr(merge_worker, "_FIRST_PAUSE_SECONDS", 0.02)
     monkeypatch.setattr("bringup.engine.engine._TICK_SECONDS", 0.02)
     lab = ForgeLab(project, monkeypatch)

@@ -3,12 +3,10 @@
 import time
 from collections.abc import Iterable
 
-from bringup.errors import BringupError, out_of_resources
-from bringup.forge.api import ForgeError
+from bringup.errors import BringupError
 from bringup.git.origin import HEADS, TAGS
 from bringup.runs.event import text_at
 from bringup.server.background import ErrorBackoff, log
-from bringup.server.repos.bare_repo import RemoteUnreachable
 from bringup.server.repos.workflows import workflows_for_event
 from bringup.server.runs.planning import RunTrigger
 from bringup.server.triggers.context import RepoContext
@@ -17,15 +15,11 @@ from bringup.server.triggers.pull_requests import PULL_EVENTS, pull_refspecs, pu
 from bringup.server.triggers.pushes import push_triggers
 from bringup.server.triggers.refs import CLOSED, is_valid_ref, ref_update_in, trigger_key
 from bringup.server.triggers.rerequests import CHECK_EVENTS, rerun_rerequested
+from bringup.server.triggers.retries import Retries
 from bringup.store.deliveries import InboxDelivery, Outcome
 from bringup.store.refs import RefUpdate
 from bringup.system.stop_token import Stopped
-from bringup.units import DAY
 
-OUTAGES = RemoteUnreachable, ForgeError, OSError
-RETRY_SECONDS = 3 * DAY  # during an outage
-TRIES = 3  # with any other failure: a forge may report a commit before all its servers have it
-_FIRST_PAUSE_SECONDS = 0.5
 _FIXED_PAUSE_SECONDS = 5  # a longer pause ends with the next webhook, which shows that the forge is back
 _IDLE_SECONDS = 60
 
@@ -35,7 +29,7 @@ class DeliveryWorker:
 
     def __init__(self, name: str) -> None:
         self.backoff = ErrorBackoff(name)
-        self._tries = 0
+        self._retries = Retries(self.backoff)
         self._not_before = 0.0
 
     def work(self, context: RepoContext) -> float:
@@ -50,7 +44,7 @@ class DeliveryWorker:
         except Stopped:
             raise
         except Exception as error:  # whatever it is, it must not block all that follow for ever
-            if pause := self._pause_after(error, delivery):
+            if pause := self._retries.pause_after(error, f"act on a {delivery.event} event", delivery.received):
                 self._not_before = time.monotonic() + min(pause, _FIXED_PAUSE_SECONDS)
                 return pause
             if update and delivery.source != "poll" and delivery.key not in context.known_refs.deliveries_of(update):
@@ -59,22 +53,13 @@ class DeliveryWorker:
         self.backoff.clear()
         return self._finish(context, delivery, update if is_latest else None, "done")
 
-    def _pause_after(self, error: Exception, delivery: InboxDelivery) -> float:
-        """Return the seconds until a retry, or 0 to give up."""
-        if outage := (error if isinstance(error, OUTAGES) else out_of_resources(error)):
-            pause = self.backoff.note(outage, _FIRST_PAUSE_SECONDS)
-            return pause if time.time() < delivery.received + RETRY_SECONDS else 0
-        reason = str(error) if isinstance(error, BringupError) else f"it is not as GitHub sends it ({error!r:.200})"
-        self.backoff.note(BringupError(f"cannot act on a {delivery.event} event: {reason}"))
-        self._tries += 1
-        return _FIRST_PAUSE_SECONDS * self._tries if self._tries < TRIES else 0
-
     def _finish(self, context: RepoContext, delivery: InboxDelivery, update: RefUpdate | None, state: Outcome) -> float:
         with context.server.database.transaction():
             if update:
                 context.known_refs.update(update)
             context.inbox.finish(delivery, state)
-        self._tries = self.backoff.failures = 0
+        self._retries = Retries(self.backoff)
+        self.backoff.failures = 0
         return 0
 
 

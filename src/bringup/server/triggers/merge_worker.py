@@ -4,9 +4,7 @@ GitHub merges only when it is asked for the pull request, and `refs/pull/N/merge
 """
 
 import time
-from collections import Counter
 
-from bringup.errors import BringupError
 from bringup.forge.api import ForgeError, RateLimited
 from bringup.git.merges import parents_of
 from bringup.git.origin import is_object_id
@@ -14,9 +12,9 @@ from bringup.runs.event import text_at
 from bringup.server.background import ErrorBackoff, log
 from bringup.server.runs.planning import RunTrigger
 from bringup.server.triggers.context import RepoContext
-from bringup.server.triggers.delivery_worker import OUTAGES, RETRY_SECONDS, TRIES
 from bringup.server.triggers.pull_requests import base_ref_of, merged_sha, on_merge, pull_refspecs, pull_trigger
 from bringup.server.triggers.refs import pull_ref
+from bringup.server.triggers.retries import Retries
 from bringup.store.pending_merges import PendingMerge
 from bringup.system.stop_token import Stopped
 
@@ -35,7 +33,7 @@ class MergeWorker:
     def __init__(self, name: str) -> None:
         self.backoff = ErrorBackoff(name)
         self._due: dict[str, float] = {}
-        self._failures = Counter[str]()
+        self._retries: dict[str, Retries] = {}
 
     def work(self, context: RepoContext) -> float:
         """Try each pending merge that is due, and return the seconds until the next call."""
@@ -47,7 +45,7 @@ class MergeWorker:
             else:
                 context.pending_merges.remove(pending)
                 self._due.pop(pending.key, None)
-                del self._failures[pending.key]
+                self._retries.pop(pending.key, None)
                 return 0  # the next of that pull request is due
         return min((due - time.monotonic() for due in self._due.values()), default=_IDLE_SECONDS)
 
@@ -61,14 +59,9 @@ class MergeWorker:
             return max(_FIRST_PAUSE_SECONDS, waited / 2)
         except Stopped:
             raise
-        except OUTAGES as error:
-            pause = self.backoff.note(error, _FIRST_PAUSE_SECONDS)
-            return pause if waited < RETRY_SECONDS else 0
         except Exception as error:  # whatever it is, it must not block the pull request for ever
-            reason = str(error) if isinstance(error, BringupError) else f"{error!r:.200}"
-            self.backoff.note(BringupError(f"cannot start the runs of pull request {pending.pull}: {reason}"))
-            self._failures[pending.key] += 1
-            return _FIRST_PAUSE_SECONDS if self._failures[pending.key] < TRIES else 0
+            retries = self._retries.setdefault(pending.key, Retries(self.backoff))
+            return retries.pause_after(error, f"start the runs of pull request {pending.pull}", pending.created)
         self.backoff.clear()
         return 0
 
