@@ -53,6 +53,7 @@ _GROUPS = {
         "logout": "log out of that server",
         "submit": "run your own commit on the server, before it is pushed",
         "dispatch": "start a workflow on the server",
+        "workflow": "list the server's workflows, or pause one (disable) and enable it again",
         "approve": "approve or reject a run that waits for a review",
         "queue": "show the server's jobs and why each waits, or move a run up",
         "borrow": "borrow a device for a while, with a shell on it",

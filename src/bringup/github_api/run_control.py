@@ -14,6 +14,9 @@ class RunControl(Protocol):
     def workflow_names(self) -> dict[str, str]:
         """Return the name of each workflow of the default branch, by its path."""
 
+    def is_disabled(self, path: str) -> bool:
+        """Tell whether a workflow is disabled."""
+
     def dispatch_workflow(self, path: str, ref: str, inputs: Mapping[str, str]) -> int:
         """Start a workflow at a branch or a tag, and return the run's id."""
 

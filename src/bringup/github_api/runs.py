@@ -11,6 +11,7 @@ from bringup.actions.api import ApiResponse, json_response
 from bringup.github_api.request import NUMBER, ApiError, ApiRequest, Routes
 from bringup.github_api.serializers import JsonObject, serialize_job, serialize_run
 from bringup.github_api.workflows import find_workflow
+from bringup.job.spec import SERVER_URL_VARIABLE
 from bringup.store.github_api import has_run, search_runs
 from bringup.store.records import JobRecord, split_job_id
 from bringup.store.run_metadata import is_upload
@@ -24,7 +25,15 @@ def find_run(request: ApiRequest, run: str | int, attempt: str | int | None = No
     is_hidden = not request.spec.trust.reads_uploads and is_upload(request.database, int(run))
     if is_hidden or not has_run(request.database, request.repository, int(run), number):
         raise ApiError(404)
-    return serialize_run(request.database, int(run), request.call.api_url, number)
+    return _serialize(request, int(run), number)
+
+
+def _serialize(request: ApiRequest, run: int, attempt: int | None = None) -> JsonObject:
+    """Return a run's JSON, whose `html_url` on a server leads to its page there."""
+    described = serialize_run(request.database, run, request.call.api_url, attempt)
+    if server_url := request.spec.env.get(SERVER_URL_VARIABLE):
+        described["html_url"] = f"{server_url}/{request.repository}/actions/runs/{run}"
+    return described
 
 
 def find_job(request: ApiRequest, job: str) -> tuple[int, JobRecord]:
@@ -42,9 +51,7 @@ def _list(request: ApiRequest, workflow: str | None = None) -> ApiResponse:
     since, before = _period(request.query["created"]) if request.query.get("created") else (None, None)
     filters = {**request.query, "workflow": path, "since": since, "before": before}
     ids, total = search_runs(request.database, request.repository, request.run_id, filters, request.window)
-    return request.page(
-        "workflow_runs", [serialize_run(request.database, run, request.call.api_url) for run in ids], total
-    )
+    return request.page("workflow_runs", [_serialize(request, run) for run in ids], total)
 
 
 def _get(request: ApiRequest, run: str, attempt: str | None) -> ApiResponse:

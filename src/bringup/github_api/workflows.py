@@ -48,7 +48,7 @@ def _serialize(request: ApiRequest, path: str, names: Mapping[str, str]) -> Json
         "id": number,
         "name": github["workflow"] if path == request.spec.frames[0].path else names.get(path, name),
         "path": path,
-        "state": "active",
+        "state": "disabled_manually" if request.run_control and request.run_control.is_disabled(path) else "active",
         "created_at": timestamp(last_run),
         "updated_at": timestamp(last_run),
         "url": f"{request.url}/workflows/{number}",

@@ -15,6 +15,9 @@ from bringup.workflow.cache_mode import CacheMode
 from bringup.workflow.parser import parse_workflow
 from bringup.workflow.source import SourceFile
 
+# In the `env` of a server's jobs. It is the same in every run, since `env` tells which results can be compared.
+SERVER_URL_VARIABLE = "BRINGUP_SERVER_URL"
+
 
 class JobSpec(NamedTuple):
     """A job as a value, all of which is JSON.

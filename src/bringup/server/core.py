@@ -92,7 +92,7 @@ class Server:
             DiskCheck(home).check,
             self._report_shortage,
         )
-        self.launcher = Launcher(self.database, self.engine, self.recorder, self.resource_provider)
+        self.launcher = Launcher(self.database, self.engine, self.recorder, self.resource_provider, lambda: self.url)
         self.operations = RunOperations(
             self.database, self.engine, self.launcher, self.approvals, self.resource_provider
         )

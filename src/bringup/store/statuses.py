@@ -15,6 +15,7 @@ from bringup.workflow.model import Result
 State: TypeAlias = Result | Literal["queued", "pending", "left_out"]
 PENDING = ("queued", "pending")
 PASSING = ("success", "skipped")  # those that let a merge through
+NO_RUN = 0  # in the status of a disabled workflow
 
 _UNSENT = "statuses INDEXED BY unsent_statuses WHERE repo = ?1 AND turn IS NOT NULL"
 _LAST_TURN = f"(SELECT coalesce(max(turn), 0) + 1 FROM {_UNSENT})"

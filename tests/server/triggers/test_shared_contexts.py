@@ -5,6 +5,12 @@ from mock_github import REPOSITORY
 from project import eventually
 
 from bringup.server.runs.operations import User
+from bringup.server.triggers.combined_statuses import combine_statuses
+from bringup.server.triggers.statuses import statuses_of
+from bringup.store.events import JobFinished, JobQueued
+from bringup.store.records import RunInfo, RunRecord
+from bringup.workflow.parser import parse_workflow
+from bringup.workflow.source import SourceFile
 
 AWAIT = 'while ! test -e "$SCRATCH/go"; do sleep 0.02; done'
 
@@ -63,6 +69,20 @@ def test_a_success_waits_for_a_run_whose_names_are_not_known_yet(lab):
     lab.settle()
     for context in "CI / push (push)", "Calls / call / test (push)":
         assert ever_sent(lab, context) - {"pending"} == {"failure"}
+
+
+def test_a_success_waits_for_a_matrix_whose_legs_are_not_all_stored_yet():
+    text = "name: CI\non: push\njobs: {test: {runs-on: any, strategy: {matrix: {n: [1, 2]}}, steps: [run: exit 0]}}"
+
+    def statuses(run_id, file, leg, end=None):
+        run = RunRecord(run_id, 1, 1, RunInfo("lab/compiler", file, "CI", "push", "refs/heads/main", ""), 1)
+        run.apply(f"test[{leg - 1}]", JobQueued("test", f"test ({leg})", {"n": leg}, (), (), False, ""), 1)
+        if end:
+            run.apply(f"test[{leg - 1}]", end, 2)
+        return statuses_of(run, parse_workflow(SourceFile(file, text)), {}, {}, awaits_approval=False)
+
+    combined = combine_statuses([statuses(1, "a.yml", 1), statuses(2, "b.yml", 2, JobFinished("success", {}))])
+    assert {status.context: status.state for status in combined}["CI / test (2) (push)"] == "pending"
 
 
 def test_jobs_and_legs_with_one_name_have_the_worst_state(lab):

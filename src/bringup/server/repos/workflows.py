@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 
 from bringup.errors import BringupError, NotFound, did_you_mean, one_of, quoted, well_formed
 from bringup.git.sources import Sources
@@ -31,10 +31,9 @@ class Workflows:
 
     def find(self, name: str) -> str:
         """Return the path of a workflow, given that path or its file name."""
-        known = {os.path.basename(path): path for path in self.paths}
-        file = name.removeprefix("./").removeprefix(f"{WORKFLOWS}/")
-        if found := [known[one] for one in (file, f"{file}.yml", f"{file}.yaml") if one in known]:
-            return found[0]
+        if path := path_among(self.paths, name):
+            return path
+        file, known = os.path.basename(name), [os.path.basename(path) for path in self.paths]
         cause = f"{self._bare_repo.repo.name} has no workflow {quoted(name)} at {self._sha[:12]}"
         raise NotFound(cause, did_you_mean(file, known) or one_of(file, known))
 
@@ -77,6 +76,13 @@ class Workflows:
         if path not in self._contents:
             return decode(path, bytes(MAX_FILE_BYTES + 1))  # which raises the usual error for a file that is too large
         return decode(path, self._contents[path])
+
+
+def path_among(paths: Iterable[str], name: str) -> str | None:
+    """Return the one of these workflows that a path or a file name, with or without its suffix, stands for."""
+    known = {os.path.basename(path): path for path in paths}
+    file = name.removeprefix("./").removeprefix(f"{WORKFLOWS}/")
+    return next((known[one] for one in (file, f"{file}.yml", f"{file}.yaml") if one in known), None)
 
 
 class IndexedWorkflow(NamedTuple):

@@ -18,6 +18,7 @@ from bringup.runs.rerun import StoredInvocation
 from bringup.server.background import log
 from bringup.server.core import Server
 from bringup.server.runs.planning import RunTrigger, plan_runs
+from bringup.store.disabled_workflows import DisabledWorkflows
 from bringup.store.executions import has_unfinished_bisection
 from bringup.store.repos import RepoRecord
 from bringup.store.runs import BISECT_REFS
@@ -50,7 +51,10 @@ class IdleBisector:
         if has_unfinished_bisection(server.database):
             return _CHECK_SECONDS
         for repo in server.repos.all():
+            disabled = DisabledWorkflows(server.database, repo.id).all()
             for streak in self._streaks(repo):
+                if streak.leg.workflow in disabled:
+                    continue
                 if self._has_idle_machine(repo, streak) and self._start(repo, streak):
                     return _CHECK_SECONDS
         return _CHECK_SECONDS

@@ -1,5 +1,6 @@
 """Store runs, and hand them to the engine: when they are made, when they are approved, and after a restart."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +8,8 @@ from contextlib import contextmanager, suppress
 
 from bringup.engine.engine import Engine
 from bringup.engine.recorder import EventRecorder
-from bringup.errors import BringupError, OutOfResources, out_of_resources
+from bringup.errors import BringupError, Conflict, OutOfResources, out_of_resources
+from bringup.job.spec import SERVER_URL_VARIABLE
 from bringup.runs.project_values import ProjectValues
 from bringup.runs.request import RunOptions, RunRequest
 from bringup.runs.rerun import PreviousAttempt, StoredInvocation
@@ -17,6 +19,7 @@ from bringup.server.queue.approvals import REVIEW_DAYS
 from bringup.server.runs.planning import PlannedRun, RunTrigger, plan_rerun, plan_runs
 from bringup.server.runs.resources import ResourceProvider
 from bringup.store.database import Database
+from bringup.store.disabled_workflows import DisabledWorkflow, DisabledWorkflows, MissedRun
 from bringup.store.events import Waiting
 from bringup.store.records import RunRecord
 from bringup.store.repos import RepoRecord, Repos
@@ -27,6 +30,10 @@ from bringup.tuples import NamedTuple
 from bringup.units import DAY
 from bringup.worker.resources import RunResources
 from bringup.workflow.model import Result
+
+
+class WorkflowDisabled(Conflict):
+    """Someone has asked for a run of a workflow that is disabled."""
 
 
 class _PreparedRun(NamedTuple):
@@ -40,12 +47,20 @@ class _PreparedRun(NamedTuple):
 class Launcher:
     """The launcher stores a server's runs and attempts, and starts those that need no approval."""
 
-    def __init__(self, database: Database, engine: Engine, recorder: EventRecorder, provider: ResourceProvider) -> None:
+    def __init__(
+        self,
+        database: Database,
+        engine: Engine,
+        recorder: EventRecorder,
+        provider: ResourceProvider,
+        server_url: Callable[[], str],
+    ) -> None:
         self.lock = threading.RLock()  # held from the decision about a run that the engine lacks until it is acted on
         self._database = database
         self._engine = engine
         self._recorder = recorder
         self._provider = provider
+        self._server_url = server_url
         self._store = RunStore(database)
         self._repos = Repos(database)
         self._metadata = RunMetadataStore(database)
@@ -61,13 +76,16 @@ class Launcher:
         if (known := self._metadata.runs_of_trigger(repo.id, trigger.key)) is not None:
             log.debug("%s: this %s was acted on before, and its runs are %s", repo.name, trigger.event, known)
             return known
-        new_runs = [self._prepare_new(repo, planned) for planned in plan_runs(self._provider, repo, trigger)]
+        planned_runs, missed_runs = self._plan_enabled(repo, trigger)
+        new_runs = [self._prepare_new(repo, planned) for planned in planned_runs]
         with self.lock:
             with self._database.transaction():
                 if (known := self._metadata.runs_of_trigger(repo.id, trigger.key)) is not None:
                     return known
                 trigger_id = self._metadata.add_trigger(repo.id, trigger.key)
                 runs = [self._register(trigger_id, new) for new in new_runs]
+                for missed in missed_runs:
+                    DisabledWorkflows(self._database, repo.id).add_missed_run(trigger_id, missed)
             for run, new in zip(runs, new_runs, strict=True):
                 log.debug(
                     "%s: %s at %s: run %d is %s", repo.name, trigger.event, trigger.sha[:12], run.id, run.info.workflow
@@ -94,6 +112,8 @@ class Launcher:
 
     def start_attempt(self, run: RunRecord, before: RunMetadata, attempt: Attempt, *, resumes: bool) -> RunRecord:
         """Store and start a new attempt at a run."""
+        if before.provenance.origin != "upload":
+            self.check_enabled(before.provenance.repo, run.info.workflow)
         variables = self._provider.variables(self._repos.with_id(before.provenance.repo))
         previous_attempt = self._previous_attempt(run, attempt, resumes=resumes)
         callees = {} if previous_attempt.reruns_all else before.attempt.callees  # as on GitHub
@@ -109,6 +129,17 @@ class Launcher:
             with self._failing_on_error(again):
                 self._launch(again, prepared)
         return again
+
+    def disabled_workflow(self, repo_id: int, path: str) -> DisabledWorkflow | None:
+        """Return who has disabled a workflow, or None if it is enabled."""
+        return DisabledWorkflows(self._database, repo_id).all().get(path)
+
+    def check_enabled(self, repo_id: int, path: str) -> None:
+        """Raise WorkflowDisabled if a workflow is."""
+        if disabled := self.disabled_workflow(repo_id, path):
+            file, why = os.path.basename(path), f": {disabled.reason}" if disabled.reason else ""
+            remedy = f"enable it with 'bringup workflow enable {file}'"
+            raise WorkflowDisabled(f"{disabled.actor} has disabled the workflow {file}{why}", remedy)
 
     def recover(self) -> None:
         """Go on with all that the last server left unfinished."""
@@ -174,6 +205,23 @@ class Launcher:
             except OutOfResources:
                 self._postponed.append(run)
 
+    def _plan_enabled(self, repo: RepoRecord, trigger: RunTrigger) -> tuple[list[PlannedRun], list[MissedRun]]:
+        """Plan a trigger's runs, and set apart those of disabled workflows. An upload may try out a fix to one."""
+        planned_runs, missed_runs = [], []
+        for planned in plan_runs(self._provider, repo, trigger):
+            path = planned.run_info.workflow
+            try:
+                if trigger.origin != "upload":
+                    self.check_enabled(repo.id, path)
+                planned_runs.append(planned)
+            except WorkflowDisabled as error:
+                if trigger.workflows:
+                    raise
+                log.debug("%s: %s at %s: %s", repo.name, trigger.event, trigger.sha[:12], error.cause)
+                name = planned.request.workflow.name if isinstance(planned.request, RunRequest) else path
+                missed_runs.append(MissedRun(planned.metadata.provenance.head_sha, trigger.event, path, name))
+        return planned_runs, missed_runs
+
     def _prepare_new(self, repo: RepoRecord, planned: PlannedRun) -> _PreparedRun | PlannedRun:
         """Prepare a run, or return its plan with the error that keeps it from starting."""
         try:
@@ -199,6 +247,7 @@ class Launcher:
         request = request._replace(
             triggering_actor=metadata.attempt.actor,
             resume_from=metadata.attempt.resume_from,
+            env={SERVER_URL_VARIABLE: self._server_url(), **request.env},
         )
         resources = self._provider.resources(repo, repository, request.trust, ProjectValues.wanted_by(request))
         return _PreparedRun(planned, request, resources._replace(is_late=planned.invocation.late))

@@ -14,7 +14,7 @@ from bringup.runs.request import RunOptions
 from bringup.server.repos.bare_repo import BareRepo, RemoteUnreachable
 from bringup.server.repos.credentials import ForgeCredentials
 from bringup.server.repos.workflows import Workflows, workflows_for_event
-from bringup.server.runs.launcher import Launcher
+from bringup.server.runs.launcher import Launcher, WorkflowDisabled
 from bringup.server.runs.operations import RunOperations, User
 from bringup.server.runs.planning import RunTrigger
 from bringup.server.runs.resources import ResourceProvider
@@ -56,6 +56,10 @@ class ServerRunControl:
             return {}
         return {path: workflow.name if isinstance(workflow, Workflow) else path for path, workflow in workflows.items()}
 
+    def is_disabled(self, path: str) -> bool:
+        """Tell whether a workflow is disabled."""
+        return self._launcher.disabled_workflow(self._repo_id, path) is not None
+
     def dispatch_workflow(self, path: str, ref: str, inputs: Mapping[str, str]) -> int:
         """Start a workflow at a branch or a tag, and return the run's id."""
         bare_repo = self._fetched()
@@ -68,6 +72,8 @@ class ServerRunControl:
             _check_inputs(triggers["workflow_dispatch"].inputs, inputs)
             trigger = RunTrigger(_new_key(), "workflow_dispatch", ref, sha, ACTOR, workflows=[path])
             return self._start(trigger._replace(options=RunOptions(inputs=inputs)))[0]
+        except WorkflowDisabled:
+            raise ApiError(422, "Cannot trigger a 'workflow_dispatch' on a disabled workflow") from None
         except (ApiError, DatabaseUnavailable):
             raise
         except BringupError as error:
@@ -93,6 +99,8 @@ class ServerRunControl:
         self._count_start()
         try:
             self._operations.rerun(run_id, User(ACTOR), only_failed=only_failed, jobs=jobs)
+        except WorkflowDisabled:
+            raise ApiError(403, "Unable to re-run disabled workflow") from None
         except Conflict as error:
             raise ApiError(403, error.cause) from None
 

@@ -10,7 +10,7 @@ from bringup.insight.diagnosis import findings_of_job, findings_of_run
 from bringup.server.background import log
 from bringup.server.triggers.check_output import CheckRunOutput, output_of_job, output_of_run
 from bringup.server.triggers.context import RepoContext
-from bringup.store.statuses import PENDING, Priority, State, Status, UnsentStatus
+from bringup.store.statuses import NO_RUN, PENDING, Priority, State, Status, UnsentStatus
 
 _ANNOTATIONS_PER_REQUEST = 50
 # GitHub lets a merge through for `skipped` and `neutral`, so a job that was left out has neither.
@@ -38,11 +38,12 @@ def send_check_run(context: RepoContext, unsent: UnsentStatus) -> None:
 
 
 def _send(context: RepoContext, unsent: UnsentStatus, details: CheckRunOutput) -> None:
-    status, client, url = unsent.status, context.forge_client(), f"{context.server.url}/runs/{unsent.status.run}"
+    status, client, url = unsent.status, context.forge_client(), context.link_of(unsent.status)
     lacks_only_annotations = unsent.completed == unsent.changed
     start = unsent.annotations if lacks_only_annotations else 0
     batch = details.annotations[start : start + _ANNOTATIONS_PER_REQUEST]
-    summary = f"[Open run {status.run} in bringup]({url})\n\n{details.summary}".strip()
+    page = "the workflows" if status.run == NO_RUN else f"run {status.run}"
+    summary = f"[Open {page} in bringup]({url})\n\n{details.summary}".strip()
     fields: dict[str, Any] = {"output": {"title": status.description, "summary": summary, "annotations": batch}}
     if not lacks_only_annotations:
         fields |= {"name": status.context, "details_url": url, "external_id": str(status.run), **_FIELDS[status.state]}

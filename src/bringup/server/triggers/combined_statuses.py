@@ -14,9 +14,17 @@ from bringup.store.statuses import PASSING, Status
 _BEST_FIRST = ("skipped", "success", "queued", "pending", "left_out", "cancelled", "failure")
 
 
-def combine_statuses(attempts: Sequence[AttemptStatuses], closed_refs: Collection[str] = ()) -> list[Status]:
-    """Return one status for each context. `attempts` are of one commit and one event, the oldest first."""
-    current = current_attempts(attempts, closed_refs)
+def combine_statuses(
+    attempts: Sequence[AttemptStatuses], closed_refs: Collection[str] = (), missed_runs: Sequence[AttemptStatuses] = ()
+) -> list[Status]:
+    """Return one status for each context. `attempts` are of one commit and one event, the oldest first.
+
+    The run that a disabled workflow has missed counts until that workflow has a run of the commit.
+    """
+    have_run = {attempt.workflow for attempt in attempts}
+    missed_runs = [missed for missed in missed_runs if missed.workflow not in have_run]
+    current = [*current_attempts(attempts, closed_refs), *missed_runs]
+    attempts = [*attempts, *missed_runs]
     sharing: dict[str, list[tuple[AttemptStatuses, Status]]] = defaultdict(list)
     for attempt in current:
         for status in attempt.whole, *attempt.jobs:

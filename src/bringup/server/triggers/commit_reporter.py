@@ -11,8 +11,9 @@ from bringup.server.triggers.combined_statuses import combine_statuses
 from bringup.server.triggers.context import RepoContext
 from bringup.server.triggers.pull_requests import base_ref_of
 from bringup.server.triggers.refs import CLOSED, pull_ref
-from bringup.server.triggers.statuses import SHOWN_AS, AttemptStatuses, statuses_of
+from bringup.server.triggers.statuses import SHOWN_AS, AttemptStatuses, statuses_of, statuses_of_missed_run
 from bringup.store.attempts import attempts_of_commit, event_payload
+from bringup.store.disabled_workflows import DisabledWorkflows
 from bringup.store.records import RunRecord
 from bringup.store.run_metadata import FORK, RunMetadata
 from bringup.store.statuses import Status
@@ -48,7 +49,9 @@ class CommitReporter:
             with suppress(NotFound):  # retention has just removed it
                 attempts.append(self._cached_statuses(context, key))
         closed_refs = {ref for ref in {one.ref for one in attempts} if context.known_refs.of(ref) == CLOSED}
-        statuses = combine_statuses(attempts, closed_refs)
+        missed_runs = DisabledWorkflows(server.database, context.repo.id).missed_runs(sha)
+        missed = [statuses_of_missed_run(one) for one in missed_runs if one.event in events]
+        statuses = combine_statuses(attempts, closed_refs, missed)
         if run.result:
             statuses += _ends_of_lost_contexts(context.outbox.pending_of(sha, run.id), statuses)
         context.outbox.post(sha, statuses)

@@ -8,7 +8,7 @@ from bringup.store.deliveries import Inbox, Payload
 from bringup.store.pending_merges import PendingMerges
 from bringup.store.refs import KnownRefs
 from bringup.store.schedules import Schedules
-from bringup.store.statuses import Outbox
+from bringup.store.statuses import NO_RUN, Outbox, Status
 
 
 class RepoContext:
@@ -27,6 +27,11 @@ class RepoContext:
     def forge_client(self) -> ForgeClient:
         """Return the client for the repository's forge."""
         return self.server.forges.forge_client(self.repo)
+
+    def link_of(self, status: Status) -> str:
+        """Return the URL of a status's run, or for a disabled workflow that of the repository's page."""
+        page = f"repos/{self.repo.name}" if status.run == NO_RUN else f"runs/{status.run}"
+        return f"{self.server.url}/{page}"
 
     def default_tip(self) -> str:
         """Return the commit of the default branch as of the last fetch, or "" if it has not been pushed."""

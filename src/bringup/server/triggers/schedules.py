@@ -7,8 +7,9 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from bringup.errors import BringupError, out_of_resources, quoted
-from bringup.server.background import ErrorBackoff
+from bringup.server.background import ErrorBackoff, log
 from bringup.server.repos.workflows import workflows_for_event
+from bringup.server.runs.launcher import WorkflowDisabled
 from bringup.server.triggers.context import RepoContext
 from bringup.store.schedules import Schedule
 
@@ -53,6 +54,8 @@ class CronScheduler:
         try:
             for trigger in context.on_default_branch(key, "schedule", "bringup", {"schedule": cron}):
                 context.server.launcher.start(context.repo, trigger._replace(workflows=[path]))
+        except WorkflowDisabled as error:  # this time is skipped, and not made up for
+            log.debug("%s: its schedule starts no run, since %s", context.repo.name, error.cause)
         except BringupError as error:
             if out_of_resources(error):  # it stays due
                 raise

@@ -111,7 +111,7 @@ class StatusSender:
 def _send_commit_status(context: RepoContext, unsent: UnsentStatus) -> None:
     if not unsent.is_commit_status:
         context.outbox.note_commit_status(unsent)
-    status, url = unsent.status, f"{context.server.url}/runs/{unsent.status.run}"
+    status, url = unsent.status, context.link_of(unsent.status)
     context.forge_client().set_status(unsent.sha, status.context, _COMMIT_STATES[status.state], status.description, url)
     context.outbox.finish(unsent)
 

@@ -5,8 +5,9 @@ import zlib
 from collections.abc import Mapping, Sequence
 
 from bringup.schedule.selection import job_of
+from bringup.store.disabled_workflows import MissedRun
 from bringup.store.records import JobRecord, RunRecord
-from bringup.store.statuses import State, Status
+from bringup.store.statuses import NO_RUN, State, Status
 from bringup.tuples import NamedTuple
 from bringup.workflow.model import Job, Workflow
 from bringup.workflow.nodes import Scalar, Template
@@ -56,6 +57,13 @@ def statuses_of(
     ]
     upcoming, possible = _future_contexts(run, workflow) if workflow and not run.result else ([], [])
     return AttemptStatuses(run.info.workflow, run.info.ref, inputs, whole, jobs, tuple(upcoming), tuple(possible))
+
+
+def statuses_of_missed_run(missed: MissedRun) -> AttemptStatuses:
+    """Return a pending status for a disabled workflow, so that the other workflows cannot turn the commit green."""
+    context = _context(f"{missed.name} ({SHOWN_AS[missed.event]})")
+    whole = Status(context, "pending", "Not run: the workflow was disabled", NO_RUN, 0)
+    return AttemptStatuses(missed.path, "", {}, whole, [], (), possible=(_sanitize(f"{missed.name} /"),))
 
 
 def description_of(text: str) -> str:
@@ -116,12 +124,13 @@ def _ending(result: str, reason: str | None, started: float | None, finished: fl
 def _future_contexts(run: RunRecord, workflow: Workflow) -> tuple[list[str], list[str]]:
     """Return how the contexts begin of the jobs that a run will get, and of those that it may get."""
     known = {job_of(key) for key in run.jobs}
+    begun = {job_of(key) for key, job in run.jobs.items() if job.start}
     upcoming, possible = [], []
     for job in workflow.jobs.values():
         starts = _context_starts(workflow, job)
         if job.id not in known and starts:
             upcoming += starts
-        elif job.id not in known or job.call:
+        elif job.id not in known or job.call or (job.strategy and job.id not in begun):  # legs are stored one by one
             possible += starts or [_sanitize(f"{workflow.name} /")]
     return upcoming, possible
 

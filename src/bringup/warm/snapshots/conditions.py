@@ -14,6 +14,7 @@ RUN_VARIABLES = [
     for name in """ACTOR ACTOR_ID BASE_REF EVENT_NAME HEAD_REF JOB REF REF_NAME REF_PROTECTED REF_TYPE RUN_ATTEMPT
     RUN_ID RUN_NUMBER SHA TRIGGERING_ACTOR WORKFLOW WORKFLOW_REF WORKFLOW_SHA""".split()  # noqa: SIM905
 ]
+RUN_VARIABLES.append("BRINGUP_SERVER_URL")  # a server may move
 # These tell one terminal or one start of a service from the next, and count only if the step names them.
 _SESSION_VARIABLE = re.compile(
     r"""_ | SHLVL | COLUMNS | LINES | DISPLAY | XAUTHORITY | WINDOWID | STY | WINDOW | GPG_TTY | INVOCATION_ID | MAIL

@@ -31,6 +31,7 @@ LEAST_ROLES = {
     "* /api/agent/*": "agent",
     "POST /logout": "viewer",
     "POST /api/repos/{repo}/dispatch": "developer",
+    "PUT /api/repos/{repo}/workflows/*": "developer",
     "POST /api/runs/{run}/cancel": "developer",
     "POST /api/runs/{run}/rerun": "developer",
     "POST /api/runs/{run}/resume": "developer",

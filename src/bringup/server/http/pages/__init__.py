@@ -7,6 +7,7 @@ from bringup.server.http.pages import (
     badges,
     dispatch,
     fleet,
+    forge_links,
     job,
     login_code,
     performance,
@@ -17,5 +18,5 @@ from bringup.server.http.pages import (
 )
 
 router = APIRouter(include_in_schema=False)
-for module in (assets, runs, run, job, tests, performance, fleet, repos, dispatch, badges, login_code):
+for module in (assets, runs, run, job, tests, performance, fleet, repos, dispatch, badges, login_code, forge_links):
     router.include_router(module.router)

@@ -69,6 +69,7 @@ def _startable(server: Server, repo: RepoRecord, file: str, ref: str) -> Workflo
         raise NotFound(f"{repo.name} has no workflow {quoted(file)} at {ref}", remedy)
     if isinstance(found, BringupError):
         raise found
+    server.launcher.check_enabled(repo.id, found.source.path)
     if "workflow_dispatch" not in found.triggers:
         raise BringupError(f"at {ref}, {file} cannot be started by hand", "add 'workflow_dispatch' to its 'on'")
     return found

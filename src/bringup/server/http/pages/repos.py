@@ -16,6 +16,7 @@ from bringup.server.http.pages.overview import run_state
 from bringup.server.http.pages.rendering import page
 from bringup.server.runs.queries import find_runs
 from bringup.store.attempts import is_altered
+from bringup.store.disabled_workflows import DisabledWorkflows
 from bringup.store.repos import RepoRecord
 from bringup.store.run_json import RunSummary
 from bringup.store.run_search import RunFilter
@@ -62,6 +63,7 @@ def repo_page(request: Request, caller: TheCaller, server: TheServer, repo: TheR
         workflows={path: one for path, one in workflows.items() if isinstance(one, Workflow)},
         invalid={path: one for path, one in workflows.items() if isinstance(one, BringupError)},
         badge_key=badge_key(server, repo) if may_have_key else None,
+        disabled=DisabledWorkflows(server.database, repo.id).all(),
         server_url=server.url,
         environments=server.environments.of(repo.id),
         secrets=server.resource_provider.stored_entries(repo, "secret"),
