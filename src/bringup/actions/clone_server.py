@@ -11,13 +11,13 @@ from functools import partial
 from http import HTTPStatus
 
 from bringup.actions.builtin.checkout.workspace import config_section
-from bringup.actions.listener import Listener
 from bringup.actions.services import Services
 from bringup.actions.toolkit.connection import handle_connection
 from bringup.actions.toolkit.messages import HttpRequest, HttpResponse, file_body
 from bringup.errors import BringupError
 from bringup.git.upload_pack import upload_pack
 from bringup.system.files import remove_tree
+from bringup.system.listener import Listener
 from bringup.system.stop_token import StopToken
 
 _PREFIX = "/git/"  # with it, `gh` does not take the address for a forge's, and looks at the one for pushes

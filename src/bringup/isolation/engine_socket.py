@@ -22,7 +22,8 @@ from bringup.isolation.protocol import MachineSpec, Volume
 from bringup.isolation.sandbox.config import read_config
 from bringup.isolation.sandbox.plan import WORK
 from bringup.isolation.sandbox.tool_mounts import tool_cache_path
-from bringup.system.unix_sockets import copy_stream, serve
+from bringup.system.listener import listen_at
+from bringup.system.relay import copy_stream
 
 _CREATE = re.compile(rb"POST (/v[\d.]+)?/containers/create\b")
 # Raw bytes follow these requests. The engine hijacks an attach or an exec even with no Upgrade header.
@@ -53,7 +54,7 @@ def start_proxy(held: ExitStack, engine: str, work: str, places: Mapping[str, st
     # The job's container may run as any user, so only this private folder keeps the host's other users from the engine.
     folder = held.enter_context(tempfile.TemporaryDirectory(prefix="@engine-", dir=work, ignore_cleanup_errors=True))
     path = os.path.join(folder, "proxy.sock")
-    serve(held, path, partial(_relay, engine=engine, on_host=on_host))
+    listen_at(held, path, partial(_relay, engine=engine, on_host=on_host))
     return path
 
 
@@ -80,7 +81,7 @@ def _is_missing_or_empty(path: str) -> bool:
 
 
 def _relay(near: socket.socket, engine: str, on_host: Callable[[str], str]) -> None:
-    with suppress(OSError), near, near.makefile("rb") as requests, socket.socket(socket.AF_UNIX) as far:
+    with suppress(OSError), near.makefile("rb") as requests, socket.socket(socket.AF_UNIX) as far:
         far.connect(engine)
         back = threading.Thread(target=copy_stream, args=(far, near), daemon=True)
         back.start()

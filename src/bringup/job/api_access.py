@@ -11,13 +11,13 @@ from socket import socket
 from typing import TYPE_CHECKING
 
 from bringup.actions.api import MIN_TOKEN_LENGTH
-from bringup.actions.listener import Listener, no_proxy_env
 from bringup.actions.services import Services
 from bringup.expressions.values import Value
 from bringup.isolation.protocol import JobMachine
 from bringup.job.gh_config import configure_gh, find_gh_logins
 from bringup.job.spec import JobSpec
 from bringup.secrets.masking import Masker
+from bringup.system.listener import Listener, no_proxy_env
 
 if TYPE_CHECKING:
     from bringup.actions.toolkit.api_service import ApiService

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
 from socket import socket
 
-from bringup.actions.listener import Listener
 from bringup.isolation.protocol import JobMachine
 from bringup.job.machine_io import write_file
+from bringup.system.listener import Listener
 
 GH_FOLDER_PREFIX = "_gh-"
 _MAX_SOCKET_PATH = 107

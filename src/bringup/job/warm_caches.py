@@ -10,7 +10,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from socket import socket
 
 from bringup.actions.api import is_minted
-from bringup.actions.listener import Listener
 from bringup.actions.services import Services
 from bringup.errors import BringupError, explained
 from bringup.isolation.protocol import JobMachine, MachineSpec
@@ -18,6 +17,7 @@ from bringup.job.contexts import definition
 from bringup.job.logs.step_log import StepLog
 from bringup.job.machine_io import output_of
 from bringup.job.spec import JobSpec
+from bringup.system.listener import Listener
 from bringup.system.stop_token import StopToken
 from bringup.tuples import NamedTuple
 from bringup.warm.access import Scope, warm_access

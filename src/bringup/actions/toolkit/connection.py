@@ -8,9 +8,9 @@ from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 
-from bringup.actions.listener import HOST
 from bringup.actions.toolkit.messages import HttpRequest, HttpResponse
 from bringup.errors import BringupError
+from bringup.system.listener import HOST
 from bringup.system.stop_token import Stopped
 
 _IDLE_SECONDS = 120

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from itertools import chain
 
-from bringup.actions.listener import Listener, no_proxy_env
 from bringup.actions.services import Artifacts, Cache
 from bringup.actions.toolkit import blob_service
 from bringup.actions.toolkit.artifact_service import ArtifactService
@@ -18,6 +17,7 @@ from bringup.actions.toolkit.messages import HttpError, HttpRequest, HttpRespons
 from bringup.actions.toolkit.uploads import PendingUploads
 from bringup.errors import BringupError
 from bringup.store.blobs import AlreadyExists, Corrupt
+from bringup.system.listener import Listener, no_proxy_env
 from bringup.system.stop_token import StopToken
 
 _TWIRP_CODES = {401: "unauthenticated", 404: "not_found", 409: "already_exists", 507: "resource_exhausted"}

@@ -19,7 +19,8 @@ from bringup.isolation.container.client import EngineClient
 from bringup.isolation.container.layout import SUPPORT
 from bringup.isolation.container.processes import MARK
 from bringup.isolation.node import OLDEST_MAJOR, NodeFinder
-from bringup.system.unix_sockets import copy_stream, serve
+from bringup.system.listener import listen_at
+from bringup.system.relay import relay
 
 _RELAY = """
 const net = require("net"), [port, path] = process.argv.slice(1);
@@ -54,12 +55,12 @@ class Loopback:
                 if finder.failure:
                     cause = f"the host's Node.js does not run in it ({finder.failure})"
                 raise BringupError(cause, "install an official build of Node.js on the host or in the image")
-            serve(self._held, os.path.join(self._folder, name), partial(_relay, port=port))
+            listen_at(self._held, os.path.join(self._folder, name), partial(_relay_to_port, port=port))
             command = ["exec", container, *node.command, "--eval", _RELAY, str(port), f"{SUPPORT}/{name}"]
             streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-            relay = self._held.enter_context(self._client.start(command, {MARK: "relay"}, **streams))
-            self._held.callback(relay.kill)
-            if relay.stdout and (answer := relay.stdout.readline().decode().strip()) != "ready":
+            process = self._held.enter_context(self._client.start(command, {MARK: "relay"}, **streams))
+            self._held.callback(process.kill)
+            if process.stdout and (answer := process.stdout.readline().decode().strip()) != "ready":
                 raise BringupError(answer or "its relay did not start")
 
     def close(self) -> None:
@@ -67,10 +68,7 @@ class Loopback:
         self._held.close()
 
 
-def _relay(near: socket.socket, port: int) -> None:
-    with suppress(OSError), near, socket.create_connection(("127.0.0.1", port)) as far:
+def _relay_to_port(near: socket.socket, port: int) -> None:
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as far:
         far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        back = threading.Thread(target=copy_stream, args=(far, near), daemon=True)
-        back.start()
-        copy_stream(near, far)
-        back.join()
+        relay(near, far)

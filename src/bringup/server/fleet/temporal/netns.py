@@ -16,8 +16,10 @@ from functools import partial
 from subprocess import DEVNULL, Popen
 
 from bringup.isolation.sandbox.inside import kernel
+from bringup.system.listener import Listener
 from bringup.system.locks import locked
 from bringup.system.processes import start
+from bringup.system.relay import relay
 
 SOCKET = "socket"
 _NEW_NETWORK = 0x40000000
@@ -39,7 +41,9 @@ def main(command: Sequence[str]) -> None:
         )
         with open("pid", "w") as file:
             print(temporal.pid, file=file)
-        threading.Thread(target=_accept, args=[port], daemon=True).start()
+        with suppress(FileNotFoundError):
+            os.unlink(SOCKET)
+        Listener(partial(_tunnel, port=port), SOCKET)
         threading.Thread(target=_end_with_stdin, args=[temporal], daemon=True).start()
         temporal.wait()
 
@@ -73,37 +77,18 @@ def _end_with_stdin(temporal: Popen[bytes]) -> None:
     temporal.kill()
 
 
-def _accept(port: int) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(SOCKET)
-    with socket.create_server(SOCKET, family=socket.AF_UNIX) as listening:
-        while True:
-            threading.Thread(target=_tunnel, args=[listening.accept()[0], port], daemon=True).start()
-
-
 def _tunnel(client: socket.socket, port: int) -> None:
     """Relay one connection.
 
     The SDK reaches a Unix socket only as a proxy. Whatever address it asks for, it gets Temporal.
     """
-    with client, suppress(OSError), socket.create_connection(("127.0.0.1", port)) as temporal:
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as temporal:
         temporal.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         request = b""
         while not request.endswith(b"\r\n\r\n") and (piece := client.recv(4096)):
             request += piece
         client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-        answers = threading.Thread(target=_copy, args=[temporal, client], daemon=True)
-        answers.start()
-        _copy(client, temporal)
-        answers.join()
-
-
-def _copy(source: socket.socket, target: socket.socket) -> None:
-    with suppress(OSError):
-        while piece := source.recv(2**16):
-            target.sendall(piece)
-    with suppress(OSError):
-        target.shutdown(socket.SHUT_RDWR)
+        relay(client, temporal)
 
 
 if __name__ == "__main__":

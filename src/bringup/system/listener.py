@@ -1,13 +1,14 @@
-"""Accept connections for as long as a job lasts."""
+"""Accept connections on the loopback or on a Unix socket, and handle each in a thread."""
 
 from __future__ import annotations
 
+import os
 import selectors
 import socket
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 
 from bringup.errors import out_of_resources
@@ -19,7 +20,7 @@ _accepting = threading.Lock()  # held while a listener accepts a connection, ope
 
 
 class Listener:
-    """A server socket that handles each connection in a thread of its own."""
+    """A listener handles each connection in a thread of its own."""
 
     def __init__(self, serve: Callable[[socket.socket], None], path: str = "") -> None:
         """Listen on a free port of the loopback, or on the Unix socket at `path`."""
@@ -71,6 +72,21 @@ class Listener:
                 self._serve(connection)
         finally:
             del self._connections[connection]
+
+
+def listen_at(held: ExitStack, path: str, serve: Callable[[socket.socket], None]) -> None:
+    """Listen on a Unix socket until `held` closes, and then remove it. Any user may connect."""
+    folder = os.open(os.path.dirname(path), os.O_PATH)
+    held.callback(os.close, folder)
+    short_path = f"/proc/self/fd/{folder}/{os.path.basename(path)}"  # the real one may be too long for a socket
+    held.enter_context(closing(Listener(serve, short_path)))
+    held.callback(_remove, short_path)
+    os.chmod(short_path, 0o666)
+
+
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):  # a job may have removed it
+        os.unlink(path)
 
 
 @cache
