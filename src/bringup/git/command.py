@@ -65,6 +65,7 @@ class Git(NamedTuple):
     stop: StopToken | None = None
     env: Mapping[str, str] = {}
     settings: tuple[str, ...] = ()  # as for `git -c`, but kept out of the command line, so they may hold secrets
+    umask: int = -1  # by default this process's
 
     def __call__(self, *arguments: str, stdin: str = "") -> str:
         """Run a command and return its output, or raise GitError."""
@@ -87,6 +88,7 @@ class Git(NamedTuple):
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env=self._environment(),
+                umask=self.umask,
                 start_new_session=True,  # with no terminal, ssh cannot prompt either
             )
         except FileNotFoundError:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from bringup.git.command import Git
 from bringup.git.snapshot import GITLINK, SnapshotEntry
 from bringup.system.files import remove_tree
+
+_EXECUTABLE = "100755"
 
 
 def copy_edits(root: str, before: list[Any], now: list[Any], in_workspace: Callable[[str], str]) -> list[str]:
@@ -26,11 +28,25 @@ def copy_edits(root: str, before: list[Any], now: list[Any], in_workspace: Calla
     for path in sorted(edited, key=new.__contains__):  # deletions first: a file may have become a folder
         folder, name = os.path.split(path)
         remove_tree(target := os.path.join(in_workspace(f"{folder}/"), name))
-        if path in new:
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            with suppress(FileNotFoundError):  # a sparse checkout does not have it
-                shutil.copy(os.path.join(root, path), target, follow_symlinks=False)
+        source = os.path.join(root, path)
+        if path in new and os.path.lexists(source):  # a sparse checkout does not have it
+            _copy(source, target, new[path])
     return edited
+
+
+def _copy(source: str, target: str, entry: SnapshotEntry) -> None:
+    """Copy a file or a link, with the modes that a checkout gives."""
+    for folder in _missing_folders(target):
+        folder.mkdir()
+        folder.chmod(0o755)
+    shutil.copyfile(source, target, follow_symlinks=False)
+    if not os.path.islink(target):
+        os.chmod(target, 0o755 if entry.mode == _EXECUTABLE else 0o644)
+
+
+def _missing_folders(path: str) -> list[Path]:
+    """Return the folders above a path that do not exist, the outermost first."""
+    return [folder for folder in reversed(Path(path).parents) if not folder.exists()]
 
 
 def _files(root: str, outline: Sequence[Any]) -> dict[str, SnapshotEntry]:

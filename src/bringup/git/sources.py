@@ -270,7 +270,7 @@ def unpack_tar(archive: str, folder: str, name: str) -> None:
     with open(archive, "rb") as file:
         os.unlink(archive)
         path = {"PATH": f"{os.environ.get('PATH', '')}:{os.defpath}"}
-        command = ["tar", "--no-same-owner", "-xf", "-"]
+        command = ["tar", "--no-same-owner", "-xpf", "-"]  # with its own modes, whatever the umask
         tar = start(command, stdin=file, stderr=subprocess.PIPE, cwd=folder, env=path)
         complaint = tar.communicate()[1]
     if tar.returncode != 0:

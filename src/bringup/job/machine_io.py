@@ -6,6 +6,7 @@ import os
 import select
 import signal
 from collections.abc import Sequence
+from contextlib import suppress
 
 from bringup.errors import BringupError
 from bringup.isolation.protocol import JobMachine
@@ -26,6 +27,8 @@ def write_file(machine: JobMachine, path: str, text: str = "") -> None:
         os.makedirs(os.path.dirname(reached), exist_ok=True)
         descriptor = os.open(reached, flags, 0o644)
     try:  # a file object would cost more than all the rest
+        with suppress(PermissionError):  # a container's user may own it by now
+            os.fchmod(descriptor, 0o644)  # whatever the umask, since that user must read it
         data = encode(text)
         while data:
             data = data[os.write(descriptor, data) :]

@@ -104,9 +104,12 @@ def files_in(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
 
 
 def unpack_artifact(
-    artifact: Artifact, content: IO[bytes], folder: str, stop: StopToken, *, unzip: bool = True
+    artifact: Artifact, content: IO[bytes], folder: str, stop: StopToken, *, unzip: bool = True, for_job: bool = False
 ) -> None:
-    """Put an artifact's files into `folder`: all or none. As on GitHub they are plain files, without modes."""
+    """Put an artifact's files into `folder`: all or none.
+
+    As on GitHub they are plain files, without modes. Those `for_job` get GitHub's modes, and others follow the umask.
+    """
     with closing(Staging(folder)) as staging:
         os.makedirs(staging.path, exist_ok=True)
         resolved = cache(lambda inner: _inside(folder, inner))
@@ -117,6 +120,8 @@ def unpack_artifact(
             if name:
                 with open(staged := os.path.join(staged_folder, name), "wb") as file:
                     file.writelines(chunks_of(source, stop))
+                    if for_job:
+                        os.fchmod(file.fileno(), 0o644)
                 if os.path.isfile(existing := os.path.join(folder, path)) and not os.path.islink(existing):
                     shutil.copymode(existing, staged)  # the original writes into the file that is there
 
@@ -128,6 +133,9 @@ def unpack_artifact(
                         write(path, source)
         else:
             write(file_name(artifact), content)
+        if for_job:
+            for made, _, _ in os.walk(staging.path):
+                os.chmod(made, 0o755)
         staging.move_in()
 
 

@@ -58,7 +58,7 @@ def fetch(
                     report = step.log.warning if on_mismatch == "warn" else step.log.info
                     report(f"Artifact '{artifact.name}' digest validation failed. Please verify its integrity.")
                 target = folder if together else folder_for(artifact, folder)
-                unpack_artifact(artifact, content, target, step.stop, unzip=unzip)
+                unpack_artifact(artifact, content, target, step.stop, unzip=unzip, for_job=True)
         except Corrupt as error:
             raise BringupError(f"the artifact '{artifact.name}' is damaged: {error}", "upload it again") from error
 

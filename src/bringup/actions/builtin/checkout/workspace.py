@@ -9,6 +9,7 @@ from bringup.actions.invocation import ActionContext
 from bringup.git.command import Git, GitError
 from bringup.git.objects import quote, write_text
 from bringup.git.origin import HEADS
+from bringup.isolation.github_defaults import UMASK
 from bringup.system.files import remove_tree
 from bringup.tuples import NamedTuple
 
@@ -48,7 +49,8 @@ class Workspace(NamedTuple):
         """
         settings = "core.fsync=none", "core.fsmonitor=false", f"core.hooksPath={os.devnull}", "submodule.recurse=false"
         places = {"GIT_DIR": self.git_file(), "GIT_WORK_TREE": self.folder}
-        return Git(self.folder, self.step.stop).using(*self.settings, *settings, **places, GIT_LFS_SKIP_SMUDGE="1")
+        git = Git(self.folder, self.step.stop, umask=UMASK)
+        return git.using(*self.settings, *settings, **places, GIT_LFS_SKIP_SMUDGE="1")
 
     def configure(self, section: str, subsection: str = "", /, **values: str) -> None:
         """Add settings with no process, and so with no secret in a command line."""
@@ -59,12 +61,14 @@ class Workspace(NamedTuple):
         if not os.path.isdir(self.folder):
             remove_tree(self.folder)
             os.makedirs(self.folder)
+            os.chmod(self.folder, 0o755)
         if names := os.listdir(self.folder):
             self.step.log.info(f"Deleting the contents of '{self.path}'")
         for name in names:  # the folder itself may be where a background process works
             remove_tree(os.path.join(self.folder, name))
 
-        Git(self.folder, self.step.stop)("init", "--quiet", "--template=", f"--object-format={object_format}")
+        git = Git(self.folder, self.step.stop, umask=UMASK)
+        git("init", "--quiet", "--template=", f"--object-format={object_format}")
         if self.git_path != os.path.join(self.path, ".git"):
             remove_tree(self.git_file())
             os.makedirs(os.path.dirname(self.git_file()), exist_ok=True)
