@@ -140,16 +140,20 @@ def test_the_cache_artifacts_and_javascript_reach_the_images_files(on_image):
 
 def test_a_failed_job_is_kept_without_secrets_and_goes_on_on_its_own_image(on_image, root_tar):
     steps = """
+        - uses: actions/checkout@v4
+        - run: sudo chown -R 1234:1234 .
         - run: sudo mkdir -m 700 /locked; echo "$KEY" | sudo sh -c 'umask 77; cat > /locked/key'
           env: {KEY: "${{ secrets.KEY }}"}
         - run: test -e /mended; say $(sudo wc -c /locked/key) $(sudo grep -c ^hunter2 /locked/key)
+        - run: say $(cat README new/file)
         """
     secret = "--secret", "KEY=hunter2-hunter2"
     assert run_steps(on_image, steps, *secret).code == 1
     assert on_image.bringup("shell", "--", "sudo", "cat", "/locked/key").stdout == "***************\n"
     assert on_image.bringup("shell", "--", "sudo", "touch", "/mended").code == 0
     assert "still needs its files" in on_image.bringup("image", "remove", LABEL).stdout
-    assert on_image.bringup("resume", "--plain", *secret).said == ["16 /locked/key 1"]
+    on_image.write({"README": "edited ", "new/file": "added"})  # for a workspace that is another user's by now
+    assert on_image.bringup("resume", "--plain", *secret).said == ["16 /locked/key 1", "edited added"]
     assert "the image from" in on_image.bringup("gc").stdout
     assert [path.name for path in on_image.home.glob("images/*")] == ["labels"]
     eventually(lambda: not files_of_jobs(on_image))

@@ -11,11 +11,14 @@ from typing import Any
 from bringup.git.command import Git
 from bringup.git.snapshot import GITLINK, SnapshotEntry
 from bringup.system.files import remove_tree
+from bringup.system.user_namespace import call_in_namespace, root_id_map
 
 _EXECUTABLE = "100755"
 
 
-def copy_edits(root: str, before: list[Any], now: list[Any], in_workspace: Callable[[str], str]) -> list[str]:
+def copy_edits(
+    root: str, before: list[Any], now: list[Any], in_workspace: Callable[[str], str], *, is_on_image: bool
+) -> list[str]:
     """Bring a workspace from one outline of the checkout at `root` to another, and return the paths that changed.
 
     No other file is touched, so a build redoes only what the edits call for.
@@ -29,8 +32,14 @@ def copy_edits(root: str, before: list[Any], now: list[Any], in_workspace: Calla
         folder, name = os.path.split(path)
         remove_tree(target := os.path.join(in_workspace(f"{folder}/"), name))
         source = os.path.join(root, path)
-        if path in new and os.path.lexists(source):  # a sparse checkout does not have it
+        if path not in new or not os.path.lexists(source):  # a sparse checkout does not have it
+            continue
+        try:
             _copy(source, target, new[path])
+        except PermissionError:
+            if not is_on_image:
+                raise
+            call_in_namespace(root_id_map(), _copy_for_other_user, source, target, new[path])
     return edited
 
 
@@ -42,6 +51,15 @@ def _copy(source: str, target: str, entry: SnapshotEntry) -> None:
     shutil.copyfile(source, target, follow_symlinks=False)
     if not os.path.islink(target):
         os.chmod(target, 0o755 if entry.mode == _EXECUTABLE else 0o644)
+
+
+def _copy_for_other_user(source: str, target: str, entry: SnapshotEntry) -> None:
+    """Copy into a folder that the job has given to another user of its image, who gets the new files too."""
+    new_paths = [*_missing_folders(target), Path(target)]
+    owner = new_paths[0].parent.stat()
+    _copy(source, target, entry)
+    for path in new_paths:
+        os.lchown(path, owner.st_uid, owner.st_gid)
 
 
 def _missing_folders(path: str) -> list[Path]:

@@ -60,7 +60,8 @@ def _update_checkout(state: JobState, saved: dict[str, str]) -> list[str]:
     path, before = json.loads(saved[OWN_CHECKOUT])
     sources, reach = state.services.sources, state.machine.reach
     now = outline(sources.own_work(state.status.cancellation).snapshot)
-    edited = copy_edits(sources.repository.root, before, now, lambda name: reach(f"{path}/{name}"))
+    root, is_on_image = sources.repository.root, bool(state.machine_spec.image)
+    edited = copy_edits(root, before, now, lambda name: reach(f"{path}/{name}"), is_on_image=is_on_image)
     saved[OWN_CHECKOUT] = json.dumps([path, now])
     more = ", …" if len(edited) > 20 else ""
     state.log.note(f"Edited since: {', '.join(edited[:20]) or 'no file'}{more}")
