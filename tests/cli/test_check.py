@@ -60,6 +60,14 @@ def test_text_has_an_excerpt_and_a_summary_and_no_colour(capsys):
     ]
 
 
+def test_text_explains_once_what_bringup_cannot_give(capsys):
+    write(".", dict.fromkeys(["a.yml", "b.yml"], "permissions: {id-token: write}\n" + RIGHT))
+    main(["check", "a.yml", "b.yml"])
+    text = capsys.readouterr().out
+    assert text.count("OIDC") == 1
+    assert text.endswith("      also at b.yml:1:25\n\n0 errors and 2 warnings in 2 files.\n")
+
+
 def test_json_has_the_path_as_it_was_given(capsys):
     write(".", {"ci.yml": WRONG})
     main(["check", "--format", "json", "./ci.yml"])

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 
 from bringup.check.checker import check_action, check_workflow
+from bringup.check.rules import unsupported
 from bringup.cli.offline_actions import FetchedRepos, OfflineLoader, find_root
 from bringup.cli.views.errors import describe
 from bringup.cli.views.text import Painter, print_json, printable
@@ -50,9 +51,11 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.format == "json":
         print_json([_as_json(problem) for problem in problems])
     else:
-        paint = Painter(sys.stdout)
-        for problem in problems:
-            print(describe(problem, paint) + "\n" if arguments.format == "text" else _annotation(problem))
+        if arguments.format == "text":
+            _print_text(problems)
+        else:
+            for problem in problems:
+                print(_annotation(problem))
         found = f"{counted(errors, 'error')} and {counted(len(problems) - errors, 'warning')}"
         print(f"{found if problems else 'No problems'} in {counted(len(paths), 'file')}.")
     return 2 if errors else int(arguments.strict and bool(problems))
@@ -85,6 +88,19 @@ def _check(path: str, paths: dict[str, str], fetched: FetchedRepos) -> list[Prob
     if name in FILE_NAMES and not os.path.abspath(folder).endswith(WORKFLOWS):
         return check_action(source, loader.find_action)
     return check_workflow(source, loader.load_callee, loader.find_action, fetched.can_inherit_secrets)
+
+
+def _print_text(problems: Sequence[Problem]) -> None:
+    """Print each problem with its line. What bringup cannot give is told once, since many files may ask for it."""
+    paint = Painter(sys.stdout)
+    groups: dict[object, list[Problem]] = {}
+    for problem in problems:
+        groups.setdefault(problem.message if problem.code == unsupported.CODE else problem, []).append(problem)
+    for first, *repeats in groups.values():
+        print(describe(first, paint))
+        for repeat in repeats:
+            print(paint(f"      also at {printable(str(repeat.at))}", "dim"))
+        print()
 
 
 def _as_json(problem: Problem) -> dict[str, object]:
