@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 
-import jwt
-
 from bringup.errors import BringupError
 from bringup.forge.api import ForgeApi, ForgeError, checking_responses
 from bringup.tuples import NamedTuple
@@ -65,6 +63,8 @@ class GitHubApp:
         return created["token"], datetime.fromisoformat(created["expires_at"]).timestamp()
 
     def _jwt(self) -> str:
+        import jwt  # which is slow to import, and only an App needs
+
         now = int(time.time())  # GitHub allows ten minutes, by a clock that may differ from ours
         try:
             return jwt.encode({"iat": now - 60, "exp": now + 480, "iss": self._id}, self._key, "RS256")

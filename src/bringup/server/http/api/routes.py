@@ -31,7 +31,7 @@ from bringup.server.http.api import (
 )
 from bringup.server.http.api.models import Error
 
-router = APIRouter(prefix="/api")
+router = APIRouter()
 for _module in (repos, workflows, uploads, runs, queue_moves, logs, shells, borrowings, storage, warm, tests, perf):
     router.include_router(_module.router)
 for _module in (values, environments, devices, machines, groups, tokens, people, alerts, admin):

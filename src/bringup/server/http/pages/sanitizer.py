@@ -1,13 +1,18 @@
 """Turn Markdown into harmless HTML. It also runs as a script, under limits, and so imports nothing of bringup."""
 
+from __future__ import annotations
+
 import re
 import resource
 import sys
+from functools import cache
+from typing import TYPE_CHECKING
 
-import emoji
 import nh3
-from markdown_it import MarkdownIt
-from markdown_it.rules_core import StateCore
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_core import StateCore
 
 LINK_RELATION = "nofollow noopener noreferrer"
 
@@ -27,6 +32,8 @@ _CLASSES = {"div": {"markdown-alert", *_ALERTS}, "p": {"markdown-alert-title"}}
 
 def _replace_emoji(state: StateCore) -> None:
     """Replace codes such as :rocket: in text, and not in code or in a link's address."""
+    import emoji
+
     for block in state.tokens:
         is_address = False
         for token in block.children or ():
@@ -35,10 +42,16 @@ def _replace_emoji(state: StateCore) -> None:
             is_address = token.type == "link_open" and token.info == "auto"
 
 
-_MARKDOWN = MarkdownIt("gfm-like2")
-_MARKDOWN.core.ruler.push("emoji", _replace_emoji)
-assert _MARKDOWN.linkify
-_MARKDOWN.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # or setup.py would be a site
+@cache
+def _renderer() -> MarkdownIt:
+    """Build the renderer on first use, since its imports would slow the server's start."""
+    from markdown_it import MarkdownIt
+
+    renderer = MarkdownIt("gfm-like2")
+    renderer.core.ruler.push("emoji", _replace_emoji)
+    assert renderer.linkify
+    renderer.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # or setup.py would be a site
+    return renderer
 
 
 def safe_url(url: str | None) -> str:
@@ -51,7 +64,7 @@ def sanitize(markdown: bytes) -> bytes:
 
     An image is shown as its description, since loading it would tell its host who is looking.
     """
-    html = re.sub(r'(<t[dh]) style="text-align:(\w+)"', r'\1 align="\2"', _MARKDOWN.render(markdown.decode()))
+    html = re.sub(r'(<t[dh]) style="text-align:(\w+)"', r'\1 align="\2"', _renderer().render(markdown.decode()))
     clean = nh3.clean(
         html,
         set(_TAGS.split()),
