@@ -119,6 +119,8 @@ def test_a_servers_home_opens_whole_and_its_routes_remain(project, serving, rele
     document = serving.api("GET", "openapi.json")
     if "/api/login" not in document["paths"]:
         assert "runs an older bringup" in project.bringup("login", serving.url).stderr
+    for command in ("show", "cache"):  # they leave out what the release has no route for
+        assert project.bringup(command, **serving.env()).code == 0
     before = [serving.api("GET", path) for path in paths]
     serving.stop()
 

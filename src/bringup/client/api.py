@@ -168,7 +168,7 @@ class ApiClient:
                 return BringupError(error.cause, error.remedy or "ask an admin")
             case ServerRefused(status=404, cause="not found"):
                 cause = f"{self.url} does not know this request"
-                return BringupError(cause, "check BRINGUP_URL, and the server's version")
+                return ServerRefused(404, cause, "check BRINGUP_URL, and the server's version")
         return error
 
     def _explained(self, error: OSError | HTTPException) -> BringupError:
