@@ -5,10 +5,11 @@ from pathlib import Path
 import pytest
 
 from bringup.config.home import Home
-from bringup.store.events import Output, Style
+from bringup.store.events import JobQueued, Output, StepFinished, Style
 from bringup.store.log_file import LogFile
-from bringup.store.log_places import _first_error
+from bringup.store.log_places import _first_error, line_of_test
 from bringup.store.logs import LogWriter
+from bringup.store.records import JobRecord
 
 SAMPLES = Path(__file__).parents[1] / "reports/samples"
 EXIT = b"Process completed with exit code 1."
@@ -21,14 +22,16 @@ PASSING = {
 }
 
 
-def opened_at(tmp_path, output):
+def opened_at(tmp_path, output, test=""):
     home = Home(str(tmp_path))
     writer = LogWriter(home, 1, "log")
     writer.write(Output(1, Style.TEXT, output), 1)
     writer.write(Output(1, Style.ERROR, EXIT + b"\n"), 1)
     writer.close()
     file = LogFile(home, 1, "log")
-    return next(file.lines(_first_error(file, 1, 0))).data
+    job = JobRecord("a", JobQueued("a", "a", None, (), (), may_fail=False), 0, "log", 0)
+    job.apply(StepFinished(1, "Test", "failure", "failure", 1), 1)
+    return next(file.lines(line_of_test(file, job, 1, test) if test else _first_error(file, 1, 0))).data
 
 
 @pytest.mark.parametrize(
@@ -47,6 +50,24 @@ def opened_at(tmp_path, output):
 )
 def test_it_opens_at_what_failed(tmp_path, sample, expected):
     assert expected in opened_at(tmp_path, (SAMPLES / f"{sample}.log").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("sample", "test", "expected"),
+    [
+        ("pytest", "t/test_k.py::TestM::test_m", b"_ TestM.test_m _"),
+        ("pytest-odd-names-xdist", "t/test_a.py::test_same", b"FAILED t/test_a.py::test_same"),
+        ("lit", "My Suite :: xp.mlir", b"XPASS: My Suite :: xp.mlir"),
+        ("googletest", "Small/P.Even/1", b"[  FAILED  ] Small/P.Even/1"),
+        ("googletest-crash", "Last.Crash", b"Last.Crash"),
+        ("ctest-output-on-failure", "segv", b"Test #3: segv"),
+        ("julia-1.10", "Kernels / throws", b"throws: Error During Test"),
+        ("unittest", "test_k.Kernels.test_sizes", b"FAIL: test_sizes"),
+        ("unittest", "test_k.Kernels.test_size", b"ERROR: test_error"),  # which it does not name
+    ],
+)
+def test_it_opens_at_the_test_that_is_asked_for(tmp_path, sample, test, expected):
+    assert expected in opened_at(tmp_path, (SAMPLES / f"{sample}.log").read_bytes(), test)
 
 
 @pytest.mark.parametrize("runner", PASSING)

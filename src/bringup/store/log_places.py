@@ -1,14 +1,24 @@
-"""Find the places in a job's log that a reader wants first: where a step failed, and where an annotation was made."""
+"""Find the places in a job's log that a reader wants first: where a step or a test failed, or an annotation."""
 
 from __future__ import annotations
 
 from itertools import islice
 
 from bringup.reports.error_lines import is_failure, is_failure_heading, only_names_a_target
+from bringup.reports.pytest_output import title_of
 from bringup.store.database import fold_case
 from bringup.store.events import Annotation, JobRetried, Style
 from bringup.store.log_file import LogFile, LogLine
-from bringup.store.log_search import PREFIXES, ErrorPattern, PassPattern, Pattern, TextPattern, folded, matches
+from bringup.store.log_search import (
+    PREFIXES,
+    ErrorPattern,
+    PassPattern,
+    Pattern,
+    TestNamePattern,
+    TextPattern,
+    folded,
+    matches,
+)
 from bringup.store.records import JobRecord
 
 _LINES_BEFORE_ERROR = 3
@@ -34,6 +44,20 @@ def line_of_step(file: LogFile, job: JobRecord, step: int) -> int:
     if not end or end.outcome in ("success", "skipped"):
         return file.first_of(step, since) or 0
     return (end.outcome == "failure" and _first_error(file, step, since)) or file.last_of(step, since) or 0
+
+
+def line_of_test(file: LogFile, job: JobRecord, step: int, name: str) -> int:
+    """Return where a step reports a test's failure, else where it names the test, else the line to show for it."""
+    since = _start_of_last_try(job)
+    pytest_heading = TextPattern(fold_case(f" {title_of(name)} _"))
+    headings = list(islice(matches(file, pytest_heading, step, since), 2))
+    if len(headings) == 1:  # a heading lacks the test's file, so two may be of different tests
+        return headings[0]
+    printed_name = fold_case(name.rpartition(" / ")[2])  # Julia prints only the innermost test set
+    for only_errors in (True, False):
+        if line := next(matches(file, TestNamePattern(printed_name, only_errors), step, since), 0):
+            return line
+    return line_of_step(file, job, step)
 
 
 def line_of_annotation(file: LogFile, job: JobRecord, annotation: Annotation) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import struct
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -77,7 +78,27 @@ class PassPattern(NamedTuple):
         return [offset for offset, line in enumerate(output.data.split(b"\n")) if is_pass(line)]
 
 
-Pattern = TextPattern | ErrorPattern | PassPattern
+class TestNamePattern(NamedTuple):
+    """This matches the lines that name a test, and not one whose name only contains that."""
+
+    folded: str  # its name, as `fold_case` gives it
+    only_errors: bool
+
+    def may_be_in(self, frame: bytes, steps: Iterable[int]) -> bool:
+        """Tell whether the stored records of some steps are worth parsing."""
+        return TextPattern(self.folded).may_be_in(frame, steps)
+
+    def offsets_in(self, output: Output) -> list[int]:
+        """Return which lines of an output match, from 0."""
+        if self.folded not in folded(output.data):
+            return []
+        whole_name = re.compile(rf"(?<![\w./-]){re.escape(self.folded)}(?![\w/\[-]|\.\w)")
+        lines = output.data.split(b"\n")
+        offsets = [offset for offset, line in enumerate(lines) if whole_name.search(folded(line))]
+        return [offset for offset in offsets if not self.only_errors or is_error(lines[offset])]
+
+
+Pattern = TextPattern | ErrorPattern | PassPattern | TestNamePattern
 
 
 class LogMatch(NamedTuple):

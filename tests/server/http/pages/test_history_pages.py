@@ -64,3 +64,6 @@ def test_a_run_leads_with_its_one_new_failure_and_lists_new_and_deleted_files(br
     expect(page.locator("#failed-tests summary").first).to_contain_text("zeta new")
     expect(page.locator("#coverage .minor")).to_have_text(["added.c50.00%new", "gone.c100.00%deleted"])
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.locator("#failed-tests").get_by_role("link", name="Log").first.press("Enter")
+    expect(page.locator("#log")).to_be_attached()
+    assert page.url.endswith("test=zeta")

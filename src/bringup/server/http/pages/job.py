@@ -15,7 +15,7 @@ from bringup.server.http.pages.rendering import page
 from bringup.store.attempts import last_attempt_with_job
 from bringup.store.database import fold_case
 from bringup.store.log_file import LogFile
-from bringup.store.log_places import failed_steps, line_of_annotation, line_of_step
+from bringup.store.log_places import failed_steps, line_of_annotation, line_of_step, line_of_test
 from bringup.store.log_search import ErrorPattern, TextPattern, find_next
 from bringup.store.records import RunRecord
 
@@ -39,26 +39,28 @@ TheLog = Annotated[JobLog, Depends(_the_log)]
 
 @router.get("/jobs/{key:path}")
 def job_page(
-    request: Request, server: TheServer, run: TheRun, key: str, step: Number = 0, annotation: Number = 0
+    request: Request, server: TheServer, run: TheRun, key: str, step: Number = 0, annotation: Number = 0, test: str = ""
 ) -> Response:
-    """Show a job, with its log at the chosen annotation (from 1) or step, or else where it failed."""
+    """Show a job, with its log at the chosen annotation (from 1), test or step, or else where it failed."""
     if key not in run.jobs:
         return _absent_job_page(request, server, run, key)
     job, window = run.jobs[key], Window("", 0)
     if step or annotation or job.end or not job.start:  # else the feed has the lines, rendered once for all who watch
         log = _the_log(server, run, key)
         is_refresh = "x-refresh" in request.headers  # which leaves the log alone
-        window = Window("", log.file.total) if is_refresh else log.around(_focus(log, step, annotation))
+        window = Window("", log.file.total) if is_refresh else log.around(_focus(log, step, annotation, test))
     return page(request, "job.html", run=Overview(server, run), job=job, window=window)
 
 
-def _focus(log: JobLog, step: int, annotation: int) -> int:
+def _focus(log: JobLog, step: int, annotation: int, test: str) -> int:
     job = log.job
     if 0 < annotation <= len(job.annotations):
         return line_of_annotation(log.file, job, job.annotations[annotation - 1])
     if not step and job.result != "success":
         step = next(iter(failed_steps(job)), 0)
-    return line_of_step(log.file, job, step) if step else 0
+    if not step:
+        return 0
+    return line_of_test(log.file, job, step, test) if test else line_of_step(log.file, job, step)
 
 
 def _absent_job_page(request: Request, server: Server, run: RunRecord, key: str) -> Response:
