@@ -10,7 +10,7 @@ class ForgeRepoIdStore:
 
     def __init__(self, database: Database, api_url: str) -> None:
         self._database = database
-        self._api_url = api_url
+        self._api_url = api_url.lower()
 
     def find(self, repo_id: int) -> int | None:
         """Return a repository's id at the forge, if that is known."""

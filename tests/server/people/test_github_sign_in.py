@@ -15,6 +15,7 @@ from web_ui import WebUi
 from bringup.config.reader import load_settings
 from bringup.errors import BringupError
 from bringup.server.people import people, role_cache
+from bringup.server.runs.planning import RunTrigger
 from bringup.server.settings import read_settings
 from bringup.server.triggers.registration import new_repo_record
 from bringup.store.vault import SecretScope
@@ -197,7 +198,7 @@ def test_a_repository_that_fails_hides_only_itself_and_one_error_hides_nothing(t
     eventually(lambda: team.me(token).json()["repos"] == ["one", "two"])
 
 
-def test_whoever_takes_the_name_of_a_deleted_repository_gets_no_role(team, caplog):
+def test_whoever_takes_the_name_of_a_deleted_repository_gets_no_role_and_no_run(team, caplog):
     unvisited = team.add_repo("unvisited")
     team.github.access_tokens["its-own"] = OWNER
     team.github.levels[OWNER, "lab/unvisited"] = "pull"
@@ -210,6 +211,8 @@ def test_whoever_takes_the_name_of_a_deleted_repository_gets_no_role(team, caplo
     team.github.levels |= {(BOB, "lab/one"): "admin", (BOB, "lab/unvisited"): "admin"}
     assert repos_of(team.sign_in(BOB)) == ["two"]
     assert "lab/one is now another repository at GitHub" in caplog.text
+    with pytest.raises(BringupError, match="lab/unvisited is now another repository"):
+        team.lab.server.launcher.start(unvisited, RunTrigger("key", "push", "refs/heads/main", "a" * 40, "bob"))
     team.lab.server.repos.remove(unvisited)
     team.add_repo("unvisited")
     assert repos_of(team.sign_in(BOB)) == ["two", "unvisited"]

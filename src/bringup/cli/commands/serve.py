@@ -119,6 +119,8 @@ def _format_debug_line(record: logging.LogRecord) -> bool:
 
 def _welcome(server: Server, token_file: str, notes: list[str], *, is_unencrypted: bool) -> None:
     lines = [f"bringup {__version__} is serving at {server.url}", f"  Log in with the token in {token_file}"]
+    if sign_in := server.settings.sign_in:
+        lines.append(f"  People sign in with {sign_in.forge_name}, with the callback URL {server.url}/login/callback")
     lines += [f"  {note}" for note in notes]
     if host := server.local_host:
         isolation = ISOLATION_DESCRIPTIONS[host.machine.kind]

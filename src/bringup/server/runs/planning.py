@@ -53,6 +53,8 @@ class PlannedRun(NamedTuple):
 
 def plan_runs(provider: ResourceProvider, repo: RepoRecord, trigger: RunTrigger) -> list[PlannedRun]:
     """Return the runs that a trigger starts. Raises BringupError if a workflow that it names cannot run."""
+    if trigger.origin != "upload":
+        provider.check_not_replaced(repo)
     bare_repo = provider.bare_repo(repo)
     repository = bare_repo.repository(trigger.sha, trigger.ref, trigger.actor)
     repository = repository._replace(parent_sha=trigger.base_sha or repository.parent_sha)

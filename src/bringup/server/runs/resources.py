@@ -5,7 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from bringup.config.model import Config
+from bringup.errors import Conflict
 from bringup.expressions.values import overlaid
+from bringup.forge.api import ForgeError
 from bringup.git.repository import Repository
 from bringup.github_api.run_control import RunControl
 from bringup.runs.project_values import ProjectValues
@@ -18,6 +20,7 @@ from bringup.server.repos.merge_commits import is_own_merge
 from bringup.server.repos.private_actions import PrivateActions
 from bringup.server.repos.protected_refs import ProtectedRefs
 from bringup.store.database import Database
+from bringup.store.forge_repo_ids import ForgeRepoIdStore
 from bringup.store.repo_sharing import RepoSharing
 from bringup.store.repos import RepoRecord
 from bringup.store.run_metadata import RunMetadata
@@ -52,6 +55,18 @@ class ResourceProvider:
     def bare_repo(self, repo: RepoRecord) -> BareRepo:
         """Return the server's bare clone of a repository."""
         return BareRepo(self._database.home, repo, partial(self._forges.git_token, repo), self._stop)
+
+    def check_not_replaced(self, repo: RepoRecord) -> None:
+        """Raise Conflict if another repository has taken this one's name at the forge, or it would get its secrets."""
+        if (known_id := ForgeRepoIdStore(self._database, repo.api_url).find(repo.id)) is None:
+            return
+        try:
+            forge_id = self._forges.forge_client(repo).describe().get("id")
+        except ForgeError:  # an outage of the API is no reason to stop all runs
+            return
+        if forge_id != known_id:
+            cause = f"{repo.full_name} is now another repository at the forge"
+            raise Conflict(cause, "an admin must remove it from the server, and add it again if the new one is yours")
 
     def sources(self, repo: RepoRecord, repository: Repository, trust: Trust) -> SharedSources:
         """Return the sources for a run of a commit. The caller closes them."""
