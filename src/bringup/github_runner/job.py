@@ -32,6 +32,7 @@ from bringup.worker.machine import LocalMachine
 _HOOK_POLL_SECONDS = 0.01
 _TRACE_SECONDS = 10  # for which the hook waits until the runner's log has come as far
 _INTERRUPT_SECONDS = 20  # that the runner has to tell GitHub, before it is killed
+_STOPPED = "bringup runner was stopped"
 
 _logger = logging.getLogger(__name__)
 
@@ -126,7 +127,8 @@ class RunnerJob:
     def run(self, leased: threading.Event) -> JobFinished:
         """Run the job, and return its end."""
         self._log.note(f"GitHub's runner runs this job, of {self.recorded.url}")
-        with ExitStack() as held:
+        with suppress(Stopped), ExitStack() as held:
+            held.callback(self._runner.release)
             with self._runner.running_job(), ExitStack() as caches:
                 refusal = self._try_to_set_up(held, caches)
                 leased.set()
@@ -134,6 +136,7 @@ class RunnerJob:
                 self._leave_for_later_jobs()
             self._steps.update(is_last=True)
             return self._finish(refusal or self._result())
+        return JobFinished("cancelled", {}, _STOPPED)
 
     def _try_to_set_up(self, held: ExitStack, caches: ExitStack) -> JobFinished | None:
         """Set the job up and let its steps start, or else fail it and return its end."""
@@ -188,7 +191,7 @@ class RunnerJob:
     def _result(self) -> JobFinished:
         listener = self._runner.listener
         if self._stop.stopped and listener.result != "success":
-            return JobFinished("cancelled", {}, "bringup runner was stopped")
+            return JobFinished("cancelled", {}, _STOPPED)
         if self.recorded.run.id in self._history.cancelled and listener.result != "success":
             return JobFinished("cancelled", {}, "a person or a job asked for that")
         if not listener.result and listener.is_cancelled:

@@ -19,6 +19,7 @@ from bringup.isolation.select import choose_isolation
 from bringup.job.machine_io import read_file
 from bringup.job.spec import JobSpec
 from bringup.runs.event import EventContext
+from bringup.runs.project_values import ProjectValues
 from bringup.runs.request import VarsAndSecrets
 from bringup.schedule.messages import CallFrame
 from bringup.secrets.trust import Trust
@@ -96,7 +97,8 @@ def runner_machine(database: Database, config: Config, name: str = "") -> LocalM
 
     A runner starts before its job is known, so each inherits only the variables that an untrusted job may have.
     """
-    machine = LocalMachine(database.home, config, choose_isolation("sandbox", database.home)[0], name=name)
+    kind, hidden = choose_isolation("sandbox", database.home)[0], ProjectValues(config.settings, "").hidden
+    machine = LocalMachine(database.home, config, kind, hidden, name=name)
     machine.environment = untrusted_env(machine.environment, config.untrusted_env)
     return machine
 

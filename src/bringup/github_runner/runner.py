@@ -44,8 +44,7 @@ class JitRunner:
     ) -> None:
         self.pool = pool
         self.warnings: list[str] = []  # for the job's log
-        with ExitStack() as held:
-            last = held.enter_context(ExitStack())  # a call to GitHub may be slow, and must hold up nothing else
+        with ExitStack() as registered, ExitStack() as held:
             installed = held.enter_context(installation)
             if image := machine.image_for(pool.labels):
                 held.enter_context(machine.images.using(image))
@@ -71,14 +70,14 @@ class JitRunner:
             self.machine_spec = with_socket_proxies(held, spec, self.warnings.append)
             self.sandbox = SandboxMachine(self.machine_spec, config, probe_sandbox(machine.home).fallback_dir)
             held.callback(self.sandbox.close)
-            self.registration = last.enter_context(closing(registrations.add(pool.labels)))
+            self.registration = registered.enter_context(closing(registrations.add(pool.labels)))
             # On the command line or in the environment, it would show in /proc.
             write_private(
                 f"{self._own_folder}/.env", f"ACTIONS_RUNNER_INPUT_JITCONFIG={self.registration.jit_config}\n"
             )
             env = {**self.hook.env, "RUNNER_TOOL_CACHE": self.sandbox.folders.tool_cache}
             self.listener = RunnerListener(self.sandbox, installed, env | _WITHOUT_ICU if image else env)
-            self._held = held.pop_all()
+            self._held, self._registered = held.pop_all(), registered.pop_all()
 
     @contextmanager
     def running_job(self) -> Iterator[None]:
@@ -103,6 +102,11 @@ class JitRunner:
         """Remove the runner's credentials and logs, which must not be kept with a job."""
         remove_tree(self._own_folder)
 
-    def close(self) -> None:
-        """End the sandbox, remove the files unless they are kept, and remove the registration."""
+    def release(self) -> None:
+        """End the sandbox, and remove the files or move them among the kept jobs."""
         self._held.close()
+
+    def close(self) -> None:
+        """Release all, and remove the registration. That comes last, since GitHub may be slow."""
+        with self._registered:
+            self.release()

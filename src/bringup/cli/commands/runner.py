@@ -23,7 +23,7 @@ from functools import partial
 from bringup import __version__
 from bringup.cli.background_output import never_blocking_streams
 from bringup.cli.options.run_flags import whole_number
-from bringup.cli.options.subcommands import read_secret_value
+from bringup.cli.options.subcommands import read_secret_value, split_labels
 from bringup.config.home import Home
 from bringup.config.model import load_config
 from bringup.errors import BringupError, quoted
@@ -67,8 +67,7 @@ def main(arguments: argparse.Namespace) -> int:
     installation = Installation.find(arguments.runner_dir) if arguments.runner_dir else None
     api = RunnersApi(scope, _credential_reader(arguments, home), arguments.app_id)
     config = load_config(home)
-    given = [label.strip() for labels in arguments.label for label in labels.split(",") if label.strip()]
-    config = config._replace(labels=(*given, *(config.labels or ())))
+    config = config._replace(labels=(*split_labels(arguments.label), *(config.labels or ())))
     raise_open_files_limit()
     with never_blocking_streams(), closing(api), closing(Database(home)) as database:
         logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
