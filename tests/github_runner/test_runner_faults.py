@@ -25,6 +25,18 @@ def test_a_runner_that_is_too_old(runner, github_service):
     assert not github_service.runners
 
 
+@needs_sandbox
+@pytest.mark.github_runner
+def test_an_idle_runner_says_when_github_goes_down(runner, github_service, stress):
+    if not stress:
+        pytest.skip("needs --stress")
+    runner.start().wait_until(github_service.idle_runners)
+    github_service.down = True
+    runner.await_output("An idle runner cannot reach GitHub")
+    github_service.down = False
+    assert runner.finish(github_service.queue({"steps": [{"run": "true"}]}))["result"] == "success"
+
+
 def release(script):
     """A release whose listener is a script."""
     with tarfile.open(fileobj=(data := io.BytesIO()), mode="w:gz") as archive:

@@ -24,6 +24,7 @@ _TRACE = re.compile(r"\[(RUNNER|WORKER) (\d{4}-\d\d-\d\d \d\d:\d\d:\d\dZ) \w+ +(
 _JOB_STARTED = re.compile(r"[\d-]+ [\d:]+Z: Running job: (.*)")
 _JOB_ENDED = re.compile(r"finish job request for job \S+ with result: (\w+)")
 _JOB_ID = re.compile(r"Start renew job request \d+ for job ([\w-]+)\.")
+_RETRY = re.compile(r"will be retried in|^Back off |^Sleeping for .* before retrying")
 _RESULTS: dict[str, Result] = {"Succeeded": "success", "Canceled": "cancelled", "Skipped": "skipped"}
 _TOO_OLD_CODES = 3, 4, 7  # it was told to update itself, or GitHub has refused its version
 _MAX_LINE_BYTES = 2**20
@@ -68,6 +69,7 @@ class RunnerListener:
         self.result: Result | None = None
         self._state: Literal["waiting", "message", "job"] = "waiting"
         self._message_bytes = 0
+        self._has_retried = False
         self._errors: deque[str] = deque(maxlen=3)
         env = {**machine.environment, **env, "ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT": "1"}
         self._process = machine.spawn([f"{installation.root}/bin/Runner.Listener", "run"], env, installation.root)
@@ -113,8 +115,6 @@ class RunnerListener:
     def _read_error(self, line: str) -> None:
         if line.strip():
             self._errors.append(line.strip()[:300])
-        if "Retrying until reconnected" in line and self.job_name is None:
-            _logger.warning("GitHub's runner says: %s", line.partition("Z: ")[2][:300])
 
     def _read_status(self, line: str) -> None:
         self.is_listening |= line.endswith("Listening for Jobs")
@@ -128,6 +128,11 @@ class RunnerListener:
             self.result = _RESULTS.get(found[1], "failure")
         elif text.startswith("Send job cancellation message"):
             self.is_cancelled = True
+        elif _RETRY.search(text) and self.job_name is None and not self._has_retried:
+            self._has_retried = True
+            _logger.warning(
+                "An idle runner cannot reach GitHub, and keeps trying: %s", re.sub(r"\?\S+", "", text)[:300]
+            )
 
     def _read_worker_trace(self, second: str, source: str, text: str) -> None:
         if source == "Worker":
