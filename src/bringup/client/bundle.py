@@ -31,7 +31,7 @@ class GitBundle:
         objects = clone.objects([self._snapshot.head], 1)
         if self._snapshot.changes:
             objects = objects._replace(folders=(*objects.folders, os.path.join(self._snapshot.folder, "objects")))
-        self._git = objects.borrow(sources.source_cache.scratch(stop), stop)
+        self._git = objects.make_repository(sources.source_cache.scratch(stop), stop)
         self._shallow = objects.shallow
         self.changed_files = len(self._snapshot.changes)
         self.sha = self._commit() if self.changed_files else self._snapshot.head

@@ -83,7 +83,7 @@ class DeviceCommandRunner:
         self.limits = limits
         self._facts: dict[str, dict[str, str]] = {}
 
-    def learn(self, device: Device, stop: StopToken) -> None:
+    def read_facts(self, device: Device, stop: StopToken) -> None:
         """Ask a device for its facts."""
         facts = self._facts[device.id] = {}
         for name, script in device.facts.items():

@@ -44,14 +44,14 @@ class HealthChecker:
 
     def __init__(
         self,
-        everything: Sequence[Device],
+        all_devices: Sequence[Device],
         quarantine: Quarantine,
         runner: DeviceCommandRunner,
         tell: Callable[[str], None],
         holder: str,
         lease: str,
     ) -> None:
-        self._everything = everything
+        self._all_devices = all_devices
         self._quarantine = quarantine
         self._runner = runner
         self._tell = tell
@@ -68,7 +68,7 @@ class HealthChecker:
         for device in devices:
             if self._quarantine.reason(device.id) or device.missing_node():
                 return False
-            self._runner.learn(device, stop)
+            self._runner.read_facts(device, stop)
             if problem := self.check(device, stop):
                 recoveries[device.id] += 1
                 if recoveries[device.id] > _MAX_RECOVERIES:
@@ -144,7 +144,7 @@ class HealthChecker:
     @contextmanager
     def _exclusive_access(self, device: Device, scope: str, stop: StopToken) -> Iterator[None]:
         """Wait until nobody uses anything in the scope, and keep it so."""
-        reached = [other for other in self._everything if scope == "machine" or other.kind == device.kind]
+        reached = [other for other in self._all_devices if scope == "machine" or other.kind == device.kind]
         claim = ResourceClaim(scope == "machine", len(reached), tuple(other.keys for other in reached))
         with closing(Waiter(f"a reset for {self._holder}", resting=self._lease)) as waiter:
             while not (grant := waiter.take(claim, disregarding=self._abandoned_leases(reached))):
@@ -180,7 +180,7 @@ def create_missing_nodes(devices: Sequence[Device], limits: Limits, stop: StopTo
     runner = DeviceCommandRunner(limits)
     for device in devices:
         if device.missing_node() and device.health.script and not why_skipped(device.health):
-            runner.learn(device, stop)
+            runner.read_facts(device, stop)
             runner.run(device.health, device, stop)
 
 

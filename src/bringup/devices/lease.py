@@ -17,18 +17,18 @@ FaultCheck = Callable[[StopToken], tuple[str | None, tuple[str, ...]]]
 class Lease:
     """A job holds these devices and reservations."""
 
-    def __init__(self, grant: Grant | None, leased: Sequence[Device], everything: Sequence[Device]) -> None:
+    def __init__(self, grant: Grant | None, leased: Sequence[Device], all_devices: Sequence[Device]) -> None:
         self._grant = grant
         self.devices = tuple(device.id for device in leased)
         self.nodes = _nodes(leased)
         self.mounts = tuple(dict.fromkeys(path for device in leased for path in device.mounts))
         usable = {*map(os.path.realpath, self.nodes)}
-        self.withheld = tuple(node for node in _nodes(everything) if os.path.realpath(node) not in usable)
+        self.withheld = tuple(node for node in _nodes(all_devices) if os.path.realpath(node) not in usable)
         descriptors = (grant.descriptor,) if grant else ()
         self.descriptors = LeaseFds(descriptors) if grant and not grant.claim.is_plain else descriptors
         self.cores = grant.claim.cores if grant else ()
         self.memory_bytes = grant.claim.memory if grant else 0
-        self.env = {name: "" for device in everything for name in ("BRINGUP_DEVICES", *device.selecting_variables())}
+        self.env = {name: "" for device in all_devices for name in ("BRINGUP_DEVICES", *device.selecting_variables())}
         if grant:
             self.env[LEASE_VARIABLE] = ",".join([*outer_leases(), grant.name])
         self.confined_env: dict[str, str | None] = dict(self.env)  # where no other device is visible; None unsets

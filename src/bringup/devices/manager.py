@@ -83,7 +83,7 @@ class DeviceManager:
         if need.is_scarce:
             return self._request(need, holder, tell).wait(stop, avoid, busy_seconds)
         self.quarantine.check_in_service()
-        return Lease(self._join(holder, need.priority, stop, tell), [], self.devices)
+        return Lease(self._wait_without_claim(holder, need.priority, stop, tell), [], self.devices)
 
     def why_unavailable(self, labels: Iterable[str], *, holder: str) -> str | None:
         """Say why a job with these labels could not have its lease at once. The leases of `holder` do not count."""
@@ -121,11 +121,10 @@ class DeviceManager:
 
         return LeaseRequest(self.home, self.devices, self.quarantine, self.limits, need, holder, tell, self.busy, named)
 
-    def _join(self, holder: str, priority: float, stop: StopToken, tell: Callable[[str], None]) -> Grant | None:
-        """Queue a job that reserves nothing.
-
-        A job that reserves nothing only keeps out of the way of those that have the whole machine.
-        """
+    def _wait_without_claim(
+        self, holder: str, priority: float, stop: StopToken, tell: Callable[[str], None]
+    ) -> Grant | None:
+        """Queue a job that reserves nothing, which waits only for those that reserve the whole machine."""
         try:
             waiter = Waiter(holder, priority=priority)
         except BringupError:  # so it can do without the queue

@@ -156,7 +156,7 @@ class LeaseRequest:
             for device in devices:
                 self._busy.pop(device.id, None)
                 if not self._checks_health:
-                    runner.learn(device, stop)
+                    runner.read_facts(device, stop)
             lease = Lease(grant, devices, self._devices)
             lease.env |= runner.variables(devices)
             lease.confined_env |= runner.confined_variables(devices)

@@ -134,7 +134,7 @@ class Mirror:
             return True
         if not state.tips:
             return False
-        git = self._borrow(state, tips)
+        git = self._scratch_repository(state, tips)
         return _are_whole(git, tips) and not walk_history(git, self._store(state, tips), tips, depth).is_cut_short
 
     def _fetch(self, state: _State, tips: Collection[str], depth: int) -> _State:
@@ -142,12 +142,12 @@ class Mirror:
         self._remote.log(f"Fetching {self._remote}")
         packs = os.path.join(self._objects, "pack")
         os.makedirs(packs, exist_ok=True)
-        git = self._borrow(state, tips)
+        git = self._scratch_repository(state, tips)
         deepen = [f"--depth={min(depth or _ALL_HISTORY, _ALL_HISTORY)}"] if depth or state.shallow else []
         self._remote.run(git, *_FETCH.split(), *deepen, "--", self._remote.url, stdin=lines(tips))
 
         # A shallow fetch also marks commits whose parents were already here; the mirror must never get shallower.
-        shallow, before = read_shallow(git.folder), self._borrow(state, tips)
+        shallow, before = read_shallow(git.folder), self._scratch_repository(state, tips)
         marked = lines(shallow - state.shallow)
         present = before("rev-list", "--ignore-missing", "--no-walk", "--stdin", stdin=marked).split()
         if present and _are_whole(before, present):
@@ -171,8 +171,8 @@ class Mirror:
     def _store(self, state: _State, tips: Collection[str]) -> Objects:
         return Objects((self._objects,), state.shallow, object_format(next(iter(tips))))
 
-    def _borrow(self, state: _State, tips: Collection[str]) -> Git:
-        return self._store(state, tips).borrow(self._source_cache.scratch(self._stop), self._stop, state.tips)
+    def _scratch_repository(self, state: _State, tips: Collection[str]) -> Git:
+        return self._store(state, tips).make_repository(self._source_cache.scratch(self._stop), self._stop, state.tips)
 
     def _read(self) -> _State:
         try:

@@ -20,7 +20,7 @@ class Objects(NamedTuple):
     format: str  # sha1 or sha256
     partial: bool = False  # whether it is a partial clone's, and may lack trees and blobs
 
-    def borrow(self, folder: str, stop: StopToken, refs: Iterable[str] = ()) -> Git:
+    def make_repository(self, folder: str, stop: StopToken, refs: Iterable[str] = ()) -> Git:
         """Make the empty `folder` a bare repository that reads this store, with a ref to each of the ids in `refs`."""
         for name in "refs", "info", "objects/info", "objects/pack":
             os.makedirs(os.path.join(folder, name))

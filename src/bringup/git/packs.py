@@ -41,7 +41,7 @@ def cached_pack(
         earlier = [other for other in source_cache.newest(PACKS, prefix) if other != name]
         # The last pack has most of the objects, compressed and in one file, where a clone may have them loose.
         reusable = [path for other in earlier[:1] if _read(path := source_cache.use(PACKS, other, stop))]
-        git = objects._replace(folders=(*reusable, *objects.folders)).borrow(source_cache.scratch(stop), stop)
+        git = objects._replace(folders=(*reusable, *objects.folders)).make_repository(source_cache.scratch(stop), stop)
         history = walk_history(git, objects, tips, depth)
 
         os.mkdir(packs := os.path.join(folder, "pack"))

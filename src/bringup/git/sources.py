@@ -224,7 +224,8 @@ class Sources:
 
     def _commit_tree(self, origin: Origin, commit: str, stop: StopToken) -> Tree:
         def build(folder: str) -> None:
-            export_tree(origin.objects([commit], 1).borrow(self.source_cache.scratch(stop), stop), commit, folder)
+            git = origin.objects([commit], 1).make_repository(self.source_cache.scratch(stop), stop)
+            export_tree(git, commit, folder)
 
         path = self.source_cache.use(TREES, f"{origin.key}@{commit}", stop)
         self.source_cache.fill(path, stop, build)
@@ -238,7 +239,7 @@ class Sources:
         if snapshot.changes:
             objects = work.clone.objects([snapshot.head], 1)
             objects = objects._replace(folders=(*objects.folders, os.path.join(snapshot.folder, "objects")))
-            git = objects.borrow(self.source_cache.scratch(stop), stop)
+            git = objects.make_repository(self.source_cache.scratch(stop), stop)
             export_tree(git, snapshot.write_tree(git, os.path.join(git.folder, "index")), folder)
         return Tree(folder, snapshot.head or NO_COMMIT, work.note)
 
@@ -255,7 +256,7 @@ def missing_ref(name: str, ref: str, listing: RefListing) -> BringupError:
 
 
 def export_tree(git: Git, tree: str, folder: str) -> None:
-    """Write a commit or tree of a borrowed repository into the empty `folder`.
+    """Write a commit or tree of a scratch repository into the empty `folder`.
 
     The files are as in GitHub's tarballs, which is how the runner gets an action.
     """

@@ -26,7 +26,7 @@ def upload_pack(
 
     `scratch` is an empty folder, and `protocol` the client's Git-Protocol header.
     """
-    _borrow_with_refs(repository, scratch, stop)
+    _make_repository(repository, scratch, stop)
     advertise = ["--advertise-refs"] if request is None else []
     command = ["git", *_SETTINGS, "upload-pack", "--stateless-rpc", *advertise, scratch]
     env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_PROTOCOL": protocol}
@@ -56,10 +56,11 @@ def _has_exited(process: subprocess.Popen[bytes]) -> bool:
     return True
 
 
-def _borrow_with_refs(repository: Repository, folder: str, stop: StopToken) -> None:
+def _make_repository(repository: Repository, folder: str, stop: StopToken) -> None:
     """Make a repository with the clone's objects and the forge's refs, where a pull request's merge is the run's."""
     root = repository.root
-    Objects((os.path.join(root, "objects"),), read_shallow(root), object_format(repository.sha)).borrow(folder, stop)
+    objects = Objects((os.path.join(root, "objects"),), read_shallow(root), object_format(repository.sha))
+    objects.make_repository(folder, stop)
     listed = Git(root, stop).using(GIT_DIR=root)("for-each-ref", "--format=%(refname) %(objectname)", *_ADVERTISED)
     refs = dict(line.split(" ") for line in listed.split("\n")[:-1])
     if repository.ref.startswith("refs/pull/"):

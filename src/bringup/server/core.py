@@ -146,7 +146,7 @@ class Server:
 
     def _local_host(self, isolation: IsolationKind, slots: int | None) -> LocalHost:
         hidden = ProjectValues(self.config.settings, "").hidden
-        machine = LocalMachine(self.home, self.config, isolation, hidden, locks_against_previous_try=True)
+        machine = LocalMachine(self.home, self.config, isolation, hidden, runs_server_jobs=True)
         host = LocalHost(machine, slots, self.dispatcher, self.recorder.try_flush)
         host.set_drain(DrainStore(self.database).of(host.name))
         self.dispatcher.join(host)

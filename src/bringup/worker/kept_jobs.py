@@ -82,7 +82,7 @@ class KeptJobFiles:
         """Put the secrets back into the job's files."""
         if self._has_secrets:  # they are about to be in its files again, so if bringup is killed those must not be kept
             self._drop(work)
-        elif self._kept and not self._spec.trust.is_full:  # it can read its note, which may be from a trusted attempt
+        elif self._kept and not self._spec.trust.is_full:  # it can read kept.json, perhaps a trusted attempt's
             write_kept_job(work, self._kept._replace(contents={**self._kept.contents, "environment": {}}))
         spans = [
             RedactedSpan(os.path.realpath(os.path.join(work, path)), *rest)
@@ -101,7 +101,7 @@ class KeptJobFiles:
         return SearchStop(cancellation, only_if_forced=bool(self._kept) and cancellation.stopped)
 
     def save(self, machine_spec: MachineSpec, checkpoint: Checkpoint | None, cancellation: StopToken) -> bool:
-        """Redact the job's files and write its note, and say whether it is kept.
+        """Redact the job's files and write its kept.json, and say whether it is kept.
 
         It is not kept with no checkpoint, or if the search for secrets is cancelled.
         """
@@ -150,7 +150,7 @@ class KeptJobFiles:
             stored_frame |= redacted(workflow, self._secrets, self._log.masker, workflow, MIN_LENGTH)
 
     def _drop(self, work: str) -> None:
-        """Remove the job's note, so that its files are not kept."""
+        """Remove the job's kept.json, so that its files are not kept."""
         with suppress(FileNotFoundError):
             os.unlink(os.path.join(work, KEPT_FILE))
 

@@ -36,7 +36,7 @@ class LocalMachine:
 
     Jobs inherit the environment, but for the `hidden` variables, which hold secrets; an untrusted one gets
     only an allow-list of it. `name` is an agent's, and by default the host's.
-    `locks_against_previous_try` is for where a job is tried again after bringup was killed.
+    With `runs_server_jobs` it is a server's or an agent's, where a job is tried again after bringup was killed.
     """
 
     def __init__(
@@ -47,16 +47,16 @@ class LocalMachine:
         hidden: Collection[str] = (),
         *,
         name: str = "",
-        locks_against_previous_try: bool = False,
+        runs_server_jobs: bool = False,
     ) -> None:
         self.home = home
         self.config = config
         self.kind = kind
         self.images = ImageStore(home)
         self.name = name or this_machine.host_name()
-        self._locks_against_previous_try = locks_against_previous_try
+        self._runs_server_jobs = runs_server_jobs
         # A server or an agent checks its devices itself, and its admin could not restore another home's quarantine.
-        heeds_other_homes = not locks_against_previous_try
+        heeds_other_homes = not runs_server_jobs
         self.device_manager = DeviceManager(home, config.settings, config.limits, heeds_other_homes=heeds_other_homes)
         self.keeps_jobs = config.retention.kept_days > 0 and config.retention.kept_gib > 0
         hidden = {*hidden, *credential_variables(config.settings)}
@@ -126,7 +126,7 @@ class LocalMachine:
 
     def lock_against_previous_try(self, held: ExitStack, job: str, stop: StopToken) -> tuple[int, ...]:
         """Wait until the last process of an earlier try is gone. Returns a descriptor that tells the next try so."""
-        if not self._locks_against_previous_try:
+        if not self._runs_server_jobs:
             return ()
         from bringup.git.origin import digest
 

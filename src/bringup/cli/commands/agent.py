@@ -66,7 +66,7 @@ def _run_agent(arguments: argparse.Namespace) -> int:
         check_group_name(arguments.group)
         config = config._replace(group=arguments.group)
     kind, hidden = strict_isolation(arguments.isolation, home), ProjectValues(config.settings, "").hidden
-    local_machine = LocalMachine(home, config, kind, hidden, name=name, locks_against_previous_try=True)
+    local_machine = LocalMachine(home, config, kind, hidden, name=name, runs_server_jobs=True)
     agent = Agent(local_machine, ServerClient(url, token, name), arguments.jobs)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _request_stop(agent.leaving))

@@ -55,7 +55,7 @@ def _in_container(image: str, folders: Sequence[str]) -> list[str]:
     return ["run", *options, f"--volume={os.path.dirname(folders[0])}:/own:ro", *mounts, image, "-c", script]
 
 
-def take_back_files(folders: Sequence[str]) -> None:
+def reclaim_without_engine(folders: Sequence[str]) -> None:
     """Make bringup's user the owner of all that is in these folders, if it could not open them otherwise."""
     if is_privileged():
         return

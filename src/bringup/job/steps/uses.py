@@ -247,9 +247,9 @@ def _run_builtin(step_run: StepRun, use: Use, builtin: Builtin) -> None:
     work = builtin.post if builtin.post and step_run.stage == "post" else builtin.main
     env = step_run.process_env()
     if (image := job.machine_spec.image) and image.is_container and image.uid == 0:  # on GitHub it would run as root
-        from bringup.isolation.container.ownership import take_back_files
+        from bringup.isolation.container.ownership import reclaim_without_engine
 
-        take_back_files([os.path.dirname(job.machine_spec.folders.workspace), job.machine_spec.folders.temp])
+        reclaim_without_engine([os.path.dirname(job.machine_spec.folders.workspace), job.machine_spec.folders.temp])
     context = ActionContext(
         release=release,
         inputs=inputs,

@@ -142,7 +142,7 @@ def _write_bundle(repository: Repository, request: BundleRequest, path: str, sto
         raise BringupError(f"the server's copy of {repository.name} has no commit {min(missing)}")
     folders, scratch = (os.path.join(repository.root, "objects"),), f"{path}.{os.urandom(4).hex()}"
     objects = Objects(folders, read_shallow(repository.root), object_format(repository.sha))
-    git = objects.borrow(scratch, stop, sorted(set(request.wants)))
+    git = objects.make_repository(scratch, stop, sorted(set(request.wants)))
     haves = lines(f"^{have}" for have in known.intersection(request.haves))
     flags = ["--all", "--stdin"] if haves else ["--all"]
     git("bundle", "create", "--quiet", "bundle", *flags, stdin=haves)

@@ -38,7 +38,7 @@ def import_bundle(server: Server, bare_repo: BareRepo, bundle: str, sha: str) ->
     stop, ref = StopToken(_CHECK_SECONDS, server.stop), UPLOADS + sha
     objects = Objects((os.path.join(bare_repo.folder, "objects"),), frozenset(), object_format(sha))
     try:
-        beside = objects.borrow(f"{bundle}.git", stop, sorted(set(bases)))
+        beside = objects.make_repository(f"{bundle}.git", stop, sorted(set(bases)))
         beside("bundle", "unbundle", bundle)
         if not known_commits(beside, [sha]):
             raise BringupError(f"the bundle does not hold the commit {sha}")

@@ -38,7 +38,7 @@ def download(step: ActionContext, settings: CheckoutInputs, target: CheckoutTarg
             refs |= {name: ref for name, ref in others.items() if name.startswith(complete)}
         else:  # before v6.0.2, only the tags that point into the fetched history come
             objects = origin.objects([commit], settings.depth)
-            git = objects.borrow(source_cache.scratch(step.stop), step.stop)
+            git = objects.make_repository(source_cache.scratch(step.stop), step.stop)
             commits = walk_history(git, objects, [commit], settings.depth).commits
             followed = {name: ref for name, ref in others.items() if name.startswith(TAGS) and ref.commit in commits}
 
