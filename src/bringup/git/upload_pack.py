@@ -12,7 +12,7 @@ from bringup.git.command import Git, lines
 from bringup.git.objects import Objects, object_format, read_shallow, write_text
 from bringup.git.origin import HEADS, TAGS
 from bringup.git.repository import Repository
-from bringup.system.processes import start
+from bringup.system.processes import ChildProcess, start
 from bringup.system.stop_token import POLL_SECONDS, StopToken
 
 _ADVERTISED = HEADS, TAGS, "refs/notes/", "refs/pull/"  # and so not the refs of uploads
@@ -38,7 +38,8 @@ def upload_pack(
         stdin.write(request or b"")
         stdin.seek(0)
         with start(command, stdin=stdin, stdout=response, stderr=subprocess.DEVNULL, env=env) as process:
-            while not _has_exited(process):
+            child = ChildProcess(process)
+            while child.wait(POLL_SECONDS) is None:
                 if stop.stopped:
                     process.kill()
     if process.returncode and not os.fstat(response.fileno()).st_size:  # otherwise the response says what is wrong
@@ -46,14 +47,6 @@ def upload_pack(
         raise BringupError("git cannot answer this request")
     response.seek(0)
     return response
-
-
-def _has_exited(process: subprocess.Popen[bytes]) -> bool:
-    try:
-        process.wait(POLL_SECONDS)
-    except subprocess.TimeoutExpired:
-        return False
-    return True
 
 
 def _make_repository(repository: Repository, folder: str, stop: StopToken) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bringup.actions.toolkit.messages import timestamp
+from bringup.expressions.values import value_at
 from bringup.runs.event import repository_id_of, text_at
 from bringup.store.database import Database
 from bringup.store.github_api import load_run
@@ -109,6 +110,5 @@ def _pull_request(pull_request: Mapping[str, Any], repository: JsonObject) -> Js
 
 
 def _table(value: Any, *keys: str) -> Mapping[str, Any]:
-    for key in keys:
-        value = value.get(key) if isinstance(value, Mapping) else None
-    return value if isinstance(value, Mapping) else {}
+    found = value_at(value, *keys)
+    return found if isinstance(found, Mapping) else {}

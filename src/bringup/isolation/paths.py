@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 _MAX_LINKS = 40
 _NOWHERE = f"{os.devnull}/a-loop-of-links"
@@ -27,6 +27,11 @@ def reach(path: str, outside: Callable[[str], str]) -> str:
         return itself
     target = outside(_resolve(path, outside))
     return itself if _is_same(itself, target) else target
+
+
+def real_paths(paths: Iterable[str]) -> set[str]:
+    """Return the paths with their links resolved."""
+    return set(map(os.path.realpath, paths))
 
 
 def _resolve(path: str, outside: Callable[[str], str]) -> str:

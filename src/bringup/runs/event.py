@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from bringup.expressions.values import Value, value_at
 from bringup.git.base_commit import commits_since, pull_request_base, push_base
 from bringup.git.repository import Repository, changed_paths, describe_commits
-from bringup.git.urls import GITHUB
+from bringup.git.urls import github_api_url
 from bringup.tuples import NamedTuple
 from bringup.workflow.events import EVENTS
 from bringup.workflow.filters import FilterInput
@@ -64,8 +64,7 @@ class EventContext(NamedTuple):
         """Return the part of the `github` context that depends on neither the workflow nor the run."""
         repository, payload = self.repository, self.payload
         is_pull_request = self.event in ("pull_request", "pull_request_target")
-        is_public = repository.server_url == GITHUB
-        api = "https://api.github.com" if is_public else f"{repository.server_url}/api"
+        api_url = github_api_url(repository.server_url)
         actor = text_at(payload, "sender", "login") or repository.actor
         return {
             "event_name": self.event,
@@ -86,8 +85,8 @@ class EventContext(NamedTuple):
             "actor_id": text_at(payload, "sender", "id") or "0",
             "triggering_actor": actor,
             "server_url": repository.server_url,
-            "api_url": api if is_public else f"{api}/v3",
-            "graphql_url": f"{api}/graphql",
+            "api_url": api_url,
+            "graphql_url": f"{api_url.removesuffix('/v3')}/graphql",
         }
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import select
 import threading
 import time
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from subprocess import PIPE
 
 from bringup.config.reader import Section
 from bringup.errors import BringupError
-from bringup.system.processes import ChildProcess, start
+from bringup.system.processes import ChildProcess, is_readable, start
 
 MAX_BYTES = 48 * 1024  # GitHub's limit for a secret or a variable
 COMMAND_SECONDS = 120  # enough to type a passphrase
@@ -115,8 +114,9 @@ def _output(command: str, folder: str) -> bytes:
 
 
 def _blocks(descriptor: int, deadline: float) -> Iterator[bytes]:
-    poll, room = select.poll(), 2 * MAX_BYTES
-    poll.register(descriptor, select.POLLIN)
-    while room and poll.poll(max(0, deadline - time.monotonic()) * 1000) and (block := os.read(descriptor, room)):
+    room = 2 * MAX_BYTES
+    while room and is_readable(descriptor, max(0, deadline - time.monotonic())):
+        if not (block := os.read(descriptor, room)):
+            return
         room -= len(block)
         yield block

@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from bringup.isolation.kept_jobs import folders_of
 from bringup.isolation.protocol import MachineSpec
 from bringup.job.state import JobStatus
-from bringup.job.steps.machine_faults import written_folders
 from bringup.store.events import JobFinished, Retry
 from bringup.system.resource_checks import check_room
 
@@ -25,7 +25,7 @@ def with_machine_fault(finished: JobFinished, status: JobStatus, machine_spec: M
         is_hook = finished.fault == "machine" and not has_run_commands
         return finished._replace(retry="hook") if is_hook else finished
     retry: Retry | None = None
-    full_folders = [folder for folder in written_folders(machine_spec) if is_short_of_room(folder)]
+    full_folders = [folder for folder in folders_of(machine_spec.work) if is_short_of_room(folder)]
     if any(map(_takes_much_of_its_disk, full_folders)):
         problem += ", and the job's own files take much of it"
     elif not has_run_commands:

@@ -11,7 +11,7 @@ from bringup.errors import BringupError
 from bringup.isolation.container.images import PullLog
 from bringup.isolation.container.options import binds, name_of, option_values
 from bringup.isolation.container.request import ContainerRequest
-from bringup.isolation.paths import is_within
+from bringup.isolation.paths import is_within, real_paths
 from bringup.isolation.protocol import MachineSpec
 from bringup.isolation.sandbox.driver_mounts import is_nvidia_card
 
@@ -25,7 +25,7 @@ _LEASE_REMEDY = (
 
 def limit_to_lease(request: ContainerRequest, machine_spec: MachineSpec, log: PullLog) -> ContainerRequest:
     """Return a request without the options that name managed devices, which the leased ones take the place of."""
-    leased, withheld = _real(machine_spec.devices), _real(machine_spec.withheld)
+    leased, withheld = real_paths(machine_spec.devices), real_paths(machine_spec.withheld)
     options = []
     for option in request.options:
         source, target = _device_paths(option, machine_spec)
@@ -53,9 +53,9 @@ def shows_other_devices(options: Sequence[str], machine_spec: MachineSpec) -> bo
     """Return whether a container with these options sees devices that the job has not leased."""
     sources = [source for source, _ in binds(options)]
     sources += [device.partition(":")[0] for device in option_values(options, "--device")]
-    withheld = _real(machine_spec.withheld)
+    withheld = real_paths(machine_spec.withheld)
     is_privileged = any(value != "false" for value in option_values(options, "--privileged"))
-    return is_privileged or any(_within(withheld, source) for source in _real(sources))
+    return is_privileged or any(_within(withheld, source) for source in real_paths(sources))
 
 
 def _device_paths(option: str, machine_spec: MachineSpec) -> tuple[str, str]:
@@ -65,11 +65,11 @@ def _device_paths(option: str, machine_spec: MachineSpec) -> tuple[str, str]:
         return os.path.realpath(source), target if target.startswith("/") else source
     for written, target in () if machine_spec.trust.is_full else binds([option]):
         source = os.path.realpath(written)
-        others = _within(_real(machine_spec.withheld), source)
+        others = _within(real_paths(machine_spec.withheld), source)
         is_device_folder = is_within(source, "/dev") or source in (*others, *map(os.path.dirname, others))
         if others and not (is_device_folder and machine_spec.trust.is_developers):
             raise BringupError(f"an untrusted run cannot mount {written}, which has a device that it has not leased")
-        if machine_spec.trust.is_developers and (others or source in _real(machine_spec.devices)):
+        if machine_spec.trust.is_developers and (others or source in real_paths(machine_spec.devices)):
             return source, target
     return "", ""
 
@@ -82,10 +82,10 @@ def _lacks_lease(source: str, leased: Collection[str], withheld: Collection[str]
 
 def _further_devices(source: str, target: str, machine_spec: MachineSpec) -> list[str]:
     """Return the --device options that are left of one: leased nodes under other names, and unmanaged nodes."""
-    leased, withheld = _real(machine_spec.devices), _real(machine_spec.withheld)
+    leased, withheld = real_paths(machine_spec.devices), real_paths(machine_spec.withheld)
     nodes = _within(leased, source)
     if machine_spec.trust.is_full:
-        nodes += sorted(_real(glob.glob(f"{glob.escape(source)}/*")) - leased - withheld)
+        nodes += sorted(real_paths(glob.glob(f"{glob.escape(source)}/*")) - leased - withheld)
     places = {node: os.path.normpath(target + node.removeprefix(source)) for node in nodes if is_within(node, source)}
     return [
         f"--device={node}:{place}"
@@ -104,7 +104,3 @@ def _gpus_are_managed(leased: Collection[str], withheld: Collection[str], machin
 
 def _within(nodes: Iterable[str], source: str) -> list[str]:
     return sorted(node for node in nodes if is_within(node, source))
-
-
-def _real(paths: Iterable[str]) -> set[str]:
-    return set(map(os.path.realpath, paths))

@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import Any
 
 from bringup.errors import BringupError
+from bringup.isolation.paths import real_paths
 from bringup.isolation.protocol import MachineSpec
 from bringup.isolation.sandbox.layers import MountStep
 from bringup.tuples import NamedTuple
@@ -117,7 +118,7 @@ def _read(path: str, remedy: str) -> Mapping[str, Any]:
 
 def _edits_for(spec: Mapping[str, Any], machine_spec: MachineSpec) -> list[Mapping[str, Any]]:
     """Return the edits of the devices that the job has leased, after those for all of their kind."""
-    leased, withheld = ({*map(os.path.realpath, nodes)} for nodes in (machine_spec.devices, machine_spec.withheld))
+    leased, withheld = real_paths(machine_spec.devices), real_paths(machine_spec.withheld)
     found = []
     for device in spec.get("devices") or ():
         edits = device["containerEdits"]

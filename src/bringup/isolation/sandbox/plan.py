@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from bringup.isolation.paths import is_within
+from bringup.isolation.paths import is_within, real_paths
 from bringup.isolation.protocol import MachineSpec, Volume
 from bringup.isolation.sandbox import github_mounts, host_mounts, image_mounts, system_mounts, tool_mounts
 from bringup.isolation.sandbox.config import SandboxConfig, user_home
@@ -24,8 +24,8 @@ def make_plan(
 ) -> list[MountStep]:
     """Return the steps that build a job's sandbox. With `changes_image` root works in the image itself."""
     mounts, image = read_mounts(), machine_spec.image
-    leased = _real(machine_spec.devices)
-    withheld = _real(machine_spec.withheld) - leased
+    leased = real_paths(machine_spec.devices)
+    withheld = real_paths(machine_spec.withheld) - leased
     hidden = _hidden(machine_spec, config, mounts)
 
     if image:
@@ -57,8 +57,8 @@ def make_assignment_plan(
     machine_spec: MachineSpec, config: SandboxConfig, layers: Layers, drivers: DriverFiles
 ) -> list[MountStep]:
     """Return the steps that a sandbox lacks if it was built before its job was known."""
-    leased = _real(machine_spec.devices)
-    hidden = _hidden(machine_spec, config, read_mounts()) | (_real(machine_spec.withheld) - leased)
+    leased = real_paths(machine_spec.devices)
+    hidden = _hidden(machine_spec, config, read_mounts()) | (real_paths(machine_spec.withheld) - leased)
     persistent = list(_persistent_folders(machine_spec, config, layers))
     exceptions = [*persistent, *tool_mounts.mounts(machine_spec, config, layers, WORK)]
     for step in _volumes(machine_spec, config, hidden):
@@ -72,7 +72,7 @@ def make_assignment_plan(
 
 def _hidden(machine_spec: MachineSpec, config: SandboxConfig, mounts: Sequence[Mount]) -> set[str]:
     home = machine_spec.home
-    state = _real([home.path, *home.neighbours(), os.path.dirname(machine_spec.work), *fallback_dirs()])
+    state = real_paths([home.path, *home.neighbours(), os.path.dirname(machine_spec.work), *fallback_dirs()])
     return {*_CONTAINER_STORES, *config.hide, *(alias for path in state for alias in aliases(path, mounts))}
 
 
@@ -96,7 +96,7 @@ def _host_files(
     if layers.as_real_root:
         return list(host_mounts.as_root(layers, mounts, left_out))
     temp = environment.get("TMPDIR") or "/tmp"
-    needed = _real(["/tmp", "/var/tmp", "/opt", user_home(environment), temp, *config.persist])
+    needed = real_paths(["/tmp", "/var/tmp", "/opt", user_home(environment), temp, *config.persist])
     return list(host_mounts.as_user(layers, mounts, left_out, needed))
 
 
@@ -120,7 +120,3 @@ def _in_jobs_home(machine_spec: MachineSpec, path: str) -> str:
     if not machine_spec.image or not is_within(path, home):
         return path
     return os.path.normpath(os.path.join(image_mounts.home_folder(machine_spec.image), os.path.relpath(path, home)))
-
-
-def _real(paths: Iterable[str]) -> set[str]:
-    return set(map(os.path.realpath, paths))
