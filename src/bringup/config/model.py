@@ -18,6 +18,7 @@ _OF_THE_MACHINE = ("machine", "devices", "labels", "sandbox", "containers", "too
 _OF_WORKFLOWS = ("actions", "steps", "repositories", "sources", "projects")
 _OF_STORAGE = ("cache", "retention", "blobs", "insight", "warm")
 _MACHINE_KEYS = ("labels", "group", "limits", "before_job", "after_job", "hook_minutes", "untrusted_env")
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 _SECTIONS = (*_OF_THE_MACHINE, *_OF_WORKFLOWS, *_OF_STORAGE, "server", "notify")
 
 
@@ -160,7 +161,7 @@ def _limits(section: Section) -> Limits:
         if not (found := re.fullmatch(r"(?i)unlimited|([0-9]{1,12}) ?(?:([KMGT])i?B?)?", text)):
             remedy = 'write a number, a size such as "8G", or "unlimited"'
             raise section.error(name, f"'{name}' cannot be '{text}'", remedy)
-        resources[name] = int(found[1]) << 10 * " KMGT".index((found[2] or " ").upper()) if found[1] else UNLIMITED
+        resources[name] = int(found[1]) * _UNITS[(found[2] or "").upper()] if found[1] else UNLIMITED
         if not is_allowed(name, resources[name]):
             remedy = "raise that in /etc/security/limits.conf or in the systemd unit that starts bringup"
             raise section.error(name, f"'{name}' is above the hard limit of this process", remedy)

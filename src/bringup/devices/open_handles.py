@@ -20,8 +20,10 @@ def find_open_handles(devices: Sequence[Device], *, dying_too: bool) -> dict[str
     A dying process was killed, but is stuck in the driver.
     """
     owners = {os.path.realpath(node): device for device in devices for node in device.nodes if os.path.exists(node)}
+    if not (owners and os.path.isdir("/proc")):
+        return {}
     found: dict[str, str] = {}
-    for pid in _other_processes() if owners and os.path.isdir("/proc") else []:
+    for pid in _other_processes():
         with suppress(OSError):
             for device in [owners[path] for path in _open_files(pid) if path in owners]:
                 name, is_dying = _status(pid)

@@ -122,7 +122,9 @@ def _stray_folders(database: Database, seconds: float, *, dry_run: bool) -> Remo
     strays += [clone_folder(home, repo) for repo in sorted(repos - {repo.id for repo in Repos(database).all()})]
     strays = [folder for folder in strays if _last_change(folder) < time.time() - seconds]
     removed = [(f"stray folder {os.path.relpath(folder, home.path)}", tree_size(folder)) for folder in strays]
-    for folder in [] if dry_run else strays:
+    if dry_run:
+        return removed
+    for folder in strays:
         discard_tree(folder, home.folder("trash"))
         if os.path.lexists(folder):
             raise BringupError(f"cannot remove {folder}", "remove it as root")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import urlencode
@@ -68,7 +69,7 @@ class ApiRequest(NamedTuple):
     def page(self, name: str, items: Sequence[object], total: int) -> ApiResponse:
         """Return the response for one page of `total` items, with GitHub's Link header."""
         size, offset = self.window
-        here, last = offset // size + 1, max(1, -(-total // size))
+        here, last = offset // size + 1, max(1, math.ceil(total / size))
         pages = {"prev": min(here - 1, last), "first": 1} if here > 1 else {}
         pages |= {"next": here + 1, "last": last} if here < last else {}
         links = ", ".join(

@@ -100,7 +100,7 @@ class Router:
     def _lend_token(self, call: ApiCall, method: str, route: str | None) -> str:
         """Return the token to forward a call with. One that jobs never see is only for their own repository."""
         is_graphql = call.path == "/graphql"
-        writes = bool(call.query) or _mutates(call.body) if is_graphql else method != "GET" and call.path != "/markdown"
+        writes = _writes(call, method)
         if route is not None and (scopes := scopes_for(method, route)):
             if not (writes or self._has(scopes, method)) and self._is_public():
                 return ""
@@ -159,6 +159,12 @@ def _require_job(call: ApiCall) -> None:
 
 def _level(method: str) -> str:
     return "read" if method == "GET" else "write"
+
+
+def _writes(call: ApiCall, method: str) -> bool:
+    if call.path == "/graphql":
+        return bool(call.query) or _mutates(call.body)
+    return method != "GET" and call.path != "/markdown"
 
 
 def _mutates(body: bytes) -> bool:

@@ -51,9 +51,8 @@ def start_containers(
     """
     job, log, stop = definition(spec.frames[-1])[1], containers.log, status.cancellation
     scope = _scope(spec, machine_spec, api, log.masker)
-    own = _request(render(_may_be_empty(job.container), scope), scope, api, log.masker) or _by_label(
-        machine_spec, job, log
-    )
+    own = _request(render(_may_be_empty(job.container), scope), scope, api, log.masker)
+    own = own or _by_label(machine_spec, job, log)
     written = render(_may_be_empty(job.services), scope) or {}
     wanted = {name: request for name, value in written.items() if (request := _request(value, scope, api, log.masker))}
     if not own and not wanted:

@@ -92,6 +92,7 @@ class JobControl:
     def cancel(self, reason: str, *, force: bool = False) -> None:
         """Cancel the job. The first reason that is given stays."""
         self.reason = self.reason or reason
-        if force or not reason.endswith(FAIL_FAST_REASON):
+        is_fail_fast = reason.endswith(FAIL_FAST_REASON)  # an agent is sent nothing but the reason and `force`
+        if force or not is_fail_fast:
             self.stop_saving.request(force=force)
         self.stop.request(force=force)

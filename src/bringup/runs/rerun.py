@@ -76,11 +76,12 @@ class StoredInvocation(NamedTuple):
         if self.served:
             served = {name: getattr(self, name) for name in ("served", "default_branch", "late", "ref_protected")}
             return {**served, "wishes": options}
-        if not self.run_options.skip_steps:  # stored bisections are found by a digest that lacks this field
+        # Stored bisections are found by a digest that lacks these three fields.
+        if not self.run_options.skip_steps:
             del options["skip_steps"]
-        if self.run_options.warm is None:  # and this one
+        if self.run_options.warm is None:
             del options["warm"]
-        if not self.run_options.device:  # and this one
+        if not self.run_options.device:
             del options["device"]
         local = {name: getattr(self, name) for name in ("root", "path", "isolation", "committed", "secrets")}
         if not self.uses_machine_logins:

@@ -22,15 +22,12 @@ _moving = threading.Lock()
 @contextmanager
 def memory_group(limit_bytes: int) -> Iterator[str]:
     """Give the folder of a new control group with this limit, or "" if there is no limit or none can be made."""
-    group = next(filter(None, (_make(*place, limit_bytes) for place in _places())), "") if limit_bytes else ""
+    group = _make_anywhere(limit_bytes) if limit_bytes else ""
     try:
         yield group
     finally:
-        for _ in range(100 if group else 0):  # killed processes take a moment to leave
-            with suppress(OSError):
-                os.rmdir(group)
-                break
-            time.sleep(0.01)
+        if group:
+            _remove(group)
 
 
 def in_memory_group(group: str, command: Sequence[str]) -> list[str]:
@@ -100,6 +97,21 @@ def _let_limit_children(group: str) -> None:
         with suppress(OSError):
             _write(f"{group}/cgroup.subtree_control", "+memory")
             return
+
+
+def _make_anywhere(limit_bytes: int) -> str:
+    for parent, limit_file in _places():
+        if group := _make(parent, limit_file, limit_bytes):
+            return group
+    return ""
+
+
+def _remove(group: str) -> None:
+    for _ in range(100):  # killed processes take a moment to leave
+        with suppress(OSError):
+            os.rmdir(group)
+            return
+        time.sleep(0.01)
 
 
 def _make(parent: str, limit_file: str, limit_bytes: int) -> str:

@@ -63,7 +63,9 @@ def _device_paths(option: str, machine_spec: MachineSpec) -> tuple[str, str]:
     if name_of(option) == "--device" and option.startswith("--device=/"):
         source, target, *_ = *option.partition("=")[2].split(":"), ""
         return os.path.realpath(source), target if target.startswith("/") else source
-    for written, target in () if machine_spec.trust.is_full else binds([option]):
+    if machine_spec.trust.is_full:
+        return "", ""
+    for written, target in binds([option]):
         source = os.path.realpath(written)
         others = _within(real_paths(machine_spec.withheld), source)
         is_device_folder = is_within(source, "/dev") or source in (*others, *map(os.path.dirname, others))

@@ -37,7 +37,8 @@ def port_options(ports: Sequence[str]) -> list[str]:
 
     A port with no address is published on the loopback only, where GitHub's runner takes every interface.
     """
-    return [f"--publish={('127.0.0.1::', '127.0.0.1:', '')[min(port.count(':'), 2)]}{port}" for port in ports]
+    missing_starts = {0: "127.0.0.1::", 1: "127.0.0.1:"}  # of ADDRESS:HOST_PORT:PORT, by the number of colons
+    return [f"--publish={missing_starts.get(port.count(':'), '')}{port}" for port in ports]
 
 
 def is_named_volume(option: str) -> bool:

@@ -119,9 +119,8 @@ class CommandHandler:
             self._resume_token = None
             self._log.info(line)
             return
-        if (
-            self._echoing and command.name not in _NOT_ECHOED
-        ) or command.name == "metric":  # which GitHub does not know, and shows as text
+        is_echoed = self._echoing and command.name not in _NOT_ECHOED
+        if is_echoed or command.name == "metric":  # which GitHub does not know, and shows as text
             self._log.info(line)
         if group := self._step_run.job.containers.group:  # a Docker action names files by its own paths
             command = WorkflowCommand(command.name, *group.with_job_paths(*command))

@@ -35,10 +35,7 @@ class BackgroundSteps:
 
     @property
     def failed(self) -> bool:
-        """Return whether a background step has failed.
-
-        A failed background step fails its job, even if the step that waited for it may fail.
-        """
+        """Return whether a background step has failed, which fails its job even if the step that waited may fail."""
         return "failure" in self._conclusions.values()
 
     def start(self, step_run: StepRun, work: Work) -> None:
