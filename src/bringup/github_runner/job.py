@@ -19,7 +19,7 @@ from bringup.github_runner.job_spec import describe_job
 from bringup.github_runner.runner import JitRunner
 from bringup.github_runner.steps import StepRecorder
 from bringup.isolation.protocol import MachineSpec
-from bringup.job.debug.checkpoint import Checkpoint, JobSnapshot, ProcessSpec
+from bringup.job.debug.checkpoint import Checkpoint, ProcessSpec, SavedProgress
 from bringup.job.logs.step_log import StepLog
 from bringup.job.results.detect import ResultCollector
 from bringup.job.shortages import ShortageRetry
@@ -231,5 +231,5 @@ class RunnerJob:
             if name.startswith(("GITHUB_", "RUNNER_"))
         }
         process = ProcessSpec("", (), env, self._runner.sandbox.folders.workspace)
-        checkpoint = Checkpoint((), JobSnapshot(0, time.time(), {}, (), {}, {}, ()), process)
+        checkpoint = Checkpoint((), SavedProgress(0, time.time(), {}, (), {}, {}, ()), process)
         return self._files.save(machine_spec, checkpoint, self._stop)

@@ -16,7 +16,7 @@ from bringup.expressions.values import ExactKeys, Value, find_key
 from bringup.isolation.protocol import JobMachine, MachineSpec
 from bringup.job.api_access import ApiAccess
 from bringup.job.contexts import default_variables
-from bringup.job.debug.checkpoint import JobSnapshot, ProcessSpec
+from bringup.job.debug.checkpoint import ProcessSpec, SavedProgress
 from bringup.job.logs.step_log import StepLog
 from bringup.job.results.detect import ResultCollector
 from bringup.job.shortages import ShortageRetry
@@ -106,9 +106,9 @@ class StepProgress:
         self.env |= variables
         self.exported |= variables
 
-    def snapshot(self, next_step: int) -> JobSnapshot:
+    def save(self, next_step: int) -> SavedProgress:
         """Return a copy that can be stored as JSON."""
-        return JobSnapshot(
+        return SavedProgress(
             next_step=next_step,
             time=time.time(),
             exported=dict(self.exported),
@@ -119,15 +119,15 @@ class StepProgress:
             artifact_subjects=list(self.artifact_subjects.values()),
         )
 
-    def restore(self, snapshot: JobSnapshot) -> None:
-        """Load what a snapshot has saved."""
-        self.export(snapshot.exported)
-        self.path = list(snapshot.path)
-        self.artifact_subjects = {subject["name"]: subject for subject in snapshot.artifact_subjects}
-        self.post_steps = [tuple(path.split("/")) for path in snapshot.post_steps]
-        self.step_contexts[()].update(snapshot.step_contexts[""])
-        self.step_contexts |= {tuple(path.split("/")): own for path, own in snapshot.step_contexts.items() if path}
-        self.action_states |= {tuple(path.split("/")): dict(own) for path, own in snapshot.action_states.items()}
+    def restore(self, saved: SavedProgress) -> None:
+        """Load what `save` has returned."""
+        self.export(saved.exported)
+        self.path = list(saved.path)
+        self.artifact_subjects = {subject["name"]: subject for subject in saved.artifact_subjects}
+        self.post_steps = [tuple(path.split("/")) for path in saved.post_steps]
+        self.step_contexts[()].update(saved.step_contexts[""])
+        self.step_contexts |= {tuple(path.split("/")): own for path, own in saved.step_contexts.items() if path}
+        self.action_states |= {tuple(path.split("/")): dict(own) for path, own in saved.action_states.items()}
 
 
 class JobContainers:

@@ -18,7 +18,7 @@ from bringup.isolation.images.image import Image
 from bringup.isolation.kept_jobs import KEPT_FILE, KeptJob, folders_of, write_kept_job
 from bringup.isolation.protocol import MachineSpec
 from bringup.job.contexts import definition
-from bringup.job.debug.checkpoint import Checkpoint, JobSnapshot, ProcessSpec
+from bringup.job.debug.checkpoint import Checkpoint, ProcessSpec, SavedProgress
 from bringup.job.logs.step_log import StepLog
 from bringup.job.spec import JobSpec
 from bringup.schedule.messages import CallFrame
@@ -67,7 +67,7 @@ class KeptJobFiles:
         if not self._contents:
             return None
         steps, progress, process_spec = self._contents["checkpoint"]
-        return Checkpoint(steps, JobSnapshot(*progress), process_spec and ProcessSpec(*process_spec))
+        return Checkpoint(steps, SavedProgress(*progress), process_spec and ProcessSpec(*process_spec))
 
     def image(self) -> Image | None:
         """Return the image that the kept job ran on, whatever its label has been given since."""

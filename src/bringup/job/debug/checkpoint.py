@@ -20,8 +20,8 @@ class ProcessSpec(NamedTuple):
     cwd: str
 
 
-class JobSnapshot(NamedTuple):
-    """A job's state between two steps. All of it is JSON; a step's path is its ids with "/" between them."""
+class SavedProgress(NamedTuple):
+    """This holds a job's state between two steps, as JSON. A step's path is its ids with "/" between them."""
 
     next_step: int  # its index
     time: float
@@ -37,7 +37,7 @@ class Checkpoint(NamedTuple):
     """A record of where a job stopped."""
 
     steps: Sequence[Sequence[str]]  # the digest and the short name of each, by which they are found again after an edit
-    progress: JobSnapshot
+    progress: SavedProgress
     process: ProcessSpec | None  # with only the variables that differ from the machine's own
 
 

@@ -20,13 +20,13 @@ from bringup.workflow.model import Job, Step
 
 def resume(job: Job, state: JobState, checkpoint: Checkpoint, wanted: str | None) -> int:
     """Restore the job's progress, copy in the user's edits, and return the index of the step to go on with."""
-    snapshot = checkpoint.progress
+    progress = checkpoint.progress
     named = [index for index, step in enumerate(job.steps) if wanted and wanted.lower() in names_of(step)]
-    first = named[0] if named else find_resume_index(job.steps, checkpoint.steps, snapshot.next_step)
-    state.progress.restore(snapshot)
+    first = named[0] if named else find_resume_index(job.steps, checkpoint.steps, progress.next_step)
+    state.progress.restore(progress)
     place = f"at '{short_name(job.steps[first])}'" if first < len(job.steps) else "after its last step"
     state.log.notice(f"resumed {place}")
-    if lost := [name for name, value in snapshot.exported.items() if "***" in value]:
+    if lost := [name for name, value in progress.exported.items() if "***" in value]:
         state.log.warning(f"{', '.join(lost)} held a secret that is gone; --from repeats the step that set it")
     serve_clone_again(state)
     edited = []

@@ -26,7 +26,7 @@ class StepSequence:
         self._state = step_scope.job
         self._breaks = breaks
         self._background = BackgroundSteps()
-        self._snapshot = self._state.progress.snapshot(first)
+        self._saved_progress = self._state.progress.save(first)
         self._process: ProcessSpec | None = None
 
     def checkpoint(self) -> Checkpoint:
@@ -35,13 +35,13 @@ class StepSequence:
         if process:
             own_env = {name: value for name, value in process.env.items() if inherited.get(name) != value}
             process = process._replace(env=own_env)
-        return Checkpoint([(digest(step), short_name(step)) for step in self._job.steps], self._snapshot, process)
+        return Checkpoint([(digest(step), short_name(step)) for step in self._job.steps], self._saved_progress, process)
 
     def run(self, *, resumed: bool) -> None:
         """Run the steps. A resumed job does not stop at a breakpoint on its first step."""
-        first = self._snapshot.next_step
+        first = self._saved_progress.next_step
         for index, step in list(enumerate(self._job.steps))[first:]:
-            self._take_snapshot(index)
+            self._save_progress(index)
             step_run = prepare_step(step, self._step_scope)
             if not (resumed and index == first) and stops_before(step_run, self._breaks):
                 self._stop(step_run)
@@ -54,15 +54,15 @@ class StepSequence:
             run_step(added_step(WaitStep(None), self._job.at), self._step_scope, self._work)
         if self._background.failed:
             self._step_scope.conclusions.append("failure")
-        self._take_snapshot(len(self._job.steps))
+        self._save_progress(len(self._job.steps))
 
-    def _take_snapshot(self, index: int) -> None:
+    def _save_progress(self, index: int) -> None:
         """Save the job's progress while it is still successful.
 
         Not while steps run in the background: a resumed job needs those started again.
         """
         if self._state.status.result == "success" and self._background.is_idle:
-            self._snapshot = self._state.progress.snapshot(index)
+            self._saved_progress = self._state.progress.save(index)
             self._state.status.failed_process = None
 
     def _run_in_foreground(self, step_run: StepRun) -> None:
