@@ -25,7 +25,7 @@ class _Candidate(NamedTuple):
 
 
 class Glob:
-    """A list of file patterns, one to a line. All paths are absolute, and as the job sees them."""
+    """A glob finds files by patterns, one to a line. All paths are absolute, and as the job sees them."""
 
     def __init__(
         self,

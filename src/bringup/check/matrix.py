@@ -17,7 +17,7 @@ Leg = dict[str, Value]  # its values, by their keys as they are written
 
 
 class Matrix:
-    """A job's matrix, as far as it is known without a run."""
+    """This describes a job's matrix, as far as it is known without a run."""
 
     def __init__(self, job: Job) -> None:
         self.node = job.strategy.get("matrix") if isinstance(job.strategy, Table) else job.strategy

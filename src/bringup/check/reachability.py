@@ -63,7 +63,7 @@ def scope_before_run(known: Mapping[str, Value]) -> Scope:
 
 
 class Reachability:
-    """A table of the legs on which each step of a job is skipped, with steps and legs named by index."""
+    """This works out on which legs each step of a job is skipped. Steps and legs go by their indexes."""
 
     def __init__(self, unit: Unit, budget: int) -> None:
         self.unit = unit

@@ -16,7 +16,7 @@ _PAGE = 100
 
 
 class ForgeClient:
-    """A client for one repository on a forge."""
+    """This calls a forge's API for one repository."""
 
     def __init__(self, api: ForgeApi, name: str, token: str, app: GitHubApp | None, *, is_gitea: bool) -> None:
         self.app = app

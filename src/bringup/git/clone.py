@@ -13,7 +13,7 @@ from bringup.system.stop_token import StopToken
 
 
 class Clone:
-    """An origin that is a clone on this machine. It is never written to."""
+    """This origin reads a clone on this machine, and never writes to it."""
 
     def __init__(self, source_cache: SourceCache, root: str, stop: StopToken) -> None:
         self.root = root

@@ -44,7 +44,7 @@ class _State(NamedTuple):
 
 
 class Mirror:
-    """An origin that is a mirror of a remote repository."""
+    """This origin fetches a remote repository into a mirror, and reads from that."""
 
     extent = ""
 

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Once:
-    """A cache in which only one thread computes each value."""
+    """This caches values, each of which only one thread computes."""
 
     def __init__(self) -> None:
         self._locks: dict[Hashable, threading.Lock] = {}

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class JobApi:
-    """The API of one job. Most jobs make no call, so the router is not loaded before the first."""
+    """This answers one job's API calls. Most jobs make none, so the router is not loaded before the first."""
 
     def __init__(
         self, database: Database, spec: JobSpec, upstream: Upstream, run_control: RunControl | None = None

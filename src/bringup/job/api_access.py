@@ -27,7 +27,7 @@ _GH_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPR
 
 
 class ApiAccess:
-    """A job's `github.token`, the listener at its GITHUB_API_URL, and the socket by which `gh` reaches the same API."""
+    """This gives a job its `github.token`, and serves its API at GITHUB_API_URL and on a socket for `gh`."""
 
     def __init__(
         self, spec: JobSpec, services: Services, masker: Masker, minted_token: str, cleanup: ExitStack

@@ -152,7 +152,7 @@ def _variables(options: Sequence[str]) -> dict[str, str]:
 
 
 class _LogProgress:
-    """A progress display that writes the stages of a pull into the job's log."""
+    """This writes the stages of a pull into the job's log."""
 
     def __init__(self, log: StepLog) -> None:
         self._log = log

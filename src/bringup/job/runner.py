@@ -62,7 +62,7 @@ class JobResult(NamedTuple):
 
 
 class JobRunner:
-    """The runner of one try of a job: it runs the hooks on the host, and the steps on a machine that it creates."""
+    """This runs one try of a job: the hooks on the host, and the steps on a machine that it creates."""
 
     def __init__(
         self,

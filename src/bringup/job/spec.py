@@ -82,7 +82,7 @@ def stored_trust(fields: Mapping[str, Value]) -> Trust:
 
 
 class JobControl:
-    """A handle by which a job is cancelled."""
+    """This cancels a job, and keeps the reason."""
 
     def __init__(self) -> None:
         self.stop = StopToken()

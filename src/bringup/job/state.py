@@ -57,7 +57,7 @@ class GracePeriod(StopToken):
 
 
 class JobStatus:
-    """The status of a job: whether it is cancelled, whether a step has failed, and why."""
+    """This says whether a job is cancelled, whether a step has failed, and why."""
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class JobStatus:
 
 
 class StepProgress:
-    """The variables, outputs and states that steps leave for later steps. A checkpoint saves them."""
+    """This holds the variables, outputs and states that steps leave for later steps. A checkpoint saves them."""
 
     def __init__(self) -> None:
         self.env: dict[str, str] = {}
@@ -131,7 +131,7 @@ class StepProgress:
 
 
 class JobContainers:
-    """The containers of a job: its own, its services and those of its Docker actions."""
+    """This holds the containers of a job: its own, its services and those of its Docker actions."""
 
     def __init__(self, log: StepLog, cleanup: ExitStack) -> None:
         self.log = log
@@ -157,7 +157,7 @@ class JobContainers:
 
 
 class ActionResources:
-    """The folders, Node.js and toolkit server that a job's actions share. Each is set up when it is first needed."""
+    """This holds the folders, Node.js and toolkit server of a job's actions. Each is set up on first use."""
 
     def __init__(self, origin: Sequence[str] | None) -> None:
         self.origin = origin  # the repository and ref of a workflow that was called from elsewhere
@@ -171,7 +171,7 @@ class ActionResources:
 
 
 class StepCache:
-    """A cache of what one step has found or created, which saves later steps the work."""
+    """This remembers what one step has found or created, which saves later steps the work."""
 
     def __init__(self) -> None:
         self.default_shells: dict[str, str] = {}  # by the PATH that was searched
@@ -238,7 +238,7 @@ class StepScope(NamedTuple):
 
 
 class StepEffects:
-    """The changes that a step leaves for later steps. A background step's are held back until it is waited for."""
+    """This collects what a step leaves for later steps. A background step's is held back until it is waited for."""
 
     def __init__(self) -> None:
         self.outputs: dict[str, str] = {}
@@ -257,7 +257,7 @@ class StepEffects:
 
 
 class StepRun:
-    """One stage of one step, while it runs."""
+    """This holds the state of one stage of one step, while it runs."""
 
     def __init__(self, step: Step, step_scope: StepScope, stage: Stage) -> None:
         self.step = step

@@ -13,7 +13,7 @@ _RETRY_SECONDS = 30
 
 
 class TokenRenewal:
-    """A thread that asks for the job's current token whenever a new one is due."""
+    """This asks for the job's current token whenever a new one is due, in a thread."""
 
     def __init__(self, api: JobApiClient, use_token: Callable[[str], None]) -> None:
         self._api = api

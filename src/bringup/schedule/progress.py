@@ -39,7 +39,7 @@ MAX_GROUP_LENGTH = 400
 
 
 class WorkflowProgress:
-    """The progress of the run's workflow, or of one that a leg calls."""
+    """This tracks the run's workflow, or one that a leg calls."""
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class WorkflowProgress:
 
 
 class JobProgress:
-    """The progress of one job and its legs."""
+    """This tracks one job and its legs."""
 
     def __init__(self, parent: WorkflowProgress, job: Job, leg_keys: Collection[str]) -> None:
         self.parent = parent
@@ -282,7 +282,7 @@ class JobProgress:
 
 
 class LegProgress:
-    """The progress of one leg, which runs steps or calls a workflow."""
+    """This tracks one leg, which runs steps or calls a workflow."""
 
     def __init__(self, parent: JobProgress, leg: Leg, contexts: Mapping[str, Value]) -> None:
         above = parent.parent
@@ -374,7 +374,7 @@ class LegProgress:
 
 
 class ConcurrencyGate:
-    """The `concurrency` of one workflow or leg, which is open once its group is held."""
+    """This claims the concurrency group of one workflow or leg, and is open once the group is held."""
 
     def __init__(
         self, state: ScheduleState, key: str, held_above: frozenset[str], cancel: Callable[[str], None]

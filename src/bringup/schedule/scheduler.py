@@ -13,7 +13,7 @@ from bringup.workflow.model import Result, Workflow
 
 
 class Scheduler:
-    """The state machine of one run, which takes facts and returns commands."""
+    """The scheduler takes the facts of one run and returns commands."""
 
     def __init__(
         self,

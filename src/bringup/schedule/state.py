@@ -11,7 +11,7 @@ from bringup.workflow.model import Result
 
 
 class ScheduleState:
-    """The shared contexts of a run, the commands to give next, and the handlers of the facts to come."""
+    """This holds a run's shared contexts, the commands to give next, and the handlers of the facts to come."""
 
     def __init__(
         self, github: Value, inputs: Value, variables: Value, matrix_filter: MatrixFilter, rerun: JobRerun

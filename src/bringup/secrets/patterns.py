@@ -24,7 +24,7 @@ _COST_OF_COMPILING_A_PATTERN = 2**12  # an eighth of the truth, since a job that
 
 
 class PatternSet:
-    """A set of byte strings, which any thread may add to and search for.
+    """This searches for a set of byte strings. Any thread may add to it and search.
 
     Hyperscan searches fastest, but is slow to compile and cannot be added to. So new patterns are searched for without
     it until that has cost enough to pay for compiling a batch. A run that prints little never compiles.

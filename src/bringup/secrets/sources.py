@@ -24,7 +24,7 @@ _fetching = threading.Lock()  # jobs start side by side, and two commands cannot
 
 
 class SecretSource:
-    """A secret of config.toml, and the way to get it. None of its messages holds the value."""
+    """This fetches one secret of config.toml. None of its messages holds the value."""
 
     def __init__(self, secrets: Section, name: str) -> None:
         self._name = name

@@ -24,7 +24,7 @@ _ANY_FORM = Form({}, other_values=ANYTHING)
 
 
 class Validator:
-    """A checker of nodes against shapes, which collects the faults that it finds."""
+    """This checks nodes against shapes, and collects the faults that it finds."""
 
     def __init__(self, problems: Problems, *, evaluated: bool = False) -> None:
         self._problems = problems

@@ -15,7 +15,7 @@ from bringup.system.files import remove_tree
 
 
 class Staging:
-    """A scratch tree on the file system of `target`, whose `path` stands for the target until `move_in`.
+    """This makes a scratch tree on the file system of `target`. Its `path` stands for the target until `move_in`.
 
     Nothing is written through a link: the tree starts empty, and a link that is in the way is replaced.
     """

@@ -25,7 +25,7 @@ _ZIP = "application/zip"
 
 
 class ArtifactService:
-    """The Twirp routes for artifacts."""
+    """This serves the Twirp routes for artifacts."""
 
     def __init__(
         self, artifacts: Artifacts, blobs: BlobService, uploads: PendingUploads, credentials: RuntimeToken

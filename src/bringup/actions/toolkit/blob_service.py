@@ -28,7 +28,7 @@ class BlobDownload(NamedTuple):
 
 
 class BlobService:
-    """The routes that upload and download blobs at signed URLs."""
+    """This serves the routes that upload and download blobs at signed URLs."""
 
     def __init__(self, url: str, credentials: RuntimeToken, uploads: PendingUploads) -> None:
         self._url = url

@@ -32,7 +32,7 @@ _CHECKSUM_BYTES = 4  # stored after the client's archive, so that tar never meet
 
 
 class CacheService:
-    """The Twirp and REST routes for the cache."""
+    """This serves the Twirp and REST routes for the cache."""
 
     def __init__(self, cache: Cache, blobs: BlobService, uploads: PendingUploads) -> None:
         self._cache = cache

@@ -44,7 +44,7 @@ class _Part(NamedTuple):
 
 
 class ContainerService:
-    """The REST routes for artifacts."""
+    """This serves the REST routes for artifacts."""
 
     def __init__(self, artifacts: Artifacts, uploads: PendingUploads, url: str, run_id: str, stop: StopToken) -> None:
         self._artifacts = artifacts

@@ -16,7 +16,7 @@ _TOKEN_SECONDS = 30 * DAY  # clients want an expiry; the token really ends with 
 
 
 class RuntimeToken:
-    """A job's ACTIONS_RUNTIME_TOKEN, with the key that signs it and the URLs of blobs."""
+    """This signs and checks a job's ACTIONS_RUNTIME_TOKEN and the URLs of its blobs."""
 
     def __init__(self, cache_mode: CacheMode) -> None:
         permission = can_restore(cache_mode) + 2 * can_save(cache_mode)

@@ -51,7 +51,7 @@ def timestamp(seconds: float) -> str:
 
 
 class JsonFields:
-    """A JSON object from a client. The clients spell a name as `restore_keys`, `restoreKeys` or `RestoreKeys`."""
+    """This reads a client's JSON object, in which a name may be `restore_keys`, `restoreKeys` or `RestoreKeys`."""
 
     def __init__(self, text: bytes) -> None:
         try:
@@ -81,7 +81,7 @@ def integer(text: str) -> int:
 
 
 class HttpRequest:
-    """An HTTP request whose body is read on demand."""
+    """This holds an HTTP request, and reads its body on demand."""
 
     def __init__(self, target: str, headers: Message, stream: BufferedIOBase) -> None:
         self.path, _, self.raw_query = target.partition("?")

@@ -24,7 +24,7 @@ _TWIRP_CODES = {401: "unauthenticated", 404: "not_found", 409: "already_exists",
 
 
 class ToolkitServer:
-    """The server that @actions/cache and @actions/artifact call."""
+    """This server answers the calls of @actions/cache and @actions/artifact."""
 
     def __init__(self, cache: Cache, artifacts: Artifacts, *, run_id: str, spool: str | None = None) -> None:
         """Start serving. Uploads wait in nameless files in the folder `spool`, by default the system's."""

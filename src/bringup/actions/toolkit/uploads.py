@@ -21,7 +21,7 @@ _MAX_OPEN_UPLOADS = 200
 
 
 class PendingUpload:
-    """An unfinished upload, whose labelled parts wait in a temporary file."""
+    """This keeps the labelled parts of an unfinished upload in a temporary file."""
 
     def __init__(self, number: int, spool: str | None, retention_days: int, zipped: bool) -> None:
         self.number = number
@@ -86,7 +86,7 @@ class PendingUpload:
 
 
 class PendingUploads:
-    """A job's unfinished uploads. Each is known by its name, which starts with its kind, and by its number."""
+    """This finds a job's unfinished uploads by number, or by a name that starts with their kind."""
 
     def __init__(self, spool: str | None) -> None:
         self.spool = spool

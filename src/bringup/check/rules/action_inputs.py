@@ -64,7 +64,7 @@ def _check_inputs(use: Use, interface: ActionInterface, intact: bool) -> Iterato
 
 
 class _Workspace:
-    """A record of where the steps so far may have put something other than what the repository has."""
+    """This records where the steps so far may have put something other than what the repository has."""
 
     def __init__(self) -> None:
         self._is_replaced = False

@@ -122,7 +122,7 @@ class _ArchiveSource(ImageSource):
 
 
 class _Folder:
-    """The files of an OCI layout folder."""
+    """This reads the files of an OCI layout folder."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -152,7 +152,7 @@ class _Folder:
 
 
 class _Archive:
-    """The files of an OCI or Docker archive."""
+    """This reads the files of an OCI or Docker archive."""
 
     def __init__(self, path: str, file: IO[bytes]) -> None:
         self._path = path

@@ -26,7 +26,7 @@ _MAX_LABEL_BYTES = 200
 
 
 class ImageStore:
-    """The images of one home."""
+    """The store adds, finds and removes the images of one home."""
 
     def __init__(self, home: Home) -> None:
         self._home = home

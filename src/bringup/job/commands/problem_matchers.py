@@ -107,7 +107,7 @@ def _matcher(entry: Mapping[str, Any]) -> Matcher:
 
 
 class MatcherState:
-    """The matchers' progress through one stream of lines."""
+    """This runs the problem matchers over one stream of lines."""
 
     def __init__(
         self, matchers: list[Matcher], log: StepLog, machine: JobMachine, group: ContainerGroup | None

@@ -80,7 +80,7 @@ def record_metric(command: WorkflowCommand, results: ResultCollector, log: StepL
 
 
 class CommandHandler:
-    """A handler for the workflow commands of one process."""
+    """This parses and executes the workflow commands of one process."""
 
     def __init__(self, step_run: StepRun) -> None:
         self.has_stopped_reading = False  # as GitHub's runner does when it refuses a token of stop-commands

@@ -16,7 +16,7 @@ MAX_HELD_BYTES = 2**20  # a longer line is passed on in pieces, and is not a com
 
 
 class OutputStream:
-    """One output stream of a process, which is split into lines as it arrives."""
+    """This splits one output stream of a process into lines as it arrives."""
 
     def __init__(self, step_run: StepRun, commands: CommandHandler) -> None:
         self._job = step_run.job

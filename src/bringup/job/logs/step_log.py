@@ -14,7 +14,7 @@ _TAIL_BYTES = 2**13
 
 
 class StepLog:
-    """The log of a step, or of the job itself. It masks all that is written."""
+    """This masks and writes the log of a step, or of the job itself."""
 
     def __init__(self, step: int, masker: Masker, emit: Callable[[Event], None], *, debugging: bool) -> None:
         self.step = step

@@ -11,7 +11,7 @@ from bringup.reports.lcov import Lines
 
 
 class JobCoverage:
-    """The lines that one job has covered."""
+    """This adds up the lines that one job has covered."""
 
     def __init__(self) -> None:
         self._sources: dict[tuple[str, str], Lines] = {}  # by the folder of a trace file, and the path in that file

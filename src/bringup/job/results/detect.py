@@ -31,7 +31,7 @@ _FETCHING_ACTIONS = ("checkout", "cache", "download-artifact", "action-download-
 
 
 class ResultCollector:
-    """A collector of the results of one try of a job."""
+    """This collects the results of one try of a job."""
 
     def __init__(self, log: StepLog, retry: ShortageRetry, stop: StopToken) -> None:
         self._log = log
@@ -96,7 +96,7 @@ def _fetches(action: str) -> bool:
 
 
 class ResultDetector:
-    """A detector of test results in one stream of a process, after masking."""
+    """This detects test results in one stream of a process, after masking."""
 
     def __init__(self, new_readers: Callable[[], TestLogReaders]) -> None:
         self._new_readers = new_readers

@@ -15,7 +15,7 @@ MAX_METRICS = 5000
 
 
 class JobMetrics:
-    """The values that one job has reported for each metric."""
+    """This collects the values that one job has reported for each metric."""
 
     def __init__(self) -> None:
         self.is_overfull = False

@@ -23,7 +23,7 @@ _FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME  # Linux sta
 
 
 class ReportFiles:
-    """A finder of the report files that a job has written since this was created."""
+    """This finds the report files that a job has written since it was created."""
 
     def __init__(self) -> None:
         self._ignored = [range(time.clock_gettime_ns(_FILE_CLOCK))]  # times of modification

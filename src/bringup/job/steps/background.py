@@ -21,7 +21,7 @@ class _Task(NamedTuple):
 
 
 class BackgroundSteps:
-    """The background steps of one job."""
+    """This starts, waits for and cancels the background steps of one job."""
 
     def __init__(self) -> None:
         self._slots = threading.Semaphore(MAX_AT_ONCE)

@@ -107,7 +107,7 @@ def _terminate(process: Process, reader: _OutputReader, stop: StopToken, *, skip
 
 
 class _OutputReader:
-    """A reader that moves a process's output to the step's log."""
+    """This moves a process's output to the step's log."""
 
     def __init__(self, step_run: StepRun, process: Process) -> None:
         commands = CommandHandler(step_run)

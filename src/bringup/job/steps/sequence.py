@@ -16,7 +16,7 @@ from bringup.workflow.steps import added_step
 
 
 class StepSequence:
-    """A job's own steps, which run in order from `first` until a breakpoint or the end."""
+    """This runs a job's own steps in order, from `first` until a breakpoint or the end."""
 
     def __init__(self, job: Job, step_scope: StepScope, breaks: Collection[str], first: int, step_body: Work) -> None:
         self._step_body = step_body

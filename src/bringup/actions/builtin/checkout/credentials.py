@@ -25,7 +25,7 @@ _CREDENTIAL_KEYS = r"^(http\..*\.extraheader|core\.sshcommand|includeif\.gitdir:
 
 
 class CheckoutCredentials:
-    """The credentials of one checkout."""
+    """This writes the token and the SSH key of one checkout, and keeps the token current."""
 
     def __init__(self, step: ActionContext, settings: CheckoutInputs) -> None:
         self._step, self._settings = step, settings
