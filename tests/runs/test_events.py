@@ -2,6 +2,9 @@ import json
 
 import pytest
 
+from bringup.git.repository import Repository
+from bringup.runs.event import EventContext
+
 
 def on(project, triggers, script="say ran", name="main.yml"):
     return project.workflow(
@@ -126,3 +129,17 @@ def test_a_group_that_cannot_be_evaluated_leaves_no_run(project):
 def test_a_filter_beside_its_opposite_is_refused(project):
     done = on(project, "{push: {tags: [a], tags-ignore: [b]}}").run()
     assert (done.code, "cannot be used together" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("server", "api", "graphql"),
+    [
+        ("https://github.com", "https://api.github.com", "https://api.github.com/graphql"),
+        ("https://lab.ghe.com", "https://api.lab.ghe.com", "https://api.lab.ghe.com/graphql"),
+        ("https://git.example.com", "https://git.example.com/api/v3", "https://git.example.com/api/graphql"),
+    ],
+)
+def test_each_kind_of_github_has_its_api_at_its_own_address(server, api, graphql):
+    repository = Repository("", "lab/compiler", server, "", "refs/heads/main", "main", "ada", None, "")
+    github = EventContext(repository, "push", repository.ref, {}).github_context()
+    assert (github["api_url"], github["graphql_url"]) == (api, graphql)
