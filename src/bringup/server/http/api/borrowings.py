@@ -15,7 +15,7 @@ from bringup.server.fleet.callers import fleet_of
 from bringup.server.fleet.shells import relay_to_agent
 from bringup.server.http.api.downloads import DownloadResponse
 from bringup.server.http.api.models import Id, Line, RequestModel
-from bringup.server.http.api.shells import SHELL_RESPONSE, ShellOptions, check_shell_count, stream_shell, why_cut_off
+from bringup.server.http.api.shells import SHELL_RESPONSE, ShellOptions, ShellResponse, check_shell_count, why_cut_off
 from bringup.server.http.context import (
     AnyDeveloper,
     TheCaller,
@@ -153,7 +153,7 @@ async def attach_to_borrowing(
     except BaseException:
         stream.close()
         raise
-    return await stream_shell(request, stream)
+    return ShellResponse(token_of(request), stream)
 
 
 _extending = asyncio.Lock()  # or two extensions at once could pass the limit together

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import shlex
 import socket
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Annotated
 
@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 from bringup.errors import Conflict, NotFound
 from bringup.server.fleet.callers import fleet_of
 from bringup.server.fleet.shells import connect_through_agent
-from bringup.server.http.api.downloads import BYTES, SANDBOX_HEADERS, DownloadResponse, documented, read_pieces
+from bringup.server.http.api.downloads import BYTES, CHUNK_BYTES, SANDBOX_HEADERS, DownloadResponse, documented
 from bringup.server.http.api.models import Line, RequestModel
 from bringup.server.http.context import (
     AnyDeveloper,
@@ -64,25 +64,47 @@ class Shell(ShellOptions):
     """Its key."""
 
 
-class _OpenShell(DownloadResponse):
-    """The response that streams a shell's output. The shell takes input for as long as it lasts."""
+class ShellResponse(DownloadResponse):
+    """This response streams a shell's output, and passes input to the shell for as long as it lasts.
 
-    def __init__(self, token: AccessToken | None, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    It uses the bare socket. If input reaches a shell that has just ended, asyncio's streams drop the output that is
+    still unread, and the exit code with it.
+    """
+
+    def __init__(self, token: AccessToken | None, stream: socket.socket) -> None:
         self.id = secrets.token_hex()
         self.token = token
-        self.writer = writer
+        self._stream = stream
+        self._sending = asyncio.Lock()
+        stream.setblocking(False)
         headers = {**SANDBOX_HEADERS, "X-Shell-Id": self.id, "X-Accel-Buffering": "no"}
-        super().__init__(read_pieces(reader), headers=headers, media_type=BYTES)
+        super().__init__(self._read_output(), headers=headers, media_type=BYTES)
         _open[self.id] = self
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await super().__call__(scope, receive, send)
         finally:
-            _open.pop(self.id).writer.transport.abort()
+            del _open[self.id]
+            with suppress(OSError):
+                self._stream.shutdown(socket.SHUT_RDWR)  # which ends a `send_input` that waits
+            async with self._sending:
+                self._stream.close()
+
+    async def send_input(self, frames: bytes) -> None:
+        """Send frames to the shell, unless it has ended."""
+        async with self._sending:
+            with suppress(OSError):
+                await asyncio.get_running_loop().sock_sendall(self._stream, frames)
+
+    async def _read_output(self) -> AsyncIterator[bytes]:
+        with suppress(ConnectionError):
+            while piece := await asyncio.get_running_loop().sock_recv(self._stream, CHUNK_BYTES):
+                yield piece
+                await asyncio.sleep(0)  # or a shell that always has output would keep other requests waiting
 
 
-_open: dict[str, _OpenShell] = {}
+_open: dict[str, ShellResponse] = {}
 
 
 def check_shell_count() -> None:
@@ -100,11 +122,6 @@ def why_cut_off(request: Request) -> Callable[[], str]:
         return "" if is_still_allowed(request) else "its token was revoked or has expired, or its right has ended"
 
     return why
-
-
-async def stream_shell(request: Request, stream: socket.socket) -> DownloadResponse:
-    """Return the response that connects the caller with a shell's socket."""
-    return _OpenShell(token_of(request), *await asyncio.open_connection(sock=stream))
 
 
 @router.get("/runs/{run}/kept")
@@ -138,7 +155,7 @@ async def open_shell(
         stream = await connect_through_agent(fleet, record, shell_request, why_end, ended)
     else:
         stream = shells.connect(serve_shell, shell_request, why_end, ended)
-    return await stream_shell(request, stream)
+    return ShellResponse(token_of(request), stream)
 
 
 @router.post("/shells/{shell}", status_code=204)
@@ -147,6 +164,5 @@ async def send_to_shell(_: AnyDeveloper, shell: str, request: Request) -> None:
     if not ((found := _open.get(shell)) and found.token == token_of(request)):
         raise NotFound("there is no such shell")
     request_state_of(request).is_audited = True  # or every key would be
-    with suppress(ConnectionError, ClientDisconnect):
-        found.writer.write(await request.body())
-        await found.writer.drain()
+    with suppress(ClientDisconnect):
+        await found.send_input(await request.body())
