@@ -1,5 +1,6 @@
 """Which jobs an agent of the last release may run. tests/test_releases.py runs that agent for real."""
 
+from collections import namedtuple
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,7 @@ from bringup.errors import BringupError
 from bringup.job.spec import JobSpec
 from bringup.schedule.messages import CallFrame
 from bringup.secrets.trust import Trust
+from bringup.server.fleet import outdated_agents
 from bringup.server.fleet.outdated_agents import missing_feature
 from bringup.system.stop_token import StopToken
 
@@ -46,3 +48,14 @@ def test_a_job_that_it_would_run_with_less_care_waits(changes, feature):
     services = SimpleNamespace(enterprise_owners=(), substitutions={}, sources=SimpleNamespace(forge_tree=forge_tree))
     missing = missing_feature(spec._replace(**changes), services, StopToken())
     assert feature in missing if feature else missing is None
+
+
+def test_a_field_that_is_added_to_jobs_later_keeps_a_job_that_sets_it_waiting(monkeypatch):
+    defaults = [*JobSpec._field_defaults.values(), 0]
+    later = namedtuple("LaterJobSpec", [*JobSpec._fields, "gpu_slices"], defaults=defaults)
+    later.cache_mode = JobSpec.cache_mode
+    monkeypatch.setattr(outdated_agents, "JobSpec", later)
+    spec = later("main", frames(), {"repository": "lab/compiler", "event_name": "push"}, {}, {}, ())
+    services = SimpleNamespace(enterprise_owners=(), substitutions={})
+    assert missing_feature(spec, services, StopToken()) is None
+    assert missing_feature(spec._replace(gpu_slices=2), services, StopToken()) == "the setting 'gpu_slices'"

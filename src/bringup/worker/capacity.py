@@ -44,7 +44,6 @@ class Capacity(NamedTuple):
     architecture: str = "X64"
     reserved_by: str | None = None  # a holder of the whole machine other than this bringup's jobs
     is_quarantined: bool = False  # so it is out of service until it is restored, and not until a check passes
-    takes_borrowings: bool = False  # an agent of an earlier release does not
     group: str | None = None  # None is the default group
 
     def has(self, labels: Sequence[str]) -> bool:
@@ -102,7 +101,6 @@ def capacity_of(machine: LocalMachine, slots: int | None) -> Capacity:
         architecture=this_machine.architecture(),
         reserved_by=without_job(manager.reserved_by() or "") or None,
         is_quarantined=bool(quarantine_reason),
-        takes_borrowings=True,
         group=machine.config.group,
     )
 

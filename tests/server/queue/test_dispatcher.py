@@ -7,6 +7,7 @@ import pytest
 from queues import CARDS, NEEDS
 
 from bringup.devices.needs import LabelNeed
+from bringup.server.fleet.host import AgentCallbacks, AgentHost, AgentSession
 from bringup.server.queue import job_log
 from bringup.store.events import StepStarted, Waiting
 from bringup.store.logs import INDEX_SUFFIX
@@ -203,12 +204,16 @@ def test_a_run_that_is_moved_up_passes_its_repository_or_all(queue):
 
 
 def test_a_borrowing_goes_to_no_agent_of_an_earlier_release_and_is_never_retried(queue):
-    queue.machine("old", devices=CARDS)
+    session = AgentSession(1, "", "", "0.1.0", protocol=1)
+    callbacks = AgentCallbacks(*[lambda *_: None] * 4)
+    old = AgentHost("old", Capacity(["x"], 2, NEEDS, CARDS), session, callbacks)
+    old.closed = None
+    queue.dispatcher.join(old)
     queue.add("a1", "npu", event=BORROW_EVENT)
     queue.add("a2", "npu")
     assert queue.running() == {"a2"}
-    assert queue.why() == ["no machine can ever run it: old runs a bringup that is too old for borrowing"]
-    queue.machine("new", devices=CARDS, takes_borrowings=True)
+    assert queue.why() == ["old must be upgraded, since the job needs 'bringup borrow', which bringup 0.1.0 lacks"]
+    queue.machine("new", devices=CARDS)
     assert queue.running() == {"a1", "a2"}
     [entry] = queue.dispatcher.hosts["new"].entries
     entry.request.emit(StepStarted(1, BORROW_STEP))

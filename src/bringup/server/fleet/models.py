@@ -57,7 +57,6 @@ class _Capacity(RequestModel):
     architecture: Line
     reserved_by: str | None = None
     is_quarantined: bool = False
-    takes_borrowings: bool = False
     group: Annotated[str, Field(max_length=100, pattern=r"^[^/\x00-\x1f]+$")] | None = None
 
 

@@ -23,7 +23,6 @@ class Requirements(NamedTuple):
     labels: tuple[str, ...]
     pinned: str | None
     avoided: frozenset[str] = frozenset()  # the machines that it goes to only if no other takes jobs
-    is_borrowing: bool = False
     wants_gpu: bool = False  # by an option of its containers, such as --gpus
     group: str | None = None  # the `group_key` of the one that it names
     allowed_groups: frozenset[str] = frozenset()  # those that are reserved for its repository
@@ -42,9 +41,9 @@ class QueueEntry:
         self.requirements = Requirements(
             self.labels,
             pinned,
-            is_borrowing=request.run.info.is_borrowing,
             wants_gpu=any(map(GPU_OPTION.fullmatch, request.container_options())),
             group=group_key(request.leg.group) if request.leg.group else None,
+            new_feature="'bringup borrow'" if request.run.info.is_borrowing else None,
         )
         self.machine_faults = 0  # how many of its tries have ended with that fault
         self.since = time.time()  # when it began to wait, or to run
@@ -75,7 +74,7 @@ class QueueEntry:
     @property
     def has_lent_device(self) -> bool:
         """Tell whether it is a borrowing whose time has begun. Another try could not bring back its shell."""
-        return self.requirements.is_borrowing and self.request.job.borrow_step is not None
+        return self.request.run.info.is_borrowing and self.request.job.borrow_step is not None
 
     def avoid(self, host: str) -> None:
         """Prefer any other machine from now on. The job must not be waiting."""
@@ -150,8 +149,6 @@ class Host(ABC):
 
     def why_incapable(self, entry: QueueEntry) -> str | None:
         """Return a reason not to start the job that would hold even if the machine and all its devices were well."""
-        if entry.requirements.is_borrowing and not self.capacity.takes_borrowings:
-            return "runs a bringup that is too old for borrowing"
         need = self.need_of(entry)
         if need.cores > self.capacity.cores or need.memory > self.capacity.memory:
             return f"is too small for {LabelNeed(cores=need.cores, memory=need.memory)}"
