@@ -97,6 +97,8 @@ def test_a_command_has_pipes_and_a_borrowing_ends_with_its_time_or_its_owners_ri
     assert b".\noops\nYou have given back" in done.stderr
 
     developer = serving.client("developer")
+    shown = [project.bringup("runs", **serving.env()).stdout, developer.get("/").text, developer.get("/runs/1").text]
+    assert [("Borrowing" in text, "~none" in text) for text in shown] == [(True, False)] * 3
     for body, error in [
         ({"labels": ["npv"]}, "no device has the label 'npv'"),
         ({"labels": ["npu"], "minutes": 91}, "at most 90 minutes"),

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 BORROW_EVENT = "borrow"  # of the run of a borrowing; no workflow can have it as a trigger
 BORROW_STEP = "Borrowed shell"  # the last step of that run's one job
+NO_REPOSITORY = "~none/workspace"  # of a borrowing with no checkout; no repository can have this name
 
 _ATTEMPTS, _LEGS = 1000, 100_000  # that a job's id has room for
 _SHORTEST_WAIT_SECONDS = 0.5  # that stays in the record

@@ -7,7 +7,7 @@ import time
 
 from bringup.cli.backend import open_backend, starting_command
 from bringup.cli.views.text import moment, print_json, print_table
-from bringup.store.records import RunRecord
+from bringup.store.records import NO_REPOSITORY, RunRecord
 from bringup.units import duration
 
 _TABLE_ROWS = 20
@@ -42,7 +42,7 @@ def _row(run: RunRecord) -> tuple[str, ...]:
         f"{state}, resumed" if run.resumed else state,
         moment(run.created),
         duration((run.finished or time.time()) - run.created),
-        info.repository,
+        "" if info.repository == NO_REPOSITORY else info.repository,
         info.name[:50],
         info.event,
         info.ref.removeprefix("refs/heads/"),

@@ -12,15 +12,15 @@ from bringup.runs.request import RunOptions, RunRequest
 from bringup.runs.rerun import StoredInvocation
 from bringup.server.runs.planning import PlannedRun
 from bringup.server.runs.resources import ResourceProvider
-from bringup.store.records import BORROW_EVENT, BORROW_STEP
+from bringup.store.records import BORROW_EVENT, BORROW_STEP, NO_REPOSITORY
 from bringup.store.repos import RepoRecord
 from bringup.store.run_metadata import Attempt, Provenance, RunMetadata
 from bringup.worker.resources import RunResources
 from bringup.workflow.parser import parse_workflow
 from bringup.workflow.source import SourceFile
 
-# This stands in for the repository of a borrowing with no checkout. No repository can have its id or its name.
-NO_REPO = RepoRecord(0, "", "", "~none/workspace", GITHUB, "git", "", "main", 0, 0)
+# This stands in for the repository of a borrowing with no checkout. No repository can have its id.
+NO_REPO = RepoRecord(0, "", "", NO_REPOSITORY, GITHUB, "git", "", "main", 0, 0)
 
 _CHECKOUT = {
     "name": "Check out",
