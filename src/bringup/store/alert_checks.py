@@ -14,7 +14,7 @@ LAST_RUN_BEFORE_ALERTS = "last run before alerts"  # a subject whose state the m
 
 _ENDED = """
 SELECT run, attempt FROM unchecked_attempts CROSS JOIN attempts USING (run, attempt)
-WHERE stage = ? AND result IS NOT NULL ORDER BY finished, run LIMIT ?
+WHERE stage = ? AND result IS NOT NULL ORDER BY unchecked_attempts.run, unchecked_attempts.attempt LIMIT ?
 """
 _WAITING_FORKS = """
 SELECT repo, pull, cause, min(run) AS run, count(*) AS runs
@@ -36,7 +36,7 @@ class WaitingFork(NamedTuple):
 
 
 def unchecked_attempts(database: Database, stage: Stage, limit: int) -> list[tuple[int, int]]:
-    """Return the run and the number of the ended attempts that are at a stage, in the order in which they ended."""
+    """Return the run and the number of the ended attempts that are at a stage, the oldest run first."""
     return [(row["run"], row["attempt"]) for row in database.query(_ENDED, stage, limit)]
 
 

@@ -16,6 +16,8 @@ from bringup.system.processes import program_output
 OUT_OF_PROCESSES = "bringup is at its limit of processes and threads"
 
 _MIB = 2**20
+_LOW_BYTES = 10 * 1024 * _MIB
+_LOW_INODES = 100_000
 _SPARE_PROCESSES = 8
 _SPARE_DESCRIPTORS = 32  # a job takes about twenty to start
 _NO_ROOM_MESSAGES = [
@@ -67,6 +69,17 @@ def check_room(folder: str, *, nearly: bool) -> str | None:
         return f"the disk of {folder} is nearly full"
     if nearly and disk.f_favail < min(disk.f_files / 20, 1000):
         return f"the disk of {folder} is nearly out of inodes"
+    return None
+
+
+def low_disk_warning(folder: str) -> str | None:
+    """Say that a folder's disk is filling up, well before `check_room` would keep jobs from it."""
+    disk = os.statvfs(folder)
+    size, free = disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize
+    if free < min(size / 10, _LOW_BYTES):
+        return f"the disk of {folder} has less than 10% free"
+    if disk.f_favail < min(disk.f_files / 10, _LOW_INODES):
+        return f"the disk of {folder} has less than 10% of its inodes free"
     return None
 
 

@@ -45,6 +45,7 @@ class Capacity(NamedTuple):
     reserved_by: str | None = None  # a holder of the whole machine other than this bringup's jobs
     is_quarantined: bool = False  # so it is out of service until it is restored, and not until a check passes
     group: str | None = None  # None is the default group
+    disk_warning: str | None = None  # that a disk is filling up, which keeps no job away yet
 
     def has(self, labels: Sequence[str]) -> bool:
         """Say whether the machine takes a job with these labels."""

@@ -13,7 +13,7 @@ from bringup.devices.health import DeviceBusy, create_missing_nodes
 from bringup.errors import BringupError, explained
 from bringup.isolation.sandbox.probe import try_sandbox
 from bringup.store.events import JobFinished
-from bringup.system.resource_checks import OUT_OF_PROCESSES, check_resources
+from bringup.system.resource_checks import OUT_OF_PROCESSES, check_resources, low_disk_warning
 from bringup.system.stop_token import Stopped, StopToken
 from bringup.system.threads import in_thread
 from bringup.worker.capacity import Capacity, capacity_of
@@ -28,6 +28,7 @@ class MachineMonitor:
 
     def __init__(self, machine: LocalMachine, slots: int | None) -> None:
         self.problem: str | None = None  # as of the last check
+        self._disk_warning: str | None = None  # likewise
         self._machine = machine
         self._slots = slots
         self._capacity = capacity_of(machine, slots)
@@ -58,7 +59,7 @@ class MachineMonitor:
         problem = self.check(thorough=thorough)
         if not self.is_hung:
             try:
-                self._capacity = capacity_of(self._machine, self._slots)
+                self._capacity = capacity_of(self._machine, self._slots)._replace(disk_warning=self._disk_warning)
             except (BringupError, OSError) as error:
                 problem = problem or explained(error)
         if not problem:
@@ -95,8 +96,10 @@ class MachineMonitor:
         home = self._machine.home
         try:
             folders = [home.folder(), *(os.path.join(home.path, name) for name in _FOLDERS)]
-            if problem := check_resources(filter(os.path.isdir, folders), thorough=thorough):
+            folders = list(filter(os.path.isdir, folders))
+            if problem := check_resources(folders, thorough=thorough):
                 return problem
+            self._disk_warning = next(filter(None, map(low_disk_warning, folders)), None)
             if thorough and self._machine.kind == "sandbox" and (obstacle := try_sandbox(home).obstacle):
                 return f"there can be no sandbox, because {obstacle}"
         except (BringupError, OSError) as error:

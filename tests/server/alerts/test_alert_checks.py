@@ -114,8 +114,14 @@ def test_each_approval_is_reported_once(lab):
     assert titles(lab) == []
 
 
+def set_free_disk(monkeypatch, percent):
+    disk = os.statvfs_result((4096, 4096, 10**4, percent * 100, percent * 100, 0, 0, 0, 0, 255))
+    monkeypatch.setattr(os, "statvfs", lambda _: disk)
+
+
 def test_the_servers_own_machine_is_watched_whoever_quarantines_it(lab, monkeypatch):
     lab.project.configure('[[devices]]\nid = "npu0"\nkind = "npu"\n')
+    set_free_disk(monkeypatch, 50)
     server = lab.start().server
     server.vault.put(SecretScope(lab.repo.id), "secret", "KEY", "hunter2hunter2")
     check, quarantine, name = MachineAlerts(server), Quarantine(server.home), server.local_host.name
@@ -135,7 +141,22 @@ def test_the_servers_own_machine_is_watched_whoever_quarantines_it(lab, monkeypa
     quarantine.remove(MACHINE)
     assert [change.partition(". ")[0] for change in changes()] == [f"{name} is restored", f"npu0 on {name} is restored"]
 
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "statvfs", lambda _: os.statvfs_result((4096, 4096, 10**4, 300, 300, 0, 0, 0, 0, 255)))
-        assert changes() == [f"{name} is nearly full. It takes no jobs: the disk of {server.home.path} is nearly full."]
-    assert changes() == [f"{name} is restored. It is in service again."]
+    quarantine.add("npu0", "for a moment")
+    server.local_host.refresh_capacity()
+    quarantine.remove("npu0")
+    assert [change.partition(". ")[0] for change in changes()] == [
+        f"npu0 on {name} is {state}" for state in ("quarantined", "restored")
+    ]
+
+    def with_free(percent):
+        set_free_disk(monkeypatch, percent)
+        return changes()
+
+    disk = f"the disk of {server.home.path}"
+    nearly_full = [f"{name} is nearly full. It takes jobs, but make room soon: {disk} has less than 10% free."]
+    assert (with_free(9), with_free(8), server.local_host.capacity.out_of_service) == (nearly_full, [], None)
+    assert with_free(11) == [f"{name} has room again. Its disk is no longer nearly full."]
+    assert [change.partition(" This changes")[0] for change in with_free(3)] == [
+        f"{name} is out of service. It takes no jobs: {disk} is nearly full."
+    ]
+    assert with_free(50)[0].startswith(f"{name} is restored. It is in service again.")

@@ -9,10 +9,10 @@ from bringup.server.fleet.host import AgentHost
 from bringup.server.queue.hosts import Host
 from bringup.store.agents import AgentStore
 from bringup.store.alerts import Alert
-from bringup.system.resource_checks import check_room
+from bringup.system.resource_checks import low_disk_warning
 from bringup.worker.capacity import Capacity, DeviceCapacity
 
-_OK = "ok"
+_OK, _NEARLY_FULL = "ok", "nearly full"
 _STOPPED_SECONDS = 600  # for an agent that was stopped, as for an upgrade or a reboot
 _SHORTAGE_SECONDS = 10
 _SHORTAGE_ALERT_SECONDS = 3600  # between two alerts that the server cannot write
@@ -25,7 +25,6 @@ class MachineAlerts:
         self._server = server
         self._store = server.alerts.store
         self._started = time.time()
-        self._checked: dict[str, Capacity] = {}  # by the names of the hosts
         self._last_writable = time.time()
         self._last_shortage_alert = 0.0
 
@@ -37,11 +36,13 @@ class MachineAlerts:
         for host in hosts:
             if isinstance(host, AgentHost):
                 self._check_connection(host)
-            if (capacity := host.capacity) is not self._checked.get(host.name):
+            while host.unchecked_capacities:
+                capacity = host.unchecked_capacities[0]
                 self._check_service(host, capacity)
                 for device in capacity.devices:
                     self._check_device(host, device)
-                self._checked[host.name] = capacity
+                if host.unchecked_capacities[0] is capacity:  # or newer ones have pushed it out
+                    host.unchecked_capacities.popleft()  # only now, so that a failed write is tried again
         if not self._server.local_host:
             self._check_own_disk()
 
@@ -63,18 +64,21 @@ class MachineAlerts:
 
     def _check_service(self, host: Host, capacity: Capacity) -> None:
         subject, reason = f"machine {host.name}", capacity.out_of_service
-        if not reason:
-            state = _OK
-        elif capacity.is_quarantined:
-            state = "quarantined"
+        if reason:
+            state = "quarantined" if capacity.is_quarantined else "out of service"
         else:
-            state = "nearly full" if reason.startswith("the disk of ") else "out of service"
+            state = _NEARLY_FULL if capacity.disk_warning else _OK
         if not self._has_changed(subject, state):
             return
         if reason:
             alert = Alert(
                 "failure", f"{host.name} is {state}", f"It takes no jobs: {self._brief(reason)}.", "/machines"
             )
+        elif capacity.disk_warning:
+            body = f"It takes jobs, but make room soon: {capacity.disk_warning}."
+            alert = Alert("warning", f"{host.name} is {state}", body, "/machines")
+        elif self._store.state(subject) == _NEARLY_FULL:
+            alert = Alert("success", f"{host.name} has room again", "Its disk is no longer nearly full.", "/machines")
         else:
             alert = Alert("success", f"{host.name} is restored", "It is in service again.", "/machines")
         self._add(host, subject, state, alert)
@@ -93,10 +97,10 @@ class MachineAlerts:
 
     def _check_own_disk(self) -> None:
         with suppress(OSError):  # a disk that fails shows as a server that cannot write
-            problem = check_room(self._server.home.path, nearly=True)
-            if self._has_changed("server", state := "nearly full" if problem else _OK):
+            problem = low_disk_warning(self._server.home.path)
+            if self._has_changed("server", state := _NEARLY_FULL if problem else _OK):
                 if problem:
-                    alert = Alert("failure", "The server is nearly full", f"Make room soon: {problem}.", "/")
+                    alert = Alert("warning", "The server is nearly full", f"Make room soon: {problem}.", "/")
                 else:
                     alert = Alert("success", "The server has room again", "Its disk is no longer nearly full.", "/")
                 self._server.alerts.add("server", state, alert)

@@ -94,7 +94,8 @@ class Fleet:
                 raise BringupError(f"there are already {MAX_AGENTS:,} agents", "remove those that are gone")
             else:
                 host = self._add_host(name, capacity, session)
-            host.is_connected, host.limits, host.capacity = True, limits, capacity
+            host.is_connected, host.limits = True, limits
+            host.capacity = host.capacity._replace(group=capacity.group)  # `report` sets the rest
             self.report(host, report)
             self._dispatcher.reconsider()
             self._store.save_agents([host.as_row()])
@@ -112,7 +113,7 @@ class Fleet:
             if host.is_outdated:
                 capacity = upgraded_capacity(capacity)
             if capacity != host.capacity:
-                host.capacity = capacity
+                host.set_capacity(capacity)
                 self._dispatcher.reconsider()
             self._update_closed(host)
 

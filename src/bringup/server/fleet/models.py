@@ -57,6 +57,7 @@ class _Capacity(RequestModel):
     architecture: Line
     reserved_by: str | None = None
     is_quarantined: bool = False
+    disk_warning: str | None = None
     group: Annotated[str, Field(max_length=100, pattern=r"^[^/\x00-\x1f]+$")] | None = None
 
 

@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Sequence
 from typing import Literal
 
@@ -15,6 +16,8 @@ from bringup.store.usage import UsageInterval
 from bringup.tuples import NamedTuple
 from bringup.worker.capacity import Capacity, DeviceCapacity
 from bringup.worker.labels import group_key
+
+_MAX_UNCHECKED_CAPACITIES = 8
 
 
 class Requirements(NamedTuple):
@@ -92,6 +95,7 @@ class Host(ABC):
     def __init__(self, name: str, capacity: Capacity) -> None:
         self.name = name
         self.capacity = capacity
+        self.unchecked_capacities = deque([capacity], _MAX_UNCHECKED_CAPACITIES)  # which alerts have yet to look at
         self._needs: tuple[Capacity, dict[tuple[str, ...], LabelNeed]] = capacity, {}
         self.closed: str | None = None  # why it takes no new job, as "is draining"
         self.drain: DrainRecord | None = None  # by an admin, until one undoes that
@@ -102,6 +106,11 @@ class Host(ABC):
     def group(self) -> str:
         """Return the `group_key` of its group."""
         return group_key(self.capacity.group)
+
+    def set_capacity(self, capacity: Capacity) -> None:
+        """Take note of what it offers now. Alerts see each change, even one that is undone a moment later."""
+        self.capacity = capacity
+        self.unchecked_capacities.append(capacity)
 
     @abstractmethod
     def start(self, entry: QueueEntry) -> None:

@@ -44,7 +44,7 @@ class LocalHost(Host):
         except RuntimeError:
             del self._threads[thread]
             self._monitor.note_no_thread()
-            self.capacity = self.capacity._replace(out_of_service=OUT_OF_PROCESSES)
+            self.set_capacity(self.capacity._replace(out_of_service=OUT_OF_PROCESSES))
             self._dispatcher.requeue(entry)
 
     def cancel(self, entry: QueueEntry) -> None:
@@ -71,7 +71,7 @@ class LocalHost(Host):
         """Check the machine and read its capacity again, and tell the queue of a change."""
         with self._refreshing:
             if (capacity := self._monitor.capacity(thorough=thorough)) != self.capacity:
-                self.capacity = capacity
+                self.set_capacity(capacity)
                 self._dispatcher.reconsider()
 
     def _run(self, entry: QueueEntry) -> None:
