@@ -1,5 +1,6 @@
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -200,4 +201,7 @@ def test_a_quarantine_binds_other_homes_and_only_its_own_ends_it(machine):
     assert (refused.code, f"card0 is quarantined: its fan (in the home {machine.home})" in refused.stderr) == (2, True)
     assert "still in the quarantine" in machine.bringup("devices", "restore", "card0", BRINGUP_HOME=str(other)).stderr
     machine.bringup("devices", "restore", "card0")
-    assert machine.bringup("with", "alveo", "--", "true", BRINGUP_HOME=str(other)).code == 0
+    machine.bringup("devices", "quarantine", "--machine", BRINGUP_HOME=str(other))
+    assert machine.bringup("with", "alveo", "--", "true").code == 2
+    shutil.rmtree(other)
+    assert machine.bringup("with", "alveo", "--", "true").code == 0

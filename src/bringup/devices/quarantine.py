@@ -86,13 +86,7 @@ class Quarantine:
 
     def restore(self, name: str) -> None:
         """End a device's quarantine, or raise an error if only another home can."""
-        from bringup.devices import shared_quarantines
-
         self.remove(name)
-        for other in self._of_other_homes(name):
-            with suppress(OSError):  # another user's home cannot be read
-                if not Quarantine(Home(other.home)).reason(other.name):  # as when that home was deleted
-                    shared_quarantines.withdraw(other.home, other.name)
         if others := self._of_other_homes(name):
             cause = f"{name} is still in the quarantine of the home {others[0].home}"
             raise BringupError(cause, "restore it through that home's server, or as its user with that BRINGUP_HOME")
@@ -128,7 +122,8 @@ class Quarantine:
         from bringup.devices import shared_quarantines
 
         others = [one for one in shared_quarantines.posted() if one.home != self._home.path]
-        return [one for one in others if one.name == MACHINE or overlap(one.keys, self._keys[name])]
+        others = [one for one in others if one.name == MACHINE or overlap(one.keys, self._keys[name])]
+        return [one for one in others if not _has_ended(one)]
 
     def _share(self, name: str) -> None:
         from bringup.devices import shared_quarantines
@@ -157,6 +152,14 @@ class Quarantine:
 
     def _path(self, name: str) -> str:
         return os.path.join(self._home.path, *self._folder, f"{name}.json")
+
+
+def _has_ended(posted: SharedQuarantine) -> bool:
+    """Tell whether a post has outlived its quarantine, as when its home was deleted."""
+    try:
+        return not Quarantine(Home(posted.home)).reason(posted.name)
+    except OSError:  # another user's home cannot be read
+        return False
 
 
 def _boot() -> str:

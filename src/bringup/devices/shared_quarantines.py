@@ -57,8 +57,8 @@ def _parse(text: bytes) -> SharedQuarantine | None:
     """Read a post, which another user or a later version may have written."""
     try:
         fields = json.loads(text)
-        home, name, reason = (str(fields[key])[:_MAX_TEXT] for key in ("home", "name", "reason"))
-        reason = "".join(filter(str.isprintable, reason))
+        texts = (str(fields[key])[:_MAX_TEXT] for key in ("home", "name", "reason"))
+        home, name, reason = ("".join(filter(str.isprintable, text)) for text in texts)
         return SharedQuarantine(home, name, tuple(map(str, fields["keys"])), reason)
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
