@@ -53,7 +53,7 @@ def test_a_job_that_it_would_run_with_less_care_waits(changes, feature):
 def test_a_field_that_is_added_to_jobs_later_keeps_a_job_that_sets_it_waiting(monkeypatch):
     defaults = [*JobSpec._field_defaults.values(), 0]
     later = namedtuple("LaterJobSpec", [*JobSpec._fields, "gpu_slices"], defaults=defaults)
-    later.cache_mode = JobSpec.cache_mode
+    later.cache_mode = "write"
     monkeypatch.setattr(outdated_agents, "JobSpec", later)
     spec = later("main", frames(), {"repository": "lab/compiler", "event_name": "push"}, {}, {}, ())
     services = SimpleNamespace(enterprise_owners=(), substitutions={})

@@ -36,7 +36,7 @@ class MachineAlerts:
         for host in hosts:
             if isinstance(host, AgentHost):
                 self._check_connection(host)
-            while host.unchecked_capacities:
+            for _ in range(len(host.unchecked_capacities)):
                 capacity = host.unchecked_capacities[0]
                 self._check_service(host, capacity)
                 for device in capacity.devices:

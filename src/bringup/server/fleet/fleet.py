@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from bringup.agent.event_frames import EventFrame
+from bringup.agent.protocol import PROTOCOL
 from bringup.errors import BringupError, Conflict, Gone, NotFound, NotYet, did_you_mean, quoted
 from bringup.server.background import log
 from bringup.server.core import Server
@@ -185,6 +186,8 @@ class Fleet:
         return {token: limits for token, limits in self._limit_store.all().items() if token in valid}
 
     def _add_host(self, name: str, capacity: Capacity, session: AgentSession) -> AgentHost:
+        if session.protocol < PROTOCOL:
+            capacity = upgraded_capacity(capacity)
         actions = AgentCallbacks(self._start, self.bridge.cancel, self._reattach, self.kept_jobs.discard)
         host = self.hosts[name] = AgentHost(name, capacity, session, actions)
         host.drain = self._drains.of(name)

@@ -82,6 +82,7 @@ class ShellResponse(DownloadResponse):
         _open[self.id] = self
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Send the output, and then close the socket."""
         try:
             await super().__call__(scope, receive, send)
         finally:
