@@ -6,6 +6,7 @@ Each release is taken from this repository's history and run for real. Add a new
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -132,6 +133,8 @@ def test_a_servers_home_opens_whole_and_its_routes_remain(project, serving, rele
     assert project.bringup("shell", "1", "--", "touch", "mended", **serving.env()).code == 0
     assert project.bringup("resume", "1", **serving.env()).said == ["b d 16 1"]
     assert project.bringup("rerun", "1", **serving.env()).said == ["true a"]
+    eventually(lambda: "is failing on main" in serving.output)
+    assert re.findall(r"is failing on main.*(attempt=\d)", serving.output) == ["attempt=3"]  # and none from its past
 
 
 ROLLING = """

@@ -1,4 +1,4 @@
-"""Reserved groups, tokens that are held to a machine, and drains, on a real server."""
+"""Reserved groups, tokens that are held to a machine, drains, and a run that is moved up, on a real server."""
 
 import re
 
@@ -21,7 +21,7 @@ def test_a_held_token_gets_no_other_label_by_any_part_of_its_report():
     assert not any(held.has([label]) for label in ("deploy", "release", "signing", "publish", "ubuntu-latest"))
 
 
-def test_a_reserved_machine_with_its_token_and_its_drain(fleet):
+def test_a_reserved_machine_with_its_token_its_drain_and_its_queue(fleet):
     def bringup(*arguments):
         return fleet.project.bringup(*arguments, **fleet.env())
 
@@ -69,14 +69,33 @@ def test_a_reserved_machine_with_its_token_and_its_drain(fleet):
     assert "as box in the group rack, with the labels npu, in-service" in agent.output
     assert "does not allow the labels card0," in agent.output
     assert bringup("drain", "box", "--reason", "new <fans>").code == 0
+    first, own = fleet.dispatch(), fleet.dispatch()
+    moved = fleet.project.bringup("queue", "move-up", own, **fleet.env("developer"))
+    assert moved.stdout == f"Run {own} is ahead of the other runs of its repository.\n"
+    eventually(lambda: f'data-url="/api/runs/{first}/move-up"' in fleet.client("developer").get("/queue").text)
+    assert "move-up" not in fleet.client("viewer").get("/queue").text
     fleet.restart()
+    eventually(lambda: len(reasons()) == 2)
+    waiting = fleet.api("GET", "queue")["waiting"]
+    assert [(job["run"], job["moved_up"]) for job in waiting] == [(own, True), (first, False)]
+    assert fleet.api("POST", f"runs/{first}/move-up") == {"ahead_of_all": True}
+    assert len(fleet.api("GET", "audit", action="run.move-up")) == 2
+    fleet.api("POST", f"runs/{first}/cancel", {})
+    fleet.wait(first)
+
     eventually(lambda: machines()["box"]["state"] == "drained")
-    own, others = fleet.dispatch(), fleet.dispatch(repo="other")
+    others = fleet.dispatch(repo="other")
     eventually(lambda: len(reasons()) == 2)
     assert re.fullmatch(r"box is draining: new <fans> \(admin, 20.*\)", min(reasons()))
     assert max(reasons()).startswith("the machines with its labels are reserved for other repositories")
     assert re.search(r"box +drained .* npu,in-service +rack \(reserved\) +new <fans> \(admin", bringup("machines").text)
     assert "new &lt;fans&gt;" in fleet.browser("viewer").get("/machines").text
+
+    borrowing = fleet.api("POST", "borrowings", {"labels": ["npu"]}, "developer")["id"]  # which has no repository
+    heartbeat = f"borrowings/{borrowing}/heartbeat"
+    eventually(lambda: "reserved for other repositories" in str(fleet.api("POST", heartbeat, role="developer")))
+    fleet.api("DELETE", f"borrowings/{borrowing}")
+    fleet.wait(borrowing)
 
     fleet.api("DELETE", "machines/box/drain")
     assert fleet.wait(own)["jobs"][0]["machine"] == "box" and len(reasons()) == 1

@@ -126,19 +126,3 @@ def test_a_command_has_pipes_and_a_borrowing_ends_with_its_time_or_its_owners_ri
         assert serving.wait(holder.id)["reason"] == "ada no longer has the right to it"
         assert short.finish() in (124, 2)  # or it was over before a slow machine could attach
         assert "has ended" in short.output
-
-
-def test_a_run_that_was_moved_up_goes_first_after_a_restart(serving):
-    start(serving)
-    serving.api("PUT", "devices/npu0/quarantine")
-    first, second = serving.dispatch(), serving.dispatch()
-    moved = serving.project.bringup("queue", "move-up", second, **serving.env("developer"))
-    assert moved.stdout == f"Run {second} is ahead of the other runs of its repository.\n"
-    assert f'data-url="/api/runs/{first}/move-up"' in serving.client("developer").get("/queue").text
-    assert "move-up" not in serving.client("viewer").get("/queue").text
-    serving.restart()
-    eventually(lambda: len(serving.api("GET", "queue")["waiting"]) == 2)
-    waiting = serving.api("GET", "queue")["waiting"]
-    assert [(job["run"], job["moved_up"]) for job in waiting] == [(second, True), (first, False)]
-    assert serving.api("POST", f"runs/{first}/move-up") == {"ahead_of_all": True}
-    assert len(serving.api("GET", "audit", action="run.move-up")) == 2

@@ -14,7 +14,7 @@ def card_config(project, name):
     """A machine's config.toml with one card, which is sick while $SCRATCH/NAME-sick exists."""
     node = project.folder / f"{name}-npu0"
     node.touch()
-    health = f"test ! -e {project.scratch}/{name}-sick"
+    health = f"echo the password is swordfish; test ! -e {project.scratch}/{name}-sick"
     card = f'[[devices]]\nid = "npu0"\nlabels = ["npu"]\nnodes = ["{node}"]\nhealth = "{health}"\n'
     return SCRATCH_FOR_UNTRUSTED + card
 

@@ -1,16 +1,22 @@
 """What raises an alert. The checks are called here, where a real server repeats them each second."""
 
 import os
+import time
+from types import SimpleNamespace
 
 from project import eventually
 
+from bringup.agent.protocol import PROTOCOL
 from bringup.devices.quarantine import MACHINE, Quarantine
+from bringup.server.alerts import machines
 from bringup.server.alerts.checks import check_measured_runs, check_runs
 from bringup.server.alerts.machines import MachineAlerts
+from bringup.server.fleet.host import AgentCallbacks, AgentHost, AgentSession
 from bringup.server.runs.operations import User
 from bringup.store.alert_checks import LAST_RUN_BEFORE_ALERTS
 from bringup.store.environments import EnvironmentRules
 from bringup.store.vault import SecretScope
+from bringup.worker.capacity import Capacity
 
 MASK = "\N{ASTERISK OPERATOR}" * 3
 # The job does what the file `script` of its commit says.
@@ -160,3 +166,20 @@ def test_the_servers_own_machine_is_watched_whoever_quarantines_it(lab, monkeypa
         f"{name} is out of service. It takes no jobs: {disk} is nearly full."
     ]
     assert with_free(50)[0].startswith(f"{name} is restored. It is in service again.")
+
+
+def test_a_silent_agent_is_lost_after_a_minute_and_a_stopped_one_after_ten(lab, monkeypatch):
+    server = lab.start().server
+    check, callbacks = MachineAlerts(server), AgentCallbacks(*[lambda *_: None] * 4)
+    for name, digest in ("silent", "digest"), ("stopped", ""):
+        server.dispatcher.join(AgentHost(name, Capacity([], 1), AgentSession(1, "", digest, "", PROTOCOL), callbacks))
+    now = time.time()
+
+    def after(seconds):
+        monkeypatch.setattr(machines, "time", SimpleNamespace(time=lambda: now + seconds))
+        check.check()
+        return [title for title in titles(lab) if title.startswith(("silent ", "stopped "))]
+
+    assert [after(seconds) for seconds in (0, 1, 61, 62, 601)] == [[], [], ["silent is lost"], [], ["stopped is lost"]]
+    server.dispatcher.hosts["silent"].is_connected = True
+    assert after(602) == ["silent is back"]
