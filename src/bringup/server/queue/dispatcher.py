@@ -4,7 +4,7 @@ import itertools
 import threading
 import time
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from bringup.config.home import Home
 from bringup.engine.executor import JobRequest
@@ -244,6 +244,14 @@ class Dispatcher:
             if not (hosts := self.pool.hosts_for(entry)):
                 return why_no_host(entry, self.pool)
             return why_no_host_takes(entry, hosts)
+
+    def with_reasons(self, entries: Iterable[QueueEntry]) -> Iterator[tuple[QueueEntry, str]]:
+        """Yield waiting jobs with why each waits, which is worked out once for those with the same requirements."""
+        reasons: dict[Requirements, str] = {}
+        for entry in entries:
+            if entry.requirements not in reasons:
+                reasons[entry.requirements] = self.why_waiting(entry)
+            yield entry, reasons[entry.requirements]
 
     def _update_allowed_groups(self, entry: QueueEntry) -> None:
         entry.requirements = entry.requirements._replace(allowed_groups=self.pool.allowed_groups(entry.repository))

@@ -4,7 +4,6 @@ import time
 
 from bringup.server.background import log
 from bringup.server.queue.dispatcher import Dispatcher
-from bringup.server.queue.hosts import Requirements
 
 _INTERVAL_SECONDS = 1
 
@@ -21,12 +20,9 @@ class WaitRecorder:
         if time.monotonic() < self._next_time:
             return
         self._next_time = time.monotonic() + _INTERVAL_SECONDS
-        reasons: dict[Requirements, str] = {}
         with self._dispatcher.lock:
-            for entry in self._dispatcher.waiting():
-                if entry.requirements not in reasons:
-                    reasons[entry.requirements] = self._dispatcher.why_waiting(entry)
+            for entry, reason in self._dispatcher.with_reasons(self._dispatcher.waiting()):
                 recorded = len(entry.request.job.waits)
-                entry.request.record_wait(reasons[entry.requirements], entry.since)
+                entry.request.record_wait(reason, entry.since)
                 if len(entry.request.job.waits) > recorded:
-                    log.debug("%s waits: %s", entry, reasons[entry.requirements])
+                    log.debug("%s waits: %s", entry, reason)

@@ -5,7 +5,6 @@ from typing import cast
 from bringup.errors import BringupError, one_of, quoted
 from bringup.server.borrowing.planning import NO_REPO
 from bringup.server.core import Server
-from bringup.server.queue.hosts import Requirements
 from bringup.store.borrowings import BorrowingStore
 from bringup.store.records import RunRecord
 from bringup.store.repository_filter import Repositories
@@ -53,13 +52,9 @@ def waiting_jobs(server: Server, run_id: int | None = None, limit: int = MAX_PAG
     for run, key, holder in server.engine.waiting_for_groups():
         if run_id in (None, run.id):
             entries.append(_entry(server, run, key, run.created, f"run {holder} holds its concurrency group"))
-    reasons: dict[Requirements, str] = {}
-    for queued in [one for one in server.dispatcher.waiting() if run_id in (None, one.request.run.id)][:limit]:
-        if queued.requirements not in reasons:
-            reasons[queued.requirements] = server.dispatcher.why_waiting(queued)
-        entries.append(
-            _entry(server, queued.request.run, queued.request.job.key, queued.since, reasons[queued.requirements])
-        )
+    in_queue = [one for one in server.dispatcher.waiting() if run_id in (None, one.request.run.id)]
+    for queued, why in server.dispatcher.with_reasons(in_queue[:limit]):
+        entries.append(_entry(server, queued.request.run, queued.request.job.key, queued.since, why))
     for placed in server.dispatcher.running():
         if run_id in (None, placed.request.run.id) and (reason := placed.why_waiting_on_host):
             entries.append(_entry(server, placed.request.run, placed.request.job.key, placed.since, reason))
