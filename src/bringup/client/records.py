@@ -6,16 +6,14 @@ import os
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from threading import Lock
-from typing import Any, get_args
+from typing import Any
 
 from bringup.client.api import ApiClient, path
 from bringup.config.home import Home
-from bringup.store.events import JobFinished, Output, Recorded
+from bringup.store.events import RECORDED_KINDS, JobFinished, Output
 from bringup.store.logs import LogReader, logs_folder
 from bringup.store.records import JobRecord, RunInfo, RunRecord
 from bringup.store.run_json import Event, Run, RunSummary
-
-_KINDS = {kind.__name__: kind for kind in get_args(Recorded)}
 
 
 def known_fields(kind: Any, fields: Mapping[str, Any]) -> Any:
@@ -52,7 +50,7 @@ class RemoteRun(RunRecord):
         events: list[Event] = api.get(path("runs", self.id, "events"), attempt=self.attempt, after=self._last_event)
         with lock:
             for event in events:
-                if kind := _KINDS.get(event["kind"]):
+                if kind := RECORDED_KINDS.get(event["kind"]):
                     self.apply(event["job"], known_fields(kind, event["data"]), event["time"])
                 self._last_event = event["sequence"]
             self._details = details

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from bringup.tuples import NamedTuple
 from bringup.workflow.model import Result
@@ -159,3 +159,4 @@ Recorded: TypeAlias = (
     | JobFinished
 )
 Event: TypeAlias = Recorded | Output | Findings
+RECORDED_KINDS = {kind.__name__: kind for kind in get_args(Recorded)}  # by the name that is stored

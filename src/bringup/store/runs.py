@@ -12,7 +12,7 @@ from typing import Any, get_args
 from bringup.errors import BringupError, NotFound, well_formed
 from bringup.schedule.messages import Fact
 from bringup.store.database import Database, DatabaseUnavailable
-from bringup.store.events import JobFinished, Recorded
+from bringup.store.events import RECORDED_KINDS, JobFinished, Recorded
 from bringup.store.owners import Owner, is_alive
 from bringup.store.records import RunInfo, RunRecord
 from bringup.tuples import NamedTuple
@@ -20,7 +20,6 @@ from bringup.tuples import NamedTuple
 ABANDONED = "bringup ended before the run did"
 BISECT_REFS = "refs/bisect/"  # the runs of a bisection are stored under this prefix
 
-_KINDS = {kind.__name__: kind for kind in get_args(Recorded)}
 _FACTS = {kind.__name__: kind for kind in get_args(Fact)}
 _ATTEMPTS = "SELECT id, repository, workflow, number, event, ref, attempts.* FROM runs JOIN attempts ON run = id"
 _IS_LATEST = "attempt = (SELECT max(attempt) FROM attempts WHERE run = id)"
@@ -128,7 +127,7 @@ class RunStore:
         run = record_of(rows[(attempt or 0) - 1])
         sql = "SELECT * FROM events WHERE run = ? AND attempt = ? ORDER BY sequence"
         for row in self._database.query(sql, run_id, run.attempt):
-            run.apply(row["job"], _KINDS[row["kind"]](**json.loads(row["data"])), row["time"])
+            run.apply(row["job"], RECORDED_KINDS[row["kind"]](**json.loads(row["data"])), row["time"])
         for job in run.jobs.values():
             if run.finished and not job.end:
                 job.apply(JobFinished("cancelled", {}, run.reason), run.finished)
