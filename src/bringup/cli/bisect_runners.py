@@ -143,4 +143,4 @@ class RemoteRunner:
             raise BringupError(f"{group.at}: old commits would share this concurrency group with other runs", _RUN_HERE)
         branch = self._branch + commit[:12]
         (started,) = start_runs(self._server.api, self._repo, commit, branch, [request], run_options)
-        return CommitRun(commit, self._server.complete(started))
+        return CommitRun(commit, self._server.record_of(started))

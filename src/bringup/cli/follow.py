@@ -47,7 +47,7 @@ def start_attempt(server: RemoteBackend, run: RunRecord, verb: str, body: object
     refuse_local_flags(arguments)
     if arguments.skip_steps:
         raise BringupError("a server's run keeps the steps that it had", "use --skip-step with 'bringup submit'")
-    return follow(server, [server.complete(server.api.call("POST", path("runs", run.id, verb), body))], arguments)
+    return follow(server, [server.record_of(server.api.call("POST", path("runs", run.id, verb), body))], arguments)
 
 
 def follow(server: RemoteBackend, runs: Sequence[RunRecord], arguments: argparse.Namespace) -> int:
@@ -91,18 +91,18 @@ def replay_until_finished(server: RemoteBackend, replayers: Sequence[EventReplay
         if not (replayers := [replayer for replayer in replayers if not replayer.run.result]):
             return
         for replayer in replayers:
-            server.later(replayer.run)
+            server.poll(replayer.run)
 
 
 class EventReplayer:
     """This gives a view the events and log lines of a server's run, in the order that they happened in."""
 
     def __init__(
-        self, server: RemoteBackend, run: RunRecord, see: Callable[[RunRecord, JobRecord, Event], None]
+        self, server: RemoteBackend, run: RunRecord, on_event: Callable[[RunRecord, JobRecord, Event], None]
     ) -> None:
         self.run = run
         self._server = server
-        self._see = see
+        self._on_event = on_event
         self._logs: dict[str, RemoteLog] = {}
         self._replayed: Counter[str] = Counter()
         self._reasons: dict[str, str] = {}
@@ -113,7 +113,7 @@ class EventReplayer:
         for key, job in self.run.jobs.items():
             if (reason := waiting.get(key)) and reason != self._reasons.get(key):
                 self._reasons[key] = reason
-                self._see(self.run, job, Output(0, Style.NOTE, f"Waiting: {reason}\n".encode(errors="replace")))
+                self._on_event(self.run, job, Output(0, Style.NOTE, f"Waiting: {reason}\n".encode(errors="replace")))
             if key not in self._logs:
                 self._logs[key] = self._server.log(self.run, job)
             is_carried = any(isinstance(event, JobCarried) for event, _ in job.history[:1])
@@ -123,7 +123,7 @@ class EventReplayer:
             for event, _ in merged:
                 if not isinstance(event, Output):
                     self._replayed[key] += 1
-                self._see(self.run, job, event)
+                self._on_event(self.run, job, event)
 
 
 def report(
@@ -140,5 +140,5 @@ def report(
 def wait_for_run(backend: Backend, run: RunRecord, stream: TextIO, *, as_json: bool = False) -> int:
     """Wait until a run ends, print its report, and return the exit code."""
     while not run.result:
-        run = backend.later(run)
+        run = backend.poll(run)
     return conclude([run], {run.id: report(backend, run, stream, last_lines=True)}, as_json=as_json)

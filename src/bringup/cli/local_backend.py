@@ -43,7 +43,7 @@ class LocalBackend:
         """Return an attempt of a run with its jobs, by default the latest attempt."""
         return RunStore(self.database).load(run_id, attempt)
 
-    def later(self, run: RunRecord) -> RunRecord:
+    def poll(self, run: RunRecord) -> RunRecord:
         """Return the same attempt as it is after a short pause."""
         time.sleep(_POLL_SECONDS)
         return self.load(run.id, run.attempt)

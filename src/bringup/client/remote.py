@@ -40,15 +40,15 @@ class RemoteBackend:
 
     def load(self, run_id: int, attempt: int | None = None) -> RunRecord:
         """Return an attempt of a run with its jobs, by default the latest attempt."""
-        return self.complete(self.api.get(path("runs", run_id), attempt=attempt))
+        return self.record_of(self.api.get(path("runs", run_id), attempt=attempt))
 
-    def complete(self, details: Run) -> RunRecord:
+    def record_of(self, details: Run) -> RunRecord:
         """Return the record, with its jobs, of a run that a response describes."""
         run = RemoteRun(details)
         self.api.with_retries(lambda: run.replay(self.api, details, self.lock))
         return run
 
-    def later(self, run: RunRecord) -> RunRecord:
+    def poll(self, run: RunRecord) -> RunRecord:
         """Return the same attempt as it is after a short pause."""
         assert isinstance(run, RemoteRun)
         time.sleep(POLL_SECONDS)

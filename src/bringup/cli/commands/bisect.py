@@ -90,7 +90,7 @@ def main(arguments: argparse.Namespace) -> int:
         bisection = Bisection(graph, _symptom(evidence, arguments))
         view.begin(graph, plan.describe())
         try:
-            answer = bisection.run(runner, arguments.jobs or _WIDTH, arguments.max_runs, view.see_round)
+            answer = bisection.run(runner, arguments.jobs or _WIDTH, arguments.max_runs, view.show_round)
         except KeyboardInterrupt:
             print("Interrupted. The same command, without --fresh, goes on from here.", file=sys.stderr)
             raise

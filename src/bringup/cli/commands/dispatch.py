@@ -30,4 +30,4 @@ def main(arguments: argparse.Namespace) -> int:
     body = {"workflow": arguments.workflow, "ref": arguments.ref, "inputs": dict(arguments.input)}
     run = server.api.call("POST", path("repos", arguments.repo, "dispatch"), body)
     print(run["id"], flush=True)
-    return wait_for_run(server, server.complete(run), sys.stderr) if arguments.wait else 0
+    return wait_for_run(server, server.record_of(run), sys.stderr) if arguments.wait else 0

@@ -41,7 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
             printer.print_new_lines(run, job, prefixed=len(jobs) > 1 or not arguments.job)
         if run.result or not arguments.follow:
             return 0
-        run = backend.later(run)
+        run = backend.poll(run)
 
 
 def _chosen(run: RunRecord, wanted: str | None) -> list[JobRecord]:

@@ -62,7 +62,7 @@ def main(arguments: argparse.Namespace) -> int:
         send_commit(server.api, repo, bundle)
     branch = branch_of(project.repository)
     started = start_runs(server.api, repo, bundle.sha, branch, requests, run_options)
-    runs = [server.complete(described) for described in started]
+    runs = [server.record_of(described) for described in started]
     for run in started:
         print(printable(f"Run {run['id']}, {run['name']}: {run['url']}"), file=sys.stderr)
     if not arguments.detach:

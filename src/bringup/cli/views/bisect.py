@@ -43,7 +43,7 @@ class BisectView:
     def __init__(self, stream: TextIO, project: Project) -> None:
         self._stream = stream
         self._paint = Painter(stream)
-        self._described = cache(partial(_described, project.repository))
+        self._commit_details = cache(partial(_commit_details, project.repository))
         self._shown = 0
 
     def begin(self, graph: CommitGraph, workflow: str) -> None:
@@ -51,7 +51,7 @@ class BisectView:
         commits = counted(len(graph.suspects) - len(graph.forks), "commit")
         self._print_line(printable(f"Bisecting {commits} from {graph.good[:7]} to {graph.bad[:7]}, with {workflow}."))
 
-    def see_round(self, bisection: Bisection, commits: Sequence[str]) -> None:
+    def show_round(self, bisection: Bisection, commits: Sequence[str]) -> None:
         """Print the new verdicts, and the commits that are tried next."""
         self._show_new_runs(bisection)
         left = len(bisection.search.best_guess(0.5).commits)
@@ -84,12 +84,12 @@ class BisectView:
             effort += f" and {stored} stored"
         sure = f"{min(answer.confidence or 0, 0.999):.1%} sure"
         self._print_line(printable(f"The first commit where {bisection.symptom.describe()} ({sure}, after {effort}):"))
-        described = self._described(culprit)
-        self._print_line(f"  {self._paint(printable(described['subject']), 'bold')}")
-        self._print_line(printable(f"  {described['author']} <{described['email']}>, {described['date'][:10]}"))
+        details = self._commit_details(culprit)
+        self._print_line(f"  {self._paint(printable(details['subject']), 'bold')}")
+        self._print_line(printable(f"  {details['author']} <{details['email']}>, {details['date'][:10]}"))
         if len(bisection.graph.parents[culprit]) > 1:
             self._print_line("  It is a merge, and none of its parents is bad.")
-        before, after = _move(bisection, answer)
+        before, after = _metric_change(bisection, answer)
         if before is not None and after is not None:
             ends = (median(bisection.search.values(end)) for end in (bisection.graph.good, bisection.graph.bad))
             own_change, whole_change = _change(before, after), _change(*ends)
@@ -98,10 +98,12 @@ class BisectView:
     def _show_new_runs(self, bisection: Bisection) -> None:
         columns = terminal_width(self._stream)
         subject_width = min(_SUBJECT_WIDTH, columns // 3) if columns else _SUBJECT_WIDTH
-        for commit_run, reading in [*zip(bisection.commit_runs, bisection.observations, strict=True)][self._shown :]:
-            verdict, run = bisection.verdict(reading), f"run {commit_run.run.id}" if commit_run.run else ""
+        for commit_run, observation in [*zip(bisection.commit_runs, bisection.observations, strict=True)][
+            self._shown :
+        ]:
+            verdict, run = bisection.verdict(observation), f"run {commit_run.run.id}" if commit_run.run else ""
             subject = self._subject(commit_run.commit)[:subject_width].ljust(subject_width)
-            note = " ".join(printable(reading.note).split())
+            note = " ".join(printable(observation.note).split())
             if commit_run.is_stored:
                 note += " (stored)"
             painted = self._paint(verdict.ljust(8), _COLOURS[verdict])
@@ -114,7 +116,7 @@ class BisectView:
         self._shown = len(bisection.commit_runs)
 
     def _subject(self, commit: str) -> str:
-        return printable(self._described(commit)["subject"])
+        return printable(self._commit_details(commit)["subject"])
 
     def _print_line(self, line: str) -> None:
         print(line, file=self._stream, flush=True)
@@ -136,11 +138,11 @@ def run_view(arguments: argparse.Namespace, stream: TextIO) -> PlainView:
 def as_json(bisection: Bisection, answer: BisectResult, repository: Repository) -> dict[str, object]:
     """Return the answer and the runs of a bisection as --json prints them."""
     culprit = answer.commits[0] if answer.outcome == "found" else None
-    before, after = _move(bisection, answer)
+    before, after = _metric_change(bisection, answer)
     return {
         "outcome": answer.outcome,
         "commit": culprit,
-        **(_described(repository, culprit) if culprit else dict.fromkeys(("subject", "author", "email", "date"))),
+        **(_commit_details(repository, culprit) if culprit else dict.fromkeys(("subject", "author", "email", "date"))),
         "candidates": answer.commits,
         "confidence": answer.confidence and round(answer.confidence, 4),
         "symptom": bisection.symptom.describe(),
@@ -150,24 +152,24 @@ def as_json(bisection: Bisection, answer: BisectResult, repository: Repository) 
             {
                 "id": str(commit_run.run.id) if commit_run.run else None,
                 "commit": commit_run.commit,
-                "verdict": bisection.verdict(reading),
-                "value": reading.value if bisection.symptom.is_measured else None,
-                "note": reading.note,
+                "verdict": bisection.verdict(observation),
+                "value": observation.value if bisection.symptom.is_measured else None,
+                "note": observation.note,
                 "stored": commit_run.is_stored,
             }
-            for commit_run, reading in zip(bisection.commit_runs, bisection.observations, strict=True)
+            for commit_run, observation in zip(bisection.commit_runs, bisection.observations, strict=True)
         ],
     }
 
 
-def _described(repository: Repository, commit: str) -> dict[str, str]:
+def _commit_details(repository: Repository, commit: str) -> dict[str, str]:
     facts = at_commit(repository, commit).head_commit
     assert facts
     subject, author = facts["message"].partition("\n")[0], facts["author"]
     return {"subject": subject, "author": author["name"], "email": author["email"], "date": facts["timestamp"]}
 
 
-def _move(bisection: Bisection, answer: BisectResult) -> tuple[float | None, float | None]:
+def _metric_change(bisection: Bisection, answer: BisectResult) -> tuple[float | None, float | None]:
     """Return a metric's median at the culprit's parents, and at the culprit."""
     if answer.outcome != "found" or not bisection.symptom.is_measured:
         return None, None

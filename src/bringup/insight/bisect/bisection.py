@@ -38,7 +38,7 @@ class Bisection:
         self.graph = graph
         self.symptom = symptom
         self.commit_runs: list[CommitRun] = []
-        self.observations: list[Observation] = []  # one for each probe
+        self.observations: list[Observation] = []  # one for each of those runs
         self.search = BisectSearch(graph, {}, is_measured=symptom.is_measured)
 
     def run(
