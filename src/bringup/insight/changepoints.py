@@ -34,14 +34,16 @@ def find_changes(series: Sequence[float]) -> list[int]:
         return []
     values, least_noise = _levelled(np.array(series, dtype=float))
     values = (values - np.median(values)) / max(_noise(values), least_noise)
-    calm = _without_outliers(values)
+    filtered = _without_outliers(values)
     penalty = (2 * math.log(len(values)) + 8) * (1 + 10 / len(values))  # the noise of a short series is in doubt
-    changes, needed = _segmented(calm, penalty), penalty
-    while changes and (raised := penalty * _long_run_variance(calm, changes)) > 1.05 * needed:
-        changes, needed = _segmented(calm, raised), raised
+    changes, needed = _segmented(filtered, penalty), penalty
+    while changes and (raised := penalty * _long_run_variance(filtered, changes)) > 1.05 * needed:
+        changes, needed = _segmented(filtered, raised), raised
     for index in range(len(changes)):
         start, change, end = [0, *changes, len(values)][index : index + 3]
-        changes[index] = start + _likeliest(values[start:end], _level(calm[start:change]), _level(calm[change:end]))
+        changes[index] = start + _likeliest(
+            values[start:end], _level(filtered[start:change]), _level(filtered[change:end])
+        )
     return changes
 
 
@@ -68,8 +70,8 @@ def _without_outliers(values: Values) -> Values:
     reach = _SHORTEST - 1
     local = np.pad(np.median(sliding_window_view(values, 2 * reach + 1), axis=1), reach, mode="edge")
     errors = values - local
-    calm: Values = local + np.where(np.abs(errors) > _OUTLIER, 0, errors.clip(-_CLIP, _CLIP))
-    return calm
+    filtered: Values = local + np.where(np.abs(errors) > _OUTLIER, 0, errors.clip(-_CLIP, _CLIP))
+    return filtered
 
 
 def _segmented(values: Values, penalty: float) -> list[int]:

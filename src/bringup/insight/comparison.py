@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TypedDict
 
-from bringup.insight.trends import percent_change, tidy, verdict_on
+from bringup.insight.trends import percent_change, round_off, verdict_on
 from bringup.reports.metrics import STEP_PREFIX
 from bringup.store.comparisons import base_position
 from bringup.store.database import Database
@@ -141,8 +141,8 @@ def _comparison(better: str, value: float, base: list[Point]) -> _Comparison:
         "verdict": "steady" if is_steady else verdict_on(better, usual, value),
         "percent": percent_change(usual, value),
         "usual": usual,
-        "low": tidy(usual - margin),
-        "high": tidy(usual + margin),
+        "low": round_off(usual - margin),
+        "high": round_off(usual + margin),
     }
 
 

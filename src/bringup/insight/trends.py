@@ -64,7 +64,7 @@ def series_history(database: Database, series: Series) -> MetricHistory | None:
     return _history(series, points, None) if points else None
 
 
-def tidy(value: float) -> float:
+def round_off(value: float) -> float:
     """Round off the last digits, which arithmetic leaves."""
     return float(f"{value:.15g}")
 
@@ -126,4 +126,4 @@ def _changes(series: Series, points: list[Point]) -> Iterator[MetricChange]:
 def _level(values: Sequence[float]) -> float:
     """Return the mean of the middle half: no outlier moves it, and unlike the median it moves with rounded values."""
     quarter = (len(values) + 1) // 4
-    return tidy(statistics.fmean(sorted(values)[quarter : len(values) - quarter]))
+    return round_off(statistics.fmean(sorted(values)[quarter : len(values) - quarter]))

@@ -13,7 +13,7 @@ from bringup.store.database import Database
 
 Records = Sequence[Mapping[str, Any]]
 
-VIEWS: dict[str, Callable[[Database, TestQuery], Any]] = {
+TEST_VIEWS: dict[str, Callable[[Database, TestQuery], Any]] = {
     "list": list_tests,
     "history": history_of,
     "grid": device_grid,
@@ -40,7 +40,7 @@ _METRIC_COLUMNS = {
 _SERIES_COLUMNS = "unit better device_kind repository workflow job"
 
 
-def table_of(view: str, answer: Any) -> tuple[Sequence[str], Records]:
+def table_of_tests(view: str, answer: Any) -> tuple[Sequence[str], Records]:
     """Return the columns and the records for `as_csv`."""
     if view == "history":
         answer = [
@@ -60,7 +60,7 @@ def flat_summary(test: Mapping[str, Any]) -> Mapping[str, Any]:
     return {"branch": None, "state": None, **test, "failing": failing}
 
 
-def metric_table(view: str, answer: Records) -> tuple[Sequence[str], Records]:
+def table_of_metrics(view: str, answer: Records) -> tuple[Sequence[str], Records]:
     """Return the columns and the records for `as_csv`. A history can be imported as it is."""
     if view == "history":
         answer = [

@@ -10,7 +10,7 @@ from itertools import islice
 
 from bringup.errors import BringupError
 from bringup.reports.csv_reader import BadRow, CsvFile, CsvRow, open_csv
-from bringup.reports.metrics import ImportedMetric, Metric, described
+from bringup.reports.metrics import ImportedMetric, Metric, make_metric
 from bringup.reports.numbers import Notation
 
 _OP, _CHIP, _KERNEL_TIME = "op code", "device id", "device kernel duration [ns]"
@@ -103,7 +103,7 @@ def _from_columns(table: CsvFile, rows: list[CsvRow], label: str) -> Iterator[Me
         for key, found in measures.items():
             if not _NO_VALUE.fullmatch(row.cells[key]):
                 unit = found[2].lower() if re.fullmatch(r"[NUM]?S", found[2]) else found[2]
-                yield described(f"{name} {(found[1] or unit).lower()}", _number(row, key, notation), unit)
+                yield make_metric(f"{name} {(found[1] or unit).lower()}", _number(row, key, notation), unit)
 
 
 def _parameters(rows: list[CsvRow], label: str, others: list[str]) -> list[str]:
@@ -120,7 +120,7 @@ def _parameters(rows: list[CsvRow], label: str, others: list[str]) -> list[str]:
 def _metric(row: CsvRow, label: str, notation: Notation) -> Metric:
     value, cells = _number(row, "value", notation), row.cells
     try:
-        return described(cells[label], value, cells.get("unit", ""), cells.get("better", ""))
+        return make_metric(cells[label], value, cells.get("unit", ""), cells.get("better", ""))
     except BringupError as error:
         raise BadRow(row.line, error.cause, error.remedy) from None
 

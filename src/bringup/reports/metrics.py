@@ -41,7 +41,7 @@ def is_usable(value: object) -> bool:
     return value == 0 or 1 / _LARGEST < abs(value) < _LARGEST
 
 
-def described(name: str, value: float, unit: str = "", better: str = "") -> Metric:
+def make_metric(name: str, value: float, unit: str = "", better: str = "") -> Metric:
     """Build a metric from a user's words, which need not say which way is better."""
     if not name:
         raise BringupError("the metric has no name")

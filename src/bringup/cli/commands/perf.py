@@ -24,7 +24,7 @@ from bringup.cli.views.text import print_json, printable
 from bringup.errors import BringupError, explained
 from bringup.insight.export import as_csv
 from bringup.insight.trends import MetricQuery
-from bringup.insight.views import METRIC_VIEWS, metric_table
+from bringup.insight.views import METRIC_VIEWS, table_of_metrics
 from bringup.reports.metric_csv import read_history
 from bringup.reports.metrics import ImportedMetric
 from bringup.store.database import Database
@@ -103,7 +103,7 @@ def _print_result(result: Sequence[Any], query: MetricQuery, arguments: argparse
     if arguments.json:
         print_json(result)
     elif arguments.csv:
-        sys.stdout.buffer.write(as_csv(*metric_table(arguments.view, result)).encode())
+        sys.stdout.buffer.write(as_csv(*table_of_metrics(arguments.view, result)).encode())
     elif result:
         _PRINTERS[arguments.view](result)
         if arguments.view == "list" and len(result) == query.limit:

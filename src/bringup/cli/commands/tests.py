@@ -24,7 +24,7 @@ from bringup.cli.views.text import print_json, printable
 from bringup.errors import BringupError
 from bringup.insight.export import as_csv
 from bringup.insight.history import TestQuery
-from bringup.insight.views import VIEWS, table_of
+from bringup.insight.views import TEST_VIEWS, table_of_tests
 
 _NO_COVERAGE = "No run has left any coverage yet."
 _NO_TESTS = "No run has named a test yet. To name those that pass, pytest needs -v, and lit must be without -s."
@@ -72,13 +72,13 @@ def main(arguments: argparse.Namespace) -> int:
     route = "tests" if view == "list" else f"tests/{view}"
     parameters = {"name": query.name, "repo": query.repository, "limit": limit}
     parameters |= {"branch": query.branch, "device": query.device or None, "offset": query.offset or None}
-    result = query_history(backend, lambda database: VIEWS[view](database, query), route, **parameters)
+    result = query_history(backend, lambda database: TEST_VIEWS[view](database, query), route, **parameters)
     _print_result(result, query, arguments)
     return 0
 
 
 def _print_result(result: Any, query: TestQuery, arguments: argparse.Namespace) -> None:
-    columns, records = table_of(arguments.view, result)
+    columns, records = table_of_tests(arguments.view, result)
     if arguments.json:
         print_json(result)
     elif arguments.csv:

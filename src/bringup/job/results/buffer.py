@@ -32,7 +32,7 @@ from bringup.reports.lcov import Lines, is_lcov, read_lcov
 from bringup.reports.logs import TestLogReaders
 from bringup.reports.merge import ResultMerger
 from bringup.reports.metric_csv import is_metric_csv, read_metric_csv
-from bringup.reports.metrics import STEP_PREFIX, Metric, described
+from bringup.reports.metrics import STEP_PREFIX, Metric, make_metric
 from bringup.reports.numbers import Notation
 from bringup.reports.results import FAILED, MAX_TESTS, SKIPPED, TestResult, TestSession
 from bringup.secrets.masking import Masker
@@ -75,7 +75,7 @@ class ResultBuffer:
         if self._log.masker.holds_secret(value):
             raise BringupError("its value holds a secret")
         name, unit, better = (properties.get(key, "").strip() for key in ("name", "unit", "better"))
-        metric = described(name, Notation().read(value.strip()), unit, better)
+        metric = make_metric(name, Notation().read(value.strip()), unit, better)
         with self._lock:
             self._metrics.add([metric])
 

@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from bringup.errors import BringupError
 from bringup.insight.trends import MetricQuery
-from bringup.insight.views import METRIC_VIEWS, metric_table
+from bringup.insight.views import METRIC_VIEWS, table_of_metrics
 from bringup.reports.metric_csv import read_history
 from bringup.server.core import Server
 from bringup.server.http.api.exports import ALSO_CSV, Branch, Count, Format, Part, exported
@@ -100,4 +100,4 @@ def _import(server: Server, request: Request, repository: str, data: bytes) -> I
 
 
 def _exported(view: str, answer: Sequence[Mapping[str, object]], form: str) -> Response:
-    return exported(form, f"metrics-{view}", answer, lambda: metric_table(view, answer))
+    return exported(form, f"metrics-{view}", answer, lambda: table_of_metrics(view, answer))

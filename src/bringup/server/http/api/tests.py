@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from bringup.errors import BringupError
 from bringup.insight.coverage import coverage_over_commits
 from bringup.insight.history import MAX_GRID_TESTS, TestQuery, tests_from
-from bringup.insight.views import VIEWS, flat_summary, table_of
+from bringup.insight.views import TEST_VIEWS, flat_summary, table_of_tests
 from bringup.server.core import Server
 from bringup.server.http.api.exports import ALSO_CSV, Branch, Count, Format, Name, Part, exported, streamed
 from bringup.server.http.api.storage import Repository
@@ -45,7 +45,7 @@ def list_tests(
     """List tests. Those that failed at the newest commits of the branch come first."""
     query = of_repo._replace(name=name, branch=branch, device=device)
     tests = (flat_summary(test) if format == "csv" else test for _, test in tests_from(server.database, query))
-    columns, _ = table_of("list", [])
+    columns, _ = table_of_tests("list", [])
     return streamed(format, "tests", columns, islice(tests, limit))
 
 
@@ -99,5 +99,5 @@ def get_coverage_history(server: TheServer, of_repo: OfRepo, branch: Branch = ""
 
 
 def _view(server: Server, view: str, query: TestQuery, form: str) -> Response:
-    answer = VIEWS[view](server.database, query)
-    return exported(form, f"tests-{view}", answer, lambda: table_of(view, answer))
+    answer = TEST_VIEWS[view](server.database, query)
+    return exported(form, f"tests-{view}", answer, lambda: table_of_tests(view, answer))

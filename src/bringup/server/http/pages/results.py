@@ -68,7 +68,7 @@ class RunResults:
         return sum(tests["failed"] for _, tests in self.of_kind("tests"))
 
 
-def findings_of(database: Database, run: RunRecord) -> RunResults:
+def results_of(database: Database, run: RunRecord) -> RunResults:
     """Return the results of a run. They change only when its record does, or when its base commit gets results."""
     return _cached_results(database, run, newest_execution_id(database))
 

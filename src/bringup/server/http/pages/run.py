@@ -18,7 +18,7 @@ from bringup.server.http.pages.log.rows import line_html
 from bringup.server.http.pages.markup import MAX_MARKDOWN_LENGTH
 from bringup.server.http.pages.overview import Overview
 from bringup.server.http.pages.rendering import page
-from bringup.server.http.pages.results import findings_of
+from bringup.server.http.pages.results import results_of
 from bringup.store.artifacts import list_artifacts
 from bringup.store.database import Database
 from bringup.store.events import Annotation
@@ -54,7 +54,7 @@ def run_page(request: Request, server: TheServer, run_id: TheRunId, attempt: Num
         "run.html",
         run=overview,
         inputs=_inputs(server, overview),
-        findings=findings_of(server.database, record),
+        findings=results_of(server.database, record),
         failures=_failures(server.home, record),
         graph=graph_of(record, overview.planned_jobs()),
         box_width=BOX_WIDTH,
