@@ -6,7 +6,7 @@ from bringup.agent.transfers import Transfers
 from bringup.errors import BringupError
 from bringup.system.stop_token import Stopped, StopToken
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _PAUSE_SECONDS = 60
 
 
@@ -30,7 +30,7 @@ class RemoteCompilerCache:
         if time.monotonic() < self._paused_until:
             return b""
         try:
-            with self._server.until(StopToken(_PATIENCE_SECONDS)) as server:
+            with self._server.until(StopToken(_TIMEOUT_SECONDS)) as server:
                 return server.send(method, f"compiler-cache/{scope}/{key}", content)
         except (BringupError, Stopped):
             self._paused_until = time.monotonic() + _PAUSE_SECONDS

@@ -148,7 +148,7 @@ class _Reader(io.RawIOBase):
         if (position := offset + (0, self._position, self._size)[whence]) < 0:
             raise OSError("cannot seek to before the start")
         if position != self._position:
-            self._abort()
+            self._close_body()
         self._position = position
         return position
 
@@ -162,14 +162,14 @@ class _Reader(io.RawIOBase):
                     buffer[: len(data)] = data
                     self._position += len(data)
                     return len(data)
-            self._abort()
+            self._close_body()
         raise BringupError("the connection to the store of blobs keeps breaking", "check the network")
 
     def close(self) -> None:
-        self._abort()
+        self._close_body()
         super().close()
 
-    def _abort(self) -> None:
+    def _close_body(self) -> None:
         if self._body:
             self._body.close()
         self._body = None

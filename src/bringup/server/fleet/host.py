@@ -40,9 +40,9 @@ class AgentCallbacks(NamedTuple):
 class AgentHost(Host):
     """This is an agent as the dispatcher sees it. The dispatcher's lock guards it."""
 
-    def __init__(self, name: str, capacity: Capacity, session: AgentSession, fleet: AgentCallbacks) -> None:
+    def __init__(self, name: str, capacity: Capacity, session: AgentSession, callbacks: AgentCallbacks) -> None:
         super().__init__(name, capacity)
-        self._fleet = fleet
+        self._callbacks = callbacks
         self.session = session
         self.limits = AgentLimits()  # of its token
         self.cache_hints: frozenset[str] = frozenset()
@@ -87,15 +87,15 @@ class AgentHost(Host):
 
     def start(self, entry: QueueEntry) -> None:
         """Place a job on the agent."""
-        self._fleet.start(self, entry)
+        self._callbacks.start(self, entry)
 
     def reattach(self, entry: QueueEntry) -> bool:
         """Follow a job again if it has outlived the last server here, and say whether it has."""
-        return bool(self.orphans) and self._fleet.reattach(self, entry)
+        return bool(self.orphans) and self._callbacks.reattach(self, entry)
 
     def discard_kept_job(self, request: JobRequest) -> None:
         """Have the agent remove the files of a job's earlier attempt."""
-        self._fleet.discard_kept_job(self.name, request)
+        self._callbacks.discard_kept_job(self.name, request)
 
     def as_row(self) -> AgentRow:
         """Return what is stored of it."""
@@ -106,7 +106,7 @@ class AgentHost(Host):
         """Pass a job's cancellation on to the agent."""
         for placement in self.placements.copy().values():
             if placement.entry is entry:
-                self._fleet.cancel(self, placement)
+                self._callbacks.cancel(self, placement)
 
     def close(self) -> None:
         """Do nothing, since its jobs go on and the next server finds them."""

@@ -21,11 +21,11 @@ def attached_fleet(app: FastAPI, cluster: TemporalAddress | None) -> Iterator[li
     notes = ["Jobs run on agents: set BRINGUP_URL and BRINGUP_TOKEN, and run 'bringup agent'."]
     with ExitStack() as held:
         if not cluster:
-            binary = DevServer(server.home)
-            binary.start()
-            cluster = held.enter_context(closing(binary)).address
-            if binary.exposure:
-                notes.append(f"Every process on this machine can reach Temporal, since {binary.exposure}.")
+            dev_server = DevServer(server.home)
+            dev_server.start()
+            cluster = held.enter_context(closing(dev_server)).address
+            if dev_server.exposure:
+                notes.append(f"Every process on this machine can reach Temporal, since {dev_server.exposure}.")
                 notes.append("It has no authentication, so run no agent here.")
         app.state.fleet = fleet = Fleet(server, app.state.tokens, cluster)
         fleet.bridge.start()

@@ -91,7 +91,7 @@ class TemporalBridge:
         if follower := self._followers.pop(placement, None):
             follower.cancel()
         self.wake(host)
-        self._spawn(self._close(placement.id))
+        self._spawn(self._complete_job(placement.id))
 
     async def ask(self, host: AgentHost, kind: str, arguments: Any, seconds: float) -> Any:
         """Make an RPC to an agent, from any event loop; see `agent.rpc`. Raises BringupError."""
@@ -120,7 +120,7 @@ class TemporalBridge:
                 self._connected.set()
             except TemporalUnreachable as error:
                 await self._back_off(error)
-        await self._cluster.work()
+        await self._cluster.run_worker()
 
     async def _follow(self, placement: Placement) -> None:
         """Run Temporal workflows for a job until it is lost.
@@ -137,7 +137,7 @@ class TemporalBridge:
             try:
                 await asyncio.to_thread(placement.store)
                 offer_count = placement.offer_count
-                is_fresh = await self._cluster.open(
+                is_fresh = await self._cluster.start_job(
                     placement.id, placement.agent, timing.silence_seconds, timing.grace_seconds / 2
                 )
                 await self._cluster.await_end(placement.id)
@@ -159,7 +159,7 @@ class TemporalBridge:
             await self._connected.wait()
             while channel.listeners:
                 try:
-                    job = await self._cluster.take(host.name, self._timing.silence_seconds / 2)
+                    job = await self._cluster.next_job(host.name, self._timing.silence_seconds / 2)
                 except TemporalUnreachable as error:
                     await self._back_off(error)
                     continue
@@ -169,7 +169,7 @@ class TemporalBridge:
                     placement.is_offered, placement.last_heartbeat = True, time.monotonic()
                     channel.wake()
                 elif job and not is_orphan:
-                    self._spawn(self._close(job))
+                    self._spawn(self._complete_job(job))
         finally:
             channel.is_taking = False
 
@@ -191,11 +191,11 @@ class TemporalBridge:
             await asyncio.sleep(self._timing.silence_seconds)
             await asyncio.to_thread(self._lose, placement, f"{placement.agent} did not end it when told to")
 
-    async def _close(self, job: str) -> None:
+    async def _complete_job(self, job: str) -> None:
         """Complete a job's activity. If this fails, the workflow soon ends by its timeouts."""
         if self._connected.is_set():
             with suppress(TemporalUnreachable):
-                await self._cluster.close(job)
+                await self._cluster.complete_job(job)
 
     async def _back_off(self, error: TemporalUnreachable) -> None:
         now = time.monotonic()

@@ -98,7 +98,7 @@ class Cluster:
             raise TemporalUnreachable(str(error)) from None
         return cls(client, fleet)
 
-    async def work(self) -> None:
+    async def run_worker(self) -> None:
         """Run the workflows' own code, for ever."""
         while True:
             try:
@@ -107,7 +107,7 @@ class Cluster:
                 log.warning("Temporal's worker has failed, and is started again: %s", error)
                 await asyncio.sleep(1)
 
-    async def open(self, job: str, agent: str, silence_seconds: float, offer_seconds: float) -> bool:
+    async def start_job(self, job: str, agent: str, silence_seconds: float, offer_seconds: float) -> bool:
         """Start the job's workflow. Returns False if it is running already."""
         with _translating_errors(), suppress(WorkflowAlreadyStartedError):
             await self._client.start_workflow(
@@ -133,7 +133,7 @@ class Cluster:
             while not (await self._service.get_workflow_execution_history(request, timeout=_LONG_CALL)).history.events:
                 pass
 
-    async def take(self, agent: str, seconds: float) -> str | None:
+    async def next_job(self, agent: str, seconds: float) -> str | None:
         """Wait for the next job on an agent's queue, and return its id."""
         request = calls.PollActivityTaskQueueRequest(
             namespace=self._namespace, task_queue=TaskQueue(name=self._named(agent)), identity=agent
@@ -157,7 +157,7 @@ class Cluster:
         with _translating_errors(unless=RPCStatusCode.NOT_FOUND):
             await self._client.get_workflow_handle(self._named(job)).cancel(rpc_timeout=_CALL)
 
-    async def close(self, job: str) -> None:
+    async def complete_job(self, job: str) -> None:
         """Complete a job's activity."""
         request = calls.RespondActivityTaskCompletedByIdRequest(
             namespace=self._namespace, workflow_id=self._named(job), activity_id=ACTIVITY
