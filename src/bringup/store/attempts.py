@@ -49,7 +49,7 @@ class AttemptProgress(NamedTuple):
 class UnreportedAttempt(NamedTuple):
     """An attempt whose end has not yet been reported to the forge and to `workflow_run` workflows."""
 
-    rank: int  # a later attempt, of whatever run, has a higher one
+    row_id: int  # in the table `followed`
     run: int
     attempt: int
 
@@ -107,7 +107,7 @@ def workflow_paths(database: Database, repositories: Repositories) -> list[str]:
 
 def unreported_attempts(database: Database) -> list[UnreportedAttempt]:
     """Return the attempts whose end has not been reported yet, the oldest first."""
-    rows = database.query("SELECT id AS rank, run, attempt FROM followed ORDER BY id")
+    rows = database.query("SELECT id AS row_id, run, attempt FROM followed ORDER BY id")
     return [UnreportedAttempt(**row) for row in rows]
 
 
@@ -131,9 +131,9 @@ def ended_attempts_of_ref(database: Database, repo: int, workflow: str, ref: str
     return [(row["run"], row["attempt"]) for row in rows]
 
 
-def mark_reported(database: Database, rank: int) -> None:
+def mark_reported(database: Database, row_id: int) -> None:
     """Record that nothing is left to report of an attempt."""
-    database.query("DELETE FROM followed WHERE id = ?", rank)
+    database.query("DELETE FROM followed WHERE id = ?", row_id)
 
 
 def events_after(database: Database, run: RunRecord, sequence: int) -> list[Event]:

@@ -45,34 +45,34 @@ class RunListener:
         changed = {run for _ in range(self._changed_runs.qsize()) for run in self._changed_runs.get()}
         is_sweep, next_sweep = time.monotonic() >= self._next_sweep, self._next_sweep
         self._next_sweep = 0  # if this fails, the next call sweeps
-        for rank, run, attempt in unreported_attempts(self._server.database):
+        for row_id, run, attempt in unreported_attempts(self._server.database):
             self._server.stop.check()
             if is_sweep or run in changed:
                 try:
-                    self._report(rank, self._server.operations.load(run, attempt))
+                    self._report(row_id, self._server.operations.load(run, attempt))
                 except NotFound:  # it or its repository has been removed
-                    self._finish(rank)
+                    self._finish(row_id)
                 except (BringupError, OSError) as error:  # the next sweep tries again
                     log.warning("run %d: %s", run, error)
         self._next_sweep = time.monotonic() + _SWEEP_SECONDS if is_sweep else next_sweep
         return _SWEEP_SECONDS
 
-    def _report(self, rank: int, run: RunRecord) -> None:
+    def _report(self, row_id: int, run: RunRecord) -> None:
         metadata = self._server.run_metadata.of(run)
         if metadata and metadata.is_unmodified:
             context = RepoContext(self._server, metadata.provenance.repo)
             self._commit_reporter.report(context, run, metadata)
-            self._deliver_workflow_run(context, rank, run, metadata)
+            self._deliver_workflow_run(context, row_id, run, metadata)
             self._wake_repo(context.repo.id)
         if run.result:
-            self._finish(rank)
+            self._finish(row_id)
 
-    def _deliver_workflow_run(self, context: RepoContext, rank: int, run: RunRecord, metadata: RunMetadata) -> None:
+    def _deliver_workflow_run(self, context: RepoContext, row_id: int, run: RunRecord, metadata: RunMetadata) -> None:
         """Queue `workflow_run` events, but none for a fork's unapproved run: their workflows get secrets."""
         review = self._server.run_metadata.review_of(run, FORK)
         if metadata.provenance.origin == "fork" and not (review and review.approved):
             return
-        delivered = self._delivered.setdefault(rank, set())
+        delivered = self._delivered.setdefault(row_id, set())
         new = [activity for activity in activities_of(run) if activity not in delivered]
         if new and workflows_for_event(context.bare_repo, context.default_tip(), "workflow_run"):
             name = workflow_name(context.bare_repo, run.info.sha, run.info.workflow)
@@ -80,6 +80,6 @@ class RunListener:
                 context.inbox.add(delivery)
         delivered.update(new)
 
-    def _finish(self, rank: int) -> None:
-        mark_reported(self._server.database, rank)
-        self._delivered.pop(rank, None)
+    def _finish(self, row_id: int) -> None:
+        mark_reported(self._server.database, row_id)
+        self._delivered.pop(row_id, None)
