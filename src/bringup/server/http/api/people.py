@@ -17,7 +17,7 @@ router = APIRouter(tags=["people"])
 _TOKEN_SECONDS = 90 * DAY
 
 
-class LoginStart(ResponseModel):
+class PendingLogin(ResponseModel):
     """This is a login that waits for a person to confirm its code."""
 
     url: str
@@ -29,7 +29,7 @@ class LoginStart(ResponseModel):
     """For how long the code is valid."""
 
 
-class LoginPoll(RequestModel):
+class LoginPollRequest(RequestModel):
     """This names a login that was begun."""
 
     secret: Line
@@ -42,7 +42,7 @@ class LoginResult(ResponseModel):
     """Null until the code is confirmed. It is given once."""
 
 
-class Logout(RequestModel):
+class LogoutRequest(RequestModel):
     """This names a token to end."""
 
     token: Line
@@ -65,14 +65,14 @@ class Person(ResponseModel):
 
 
 @router.post("/login", dependencies=[limit_sign_ins], openapi_extra={"security": []})
-def begin_login(server: TheServer, request: Request) -> LoginStart:
+def begin_login(server: TheServer, request: Request) -> PendingLogin:
     """Begin a login for a command line. This needs no token."""
     login = people_of(request).login_codes.begin()
-    return LoginStart(url=f"{server.url}/login/code", code=login.code, secret=login.secret, seconds=CODE_SECONDS)
+    return PendingLogin(url=f"{server.url}/login/code", code=login.code, secret=login.secret, seconds=CODE_SECONDS)
 
 
 @router.post("/login/token", openapi_extra={"security": []})
-def poll_login(body: LoginPoll, request: Request) -> LoginResult:
+def poll_login(body: LoginPollRequest, request: Request) -> LoginResult:
     """Get a token for 90 days, once a person has confirmed the login's code. This needs no token."""
     people = people_of(request)
     if not (session := people.login_codes.take_confirmed(body.secret)):
@@ -83,7 +83,7 @@ def poll_login(body: LoginPoll, request: Request) -> LoginResult:
 
 
 @router.post("/logout", status_code=204, openapi_extra={"security": []})
-def end_login(body: Logout, request: Request) -> None:
+def end_login(body: LogoutRequest, request: Request) -> None:
     """Revoke a token that a login gave; any other is left as it is. This works while the forge is down."""
     token = tokens_of(request).find(body.token)
     if token and token.person is not None:

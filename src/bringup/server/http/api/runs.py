@@ -111,7 +111,7 @@ def get_findings(record: TheRun, server: TheServer) -> Response:
 
 
 @router.get("/{run}/timing", response_model=RunTiming | None)
-def get_timing(record: TheRun, server: TheServer) -> Response:
+def get_run_timing(record: TheRun, server: TheServer) -> Response:
     """Tell where the time of an attempt went: its critical path, and what was slower than usual. Null until it ends."""
     return verbatim(timing_of(server.database, record))
 
