@@ -66,7 +66,7 @@ def test_a_cluster_with_mutual_tls_and_an_agent_that_comes_by_https(fleet, tmp_p
 
 def test_temporal_offers_a_job_to_its_own_agent_and_again_only_after_a_silence(fleet, home):
     async def taken(cluster, agent):
-        while not (job := await cluster.take(agent, 10)):
+        while not (job := await cluster.next_job(agent, 10)):
             pass
         return job
 
@@ -76,8 +76,8 @@ def test_temporal_offers_a_job_to_its_own_agent_and_again_only_after_a_silence(f
                 cluster = await Cluster.connect(address, "lab")
                 break
             await asyncio.sleep(0.1)
-        worker, stranger = asyncio.create_task(cluster.work()), asyncio.create_task(taken(cluster, "b"))
-        assert [await cluster.open("job", "a", 2, 60) for _ in range(2)] == [True, False]
+        worker, stranger = asyncio.create_task(cluster.run_worker()), asyncio.create_task(taken(cluster, "b"))
+        assert [await cluster.start_job("job", "a", 2, 60) for _ in range(2)] == [True, False]
         assert await taken(cluster, "a") == "job"
         again = asyncio.create_task(taken(cluster, "a"))
         for _ in range(15):
@@ -85,7 +85,7 @@ def test_temporal_offers_a_job_to_its_own_agent_and_again_only_after_a_silence(f
             await asyncio.sleep(0.2)
         assert not again.done()
         assert await again == "job"
-        await cluster.close("job")
+        await cluster.complete_job("job")
         await asyncio.wait_for(cluster.await_end("job"), 30)
         assert not (stranger.done() or worker.done())
         worker.cancel()  # by itself: its shutdown can hang if asyncio.run cancels the SDK's tasks along with it

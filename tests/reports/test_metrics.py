@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from bringup.errors import BringupError
 from bringup.reports.benchmarks import is_benchmark_json, read_benchmark_json
 from bringup.reports.metric_csv import is_metric_csv, read_history, read_metric_csv
-from bringup.reports.metrics import described
+from bringup.reports.metrics import make_metric
 from bringup.reports.numbers import Notation
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -130,4 +130,4 @@ def test_any_rows_give_finite_values_or_a_message(text):
     [("x", "tok/s", "higher"), ("throughput", "", "higher"), ("all ops", "ms", "lower"), ("loops", "", "lower")],
 )
 def test_the_direction_follows_the_unit_and_then_the_name(name, unit, better):
-    assert described(name, 1, unit).better == better
+    assert make_metric(name, 1, unit).better == better

@@ -41,9 +41,8 @@ def find_changes(series: Sequence[float]) -> list[int]:
         changes, needed = _segmented(filtered, raised), raised
     for index in range(len(changes)):
         start, change, end = [0, *changes, len(values)][index : index + 3]
-        changes[index] = start + _likeliest(
-            values[start:end], _level(filtered[start:change]), _level(filtered[change:end])
-        )
+        before, after = _level(filtered[start:change]), _level(filtered[change:end])
+        changes[index] = start + _likeliest(values[start:end], before, after)
     return changes
 
 

@@ -98,9 +98,8 @@ class BisectView:
     def _show_new_runs(self, bisection: Bisection) -> None:
         columns = terminal_width(self._stream)
         subject_width = min(_SUBJECT_WIDTH, columns // 3) if columns else _SUBJECT_WIDTH
-        for commit_run, observation in [*zip(bisection.commit_runs, bisection.observations, strict=True)][
-            self._shown :
-        ]:
+        results = list(zip(bisection.commit_runs, bisection.observations, strict=True))
+        for commit_run, observation in results[self._shown :]:
             verdict, run = bisection.verdict(observation), f"run {commit_run.run.id}" if commit_run.run else ""
             subject = self._subject(commit_run.commit)[:subject_width].ljust(subject_width)
             note = " ".join(printable(observation.note).split())
