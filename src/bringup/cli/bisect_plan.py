@@ -26,7 +26,7 @@ from bringup.workflow.model import Workflow
 
 
 class BisectPlan:
-    """The workflow and the options that a bisection runs at each commit."""
+    """This chooses the workflow and the options that a bisection runs at each commit."""
 
     def __init__(
         self, project: Project, graph: CommitGraph, arguments: argparse.Namespace, kind: IsolationKind | None

@@ -37,7 +37,7 @@ _RUN_HERE = "set BRINGUP_URL=local to bisect on this machine"
 
 
 class LocalRunner:
-    """A runner that tests commits on this machine."""
+    """This runner tests commits on this machine."""
 
     def __init__(self, plan: BisectPlan, database: Database, arguments: argparse.Namespace) -> None:
         project = plan.project
@@ -87,7 +87,7 @@ class LocalRunner:
 
 
 class RemoteRunner:
-    """A runner that uploads commits and tests them on a server."""
+    """This runner uploads commits and tests them on a server."""
 
     def __init__(
         self, plan: BisectPlan, server: RemoteBackend, graph: CommitGraph, arguments: argparse.Namespace

@@ -88,7 +88,7 @@ def _interruptible() -> Iterator[None]:
 
 
 class _Bar:
-    """A progress display, which is a bar on a terminal and elsewhere a line for each stage."""
+    """This shows progress: as a bar on a terminal, and elsewhere as a line for each stage."""
 
     def __init__(self) -> None:
         self._is_live = is_terminal(sys.stderr)

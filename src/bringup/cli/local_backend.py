@@ -30,7 +30,7 @@ _POLL_SECONDS = 0.25
 
 
 class LocalBackend:
-    """The backend of this home, with the same methods as RemoteBackend has for a server."""
+    """This reads and changes this home, with the same methods as RemoteBackend has for a server."""
 
     def __init__(self) -> None:
         self._home = Home.from_environment()

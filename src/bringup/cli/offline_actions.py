@@ -39,7 +39,7 @@ def find_root(folder: str) -> str | None:
 
 
 class FetchedRepos:
-    """The repositories that earlier runs fetched."""
+    """This finds actions and workflows in the repositories that earlier runs fetched."""
 
     def __init__(self, repository: Repository | None) -> None:
         """Look as a run of `repository` would. Without one, actions are taken for those of github.com."""
@@ -73,7 +73,7 @@ class FetchedRepos:
 
 
 class OfflineLoader(NamedTuple):
-    """A loader of actions and called workflows from the checkout and from what was fetched before."""
+    """This loads actions and called workflows from the checkout and from what was fetched before."""
 
     root: str | None  # None for a file that is in no repository; then only the current folder is searched
     spellings: Mapping[str, str]  # of the files that are checked, by real path, so that a problem is shown once

@@ -138,7 +138,7 @@ def _of_host(uses: _Uses, labels: Sequence[str]) -> Iterator[Requirement]:
 
 
 class _StepReader:
-    """A reader of the steps that a leg may run, and those of its actions."""
+    """This reads the steps that a leg may run, and those of its actions."""
 
     def __init__(self, request: RunRequest, project: Project, fetched: FetchedRepos) -> None:
         self._project = project

@@ -1,1 +1,1 @@
-"""The command line's side of the server's API."""
+"""This package calls a server's API for the command line."""

@@ -19,7 +19,7 @@ _FORMS = {
 
 
 class Notation:
-    """The way one file writes numbers. Its other numbers tell what 1,234 means, and failing that its delimiter."""
+    """This parses one file's numbers. Its other numbers tell what 1,234 means, and failing that its delimiter."""
 
     def __init__(self, texts: Iterable[str] = (), delimiter: str = ",") -> None:
         self._shown: set[str] = set()

@@ -21,7 +21,7 @@ class _Block(NamedTuple):
 
 
 class OutputSection:
-    """One section, in which each failure has a block of lines."""
+    """This reads one section, in which each failure has a block of lines."""
 
     def __init__(self, width: int) -> None:
         self.titles: set[str] = set()

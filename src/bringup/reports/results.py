@@ -21,7 +21,7 @@ _LINE_LENGTH = 300
 
 
 class Excerpt:
-    """The first and the last lines of a text of any length."""
+    """This keeps the first and the last lines of a text of any length."""
 
     def __init__(self, text: str = "") -> None:
         self._first: list[str] = []
@@ -54,7 +54,7 @@ class TestResult:
 
 @dataclass
 class TestSession:
-    """One run of a tool, from its first line to its summary."""
+    """This collects the results of one run of a tool, from its first line to its summary."""
 
     suite: str  # the tool, with the name of what it ran if it always prints that
     results: dict[str, TestResult] = field(default_factory=dict)

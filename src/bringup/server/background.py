@@ -15,7 +15,7 @@ _SHORTAGE_PAUSE_SECONDS = 5  # nobody else is bothered by a try at this machine'
 
 
 class PeriodicTask:
-    """A task that a thread repeats."""
+    """This repeats some work in a thread of its own."""
 
     def __init__(self, name: str, work: Callable[[], float]) -> None:
         """Wrap `work`, which returns the seconds until it is due again. A failure is logged, and retried."""
@@ -58,7 +58,7 @@ class PeriodicTask:
 
 
 class ErrorBackoff:
-    """The failures of one kind of work since it last succeeded."""
+    """This counts the failures of one kind of work since it last succeeded, and says how long to wait."""
 
     def __init__(self, subject: str) -> None:
         self.message = ""

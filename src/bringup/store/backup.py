@@ -15,7 +15,7 @@ _INTEGRITY_CHECK = "PRAGMA integrity_check(1)"
 
 
 class DatabaseCopy:
-    """A sound copy of a database that may be in use, without its cache entries. It is not migrated."""
+    """This copies and checks a database that may be in use, without its cache entries. The copy is not migrated."""
 
     def __init__(self, source: Path, target: Path) -> None:
         self._source = source

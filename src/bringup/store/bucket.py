@@ -31,7 +31,7 @@ _ATTEMPTS = 3
 
 
 class StoredObject:
-    """An object in a bucket. All its methods raise BringupError if the store is unreachable, or refuses."""
+    """This reads and writes an object in a bucket. It raises BringupError if the store is unreachable, or refuses."""
 
     def __init__(self, place: BucketConfig) -> None:
         self._place = place

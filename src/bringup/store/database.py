@@ -56,7 +56,7 @@ def busy_timeout(seconds: float) -> Iterator[None]:
 
 
 class Database:
-    """A connection to the database of a home, which opening creates or migrates."""
+    """This opens the database of a home, and creates or migrates it."""
 
     def __init__(self, home: Home) -> None:
         self.home = home

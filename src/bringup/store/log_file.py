@@ -42,7 +42,7 @@ class LogSegment(NamedTuple):
 
 
 class LogFile:
-    """A log as of its last `refresh`. One that does not exist is empty."""
+    """This reads a log as of its last `refresh`. One that does not exist is empty."""
 
     def __init__(self, home: Home, run: int, name: str) -> None:
         self._key = home, run, name

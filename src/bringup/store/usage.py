@@ -49,7 +49,7 @@ class Sum:
 
 
 class UsageTotals:
-    """The sums of one period. A job counts in the period in which it started, and its time where it was spent."""
+    """This sums up one period. A job counts in the period in which it started, and its time where it was spent."""
 
     def __init__(self, start: float, end: float) -> None:
         self.start, self.end = start, end

@@ -32,7 +32,7 @@ _NOT_FOUND, _NOT_EXECUTABLE = 127, 126
 
 
 class _Signals:
-    """A handler that passes signals on to the command while it runs.
+    """This passes signals on to the command while it runs.
 
     Before and after that, a signal stops bringup's own work, and a second one does so at once.
     """

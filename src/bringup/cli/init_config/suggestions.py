@@ -37,7 +37,7 @@ _ON_SECRETS = 'Each is { env = "NAME" }, { file = "PATH" }, { command = "pass sh
 
 
 class ConfigSuggestions:
-    """A writer of the commented-out settings that a repository's workflows need."""
+    """This writes the commented-out settings that a repository's workflows need."""
 
     def __init__(self, needs: WorkflowNeeds, local_machine: LocalMachine, repository: str, editor: TomlEditor) -> None:
         self.left: dict[str, Sequence[str]] = {}  # names, by what becomes of them until config.toml has them

@@ -27,7 +27,7 @@ def key(name: str) -> str:
 
 
 class TomlEditor:
-    """An editor that adds lines to a TOML text, in which names ignore case."""
+    """This adds lines to a TOML text, in which names ignore case."""
 
     def __init__(self, text: str) -> None:
         self.added: dict[str, list[str]] = {}  # the new lines, by the header of their table

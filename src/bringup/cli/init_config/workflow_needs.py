@@ -47,7 +47,7 @@ class Uses(dict[str, dict[JobLocation, None]]):
 
 
 class WorkflowNeeds:
-    """The labels, images, environments, vars and secrets that workflows use."""
+    """This collects the labels, images, environments, vars and secrets that workflows use."""
 
     def __init__(self, repository: Repository, variables: Mapping[str, str]) -> None:
         self.labels, self.images, self.environments = Uses(), Uses(), Uses()

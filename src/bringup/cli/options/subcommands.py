@@ -27,7 +27,7 @@ def add_subcommand(
 
 
 class Subcommands:
-    """The subcommands of a command, each of which calls the server."""
+    """This declares the subcommands of a command, each of which calls the server."""
 
     def __init__(self, parser: argparse.ArgumentParser) -> None:
         self._verbs = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

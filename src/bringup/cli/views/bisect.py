@@ -38,7 +38,7 @@ _ADVICE = {
 
 
 class BisectView:
-    """A view that prints each commit's verdict and the answer of a bisection."""
+    """This prints each commit's verdict and the answer of a bisection."""
 
     def __init__(self, stream: TextIO, project: Project) -> None:
         self._stream = stream
@@ -122,7 +122,7 @@ class BisectView:
 
 
 class _WaitsOnly(PlainView):
-    """A view that shows only what bringup says before a job starts, such as who holds its device."""
+    """This shows only what bringup says before a job starts, such as who holds its device."""
 
     def on_event(self, run: RunRecord, job: JobRecord, event: Event) -> None:
         if isinstance(event, Output) and event.style == Style.NOTE and not job.start:

@@ -22,7 +22,7 @@ _RECENT_STEPS = (8, 3, 1, 0)  # of each running job, tried in turn until the tre
 
 
 class LiveView:
-    """A view that redraws the tree of running jobs on a terminal."""
+    """This redraws the tree of running jobs on a terminal."""
 
     def __init__(self, stream: TextIO, wait_for_reader: Callable[[StopToken], None] = lambda _: None) -> None:
         self._wait_for_reader = wait_for_reader  # so that frames do not pile up for a terminal that is paused

@@ -23,7 +23,7 @@ def styled(output: Output, paint: Painter) -> bytes:
 
 
 class LinePrinter:
-    """A printer of lines from several writers, which never mixes two in one line."""
+    """This prints lines from several writers, and never mixes two in one line."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream

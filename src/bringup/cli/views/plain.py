@@ -17,7 +17,7 @@ _ENDINGS = {"success": "succeeded", "failure": "failed", "cancelled": "was cance
 
 
 class PlainView:
-    """A view that prints every line of a run, after its job's name."""
+    """This prints every line of a run, after its job's name."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream

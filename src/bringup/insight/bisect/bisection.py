@@ -32,7 +32,7 @@ class BisectRunner(Protocol):
 
 
 class Bisection:
-    """One search for the first bad commit, with its runs so far."""
+    """This searches for the first bad commit, and holds its runs so far."""
 
     def __init__(self, graph: CommitGraph, symptom: Symptom) -> None:
         self.graph = graph

@@ -15,7 +15,7 @@ from bringup.store.test_failures import TestOutcome, outcomes_of
 
 
 class Evidence(Protocol):
-    """A source of the tests and metrics of runs."""
+    """This gives the tests and metrics of runs."""
 
     def results(self, run: RunRecord, containing: str) -> Iterator[TestOutcome]:
         """Yield at least the outcomes of the tests with that text in their names."""

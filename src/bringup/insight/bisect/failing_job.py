@@ -9,7 +9,7 @@ from bringup.store.records import JobRecord, RunRecord, StepRecord
 
 
 class FailingJob:
-    """The symptom of a job that fails at a certain step."""
+    """This tells whether a run has a job that fails at a certain step."""
 
     is_measured = False
 

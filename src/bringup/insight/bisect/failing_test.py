@@ -13,7 +13,7 @@ from bringup.store.test_failures import TestOutcome
 
 
 class FailingTest:
-    """The symptom of one test that fails."""
+    """This tells whether one test fails in a run."""
 
     is_measured = False
 

@@ -8,7 +8,7 @@ from operator import or_
 
 
 class CommitGraph:
-    """The suspect commits between a good commit and a bad one."""
+    """This holds the suspect commits between a good commit and a bad one."""
 
     def __init__(self, good: str, parents: Mapping[str, Sequence[str]]) -> None:
         """Build it from `parents`: the commits that the bad end has and `good` lacks, each after its parents.

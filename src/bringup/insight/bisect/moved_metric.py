@@ -11,7 +11,7 @@ from bringup.store.records import RunRecord
 
 
 class MovedMetric:
-    """The symptom of a metric that has moved."""
+    """This reads from a run the value of a metric that has moved."""
 
     is_measured = True
 

@@ -1,1 +1,1 @@
-"""The server's side of a fleet: its agents, the jobs that are placed on them, and the routes that they call."""
+"""This package tracks a fleet's agents and the jobs that are placed on them, and serves the routes that they call."""

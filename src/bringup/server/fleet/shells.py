@@ -31,7 +31,7 @@ _CHECK_SECONDS = 0.5
 
 
 class _Shell:
-    """An open shell on an agent. `reader` and `writer` lead to its user."""
+    """This relays an open shell on an agent. `reader` and `writer` lead to its user."""
 
     def __init__(
         self, host: AgentHost, shell_request: ShellRequest, reader: asyncio.StreamReader, writer: asyncio.StreamWriter

@@ -42,7 +42,7 @@ class ConnectionLimits(NamedTuple):
 
 
 class PooledConnection(socket.socket):
-    """An accepted socket, which tells its pool what it is used for and when it is closed."""
+    """This accepted socket tells its pool what it is used for and when it is closed."""
 
     def __init__(self, pool: ConnectionPool, accepted: socket.socket) -> None:
         super().__init__(accepted.family, accepted.type, accepted.proto, accepted.detach())

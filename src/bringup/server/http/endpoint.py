@@ -14,7 +14,7 @@ _BACKLOG = 2048
 
 
 class Endpoint:
-    """The address that the server listens on, with its TLS settings."""
+    """This opens the address that the server listens on, and holds its TLS settings."""
 
     def __init__(self, listen: str, certificate: str | None, key: str | None) -> None:
         found = re.fullmatch(r"(?:\[(.+)\]|([^:]+)):([0-9]{1,5})", listen)

@@ -36,7 +36,7 @@ _THREADS = 200  # for routes that block, so that many which wait for a slow remo
 
 
 class HttpServer(uvicorn.Server):
-    """A uvicorn server that stops bringup's server with it. Once it exists, a signal ends `run`, not the process."""
+    """This uvicorn server limits its connections, and stops bringup's server with it."""
 
     def __init__(self, app: FastAPI, tls: ssl.SSLContext | None) -> None:
         """Configure uvicorn. From here on a signal does not kill the process, but ends `run`."""

@@ -28,7 +28,7 @@ class Trend(NamedTuple):
 
 
 class Trends:
-    """A cache of the trends of all series."""
+    """This caches the trends of all series."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

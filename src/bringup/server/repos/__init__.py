@@ -1,1 +1,1 @@
-"""This package holds the server's repositories, with their credentials, secrets and environments."""
+"""This package keeps the server's clones, and reads their workflows and what their forges allow."""

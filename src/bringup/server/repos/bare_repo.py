@@ -54,7 +54,7 @@ class RepoFile(NamedTuple):
 
 
 class BareRepo:
-    """The server's bare clone of one repository."""
+    """This fetches and reads the server's bare clone of one repository."""
 
     def __init__(self, home: Home, repo: RepoRecord, token: Callable[[], str], stop: StopToken) -> None:
         self.repo = repo

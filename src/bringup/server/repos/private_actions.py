@@ -23,7 +23,7 @@ _VISIBILITIES = ("public", "internal", "private")  # a repository uses only thos
 
 
 class PrivateActions:
-    """The access of one run to other repositories of its forge. The tokens stay on the server."""
+    """This decides which other repositories of its forge one run may use. The tokens stay on the server."""
 
     def __init__(
         self, forges: ForgeCredentials, sharing: RepoSharing, repo: RepoRecord, config: Config, *, is_fork_run: bool

@@ -18,7 +18,7 @@ MAX_WORKFLOWS = 500
 
 
 class Workflows:
-    """The workflow files of one commit."""
+    """This reads the workflow files of one commit."""
 
     def __init__(self, bare_repo: BareRepo, sha: str) -> None:
         self._bare_repo = bare_repo

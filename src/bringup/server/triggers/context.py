@@ -12,7 +12,7 @@ from bringup.store.statuses import NO_RUN, Outbox, Status
 
 
 class RepoContext:
-    """A repository with its clone and its tables. It is made anew for each task, since its settings can change."""
+    """This holds a repository's clone and tables. It is made anew for each task, since the settings can change."""
 
     def __init__(self, server: Server, repo_id: int) -> None:
         self.server = server

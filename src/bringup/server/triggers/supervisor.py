@@ -53,7 +53,7 @@ class Health(TypedDict):
 
 
 class RepoWorkers:
-    """The threads of one repository: deliveries, merges, polls, schedules, statuses and cleanup."""
+    """This holds the threads of one repository: deliveries, merges, polls, schedules, statuses and cleanup."""
 
     def __init__(self, server: Server, repo: RepoRecord) -> None:
         self.delivery_worker, self.poller = DeliveryWorker(repo.name), Poller(repo.name)

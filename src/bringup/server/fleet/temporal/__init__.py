@@ -1,1 +1,1 @@
-"""The server's side of Temporal. Agents load none of it."""
+"""This package connects the server to Temporal. Agents load none of it."""

@@ -1,1 +1,1 @@
-"""The routes under /api/. The guard has seen to it that the caller is at least a viewer."""
+"""This package serves the routes under /api/. The guard has checked that the caller is at least a viewer."""

@@ -31,7 +31,7 @@ class Revoked(Exception):
 
 
 class LimitedRequest:
-    """A wrapper around the ASGI `receive` and `send` of one request."""
+    """This wraps the ASGI `receive` and `send` of one request, to apply its limits."""
 
     def __init__(self, request: HTTPConnection, receive: Receive, send: Send) -> None:
         self.status = 0
@@ -90,7 +90,7 @@ class LimitedRequest:
 
 
 class RateLimiter:
-    """A leaky bucket for each key. Use it only on the event loop's thread."""
+    """This limits the rate of each key with a leaky bucket. Use it only on the event loop's thread."""
 
     def __init__(self, per_second: float, burst: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._interval = 1 / per_second

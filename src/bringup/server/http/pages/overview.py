@@ -29,7 +29,7 @@ def run_state(server: Server, run: RunSummary) -> str:
 
 
 class Overview:
-    """A run with its state, its attempts and its links."""
+    """This gives templates a run with its state, its attempts and its links."""
 
     def __init__(self, server: Server, record: RunRecord) -> None:
         self._server = server

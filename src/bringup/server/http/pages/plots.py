@@ -21,7 +21,7 @@ class Dot(NamedTuple):
 
 
 class Plot:
-    """A plot of evenly spaced dots. It spans at least `least_span` of the greatest, so noise looks like noise."""
+    """This plots evenly spaced dots. It spans at least `least_span` of the greatest, so noise looks like noise."""
 
     def __init__(self, dots: Sequence[Dot], least_span: float = 0.1) -> None:
         self.dots = dots

@@ -21,7 +21,7 @@ class FailedTest(NamedTuple):
 
 
 class RunResults:
-    """The tests, coverage and metrics of each job of a run."""
+    """This gives templates the tests, coverage and metrics of each job of a run."""
 
     def __init__(self, database: Database, run: RunRecord) -> None:
         self.jobs = {run.jobs[key]: found for key, found in findings_of_run(database, run).items()}

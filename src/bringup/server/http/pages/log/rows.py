@@ -28,7 +28,7 @@ class Window(NamedTuple):
 
 
 class JobLog:
-    """A log with the steps that wrote it. Each try of a job may number its steps anew, so time tells them apart."""
+    """This renders a log with step names. Each try of a job may number its steps anew, so time tells them apart."""
 
     def __init__(self, file: LogFile, job: JobRecord) -> None:
         self.file = file
