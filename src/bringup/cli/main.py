@@ -116,12 +116,15 @@ class _Parser(argparse.ArgumentParser):
 
 def console() -> NoReturn:
     """Run the `bringup` program, and exit with its code."""
-    if sys.argv[1:2] == ["run"]:
-        gc.disable()  # its imports make many objects and no garbage; execute_runs turns it on again
+    command = sys.argv[1] if sys.argv[1:] else ""
+    if command in ("run", "serve"):
+        gc.disable()  # their imports make many objects and no garbage; each turns it on again
+    if command in ("serve", "agent"):
+        sys.modules["httpx._main"] = None  # type: ignore[assignment]  # httpx's own command line would import rich
     # Python ignores it, and steps would too, since they keep what is ignored. They do not keep a handler.
     signal.signal(signal.SIGXFSZ, lambda *_: None)
     _open_closed_streams()
-    if sys.argv[1:2] and sys.argv[1] in _FETCHING_COMMANDS:
+    if command in _FETCHING_COMMANDS:
         signal.signal(signal.SIGTERM, _raise_terminated)
     try:
         code = main(sys.argv[1:])

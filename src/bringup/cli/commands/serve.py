@@ -11,6 +11,7 @@ Ctrl-C or SIGTERM stops it. Running jobs start again with the server; 'bringup d
 from __future__ import annotations
 
 import argparse
+import gc
 import logging
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
@@ -93,6 +94,8 @@ def _serve(arguments: argparse.Namespace) -> int:
         enable_alerts(server)
         token_file = ensure_admin_token(server, app.state.tokens)
         listener = HttpServer(app, endpoint.tls)
+        gc.freeze()
+        gc.enable()
         with address_file(server, endpoint.local_url(server.settings)):
             server.start()
             if server.local_host and server.local_host.capacity.slots < (arguments.jobs or 0):

@@ -68,10 +68,12 @@ def create_app(server: Server, supervisor: RepoSupervisor) -> FastAPI:
 
     app.add_api_route("/healthz", health, methods=["GET", "HEAD"], include_in_schema=False)
     app.add_api_route("/metrics", metrics.show, include_in_schema=False)
-    for router in (login.router, sign_in.router, routes.router, webhooks.router, pages.router):
+    for router in (login.router, sign_in.router, routes.router, webhooks.router):
         app.include_router(router)
     # Without a prefix here, FastAPI would build every route of a nested router once more, to check its path.
     app.include_router(api_router, prefix="/api")
+    for router in pages.routers:
+        app.include_router(router, include_in_schema=False)
     storage_routers = job_storage.cache_router, job_storage.artifacts_router, job_compiler_cache.router
     for router in (job_sources.router, *storage_routers, job_api.router):
         app.include_router(router)

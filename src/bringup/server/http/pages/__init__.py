@@ -1,7 +1,5 @@
 """This package renders the web pages. Each module has its own router and templates; static/live.js refreshes them."""
 
-from fastapi import APIRouter
-
 from bringup.server.http.pages import (
     assets,
     badges,
@@ -17,6 +15,5 @@ from bringup.server.http.pages import (
     tests,
 )
 
-router = APIRouter(include_in_schema=False)
-for module in (assets, runs, run, job, tests, performance, fleet, repos, dispatch, badges, login_code, forge_links):
-    router.include_router(module.router)
+_MODULES = assets, runs, run, job, tests, performance, fleet, repos, dispatch, badges, login_code, forge_links
+routers = [module.router for module in _MODULES]
