@@ -117,7 +117,7 @@ class _Parser(argparse.ArgumentParser):
 def console() -> NoReturn:
     """Run the `bringup` program, and exit with its code."""
     command = sys.argv[1] if sys.argv[1:] else ""
-    if command in ("run", "serve"):
+    if command in ("run", "serve", "agent"):
         gc.disable()  # their imports make many objects and no garbage; each turns it on again
     if command in ("serve", "agent"):
         sys.modules["httpx._main"] = None  # type: ignore[assignment]  # httpx's own command line would import rich

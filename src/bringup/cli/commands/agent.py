@@ -9,6 +9,7 @@ Ctrl-C or SIGTERM stops the agent once its jobs have ended. A second one kills t
 from __future__ import annotations
 
 import argparse
+import gc
 import logging
 import re
 import signal
@@ -70,6 +71,8 @@ def _run_agent(arguments: argparse.Namespace) -> int:
     agent = Agent(local_machine, ServerClient(url, token, name), arguments.jobs)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _request_stop(agent.leaving))
+    gc.freeze()
+    gc.enable()
     with suppress(Stopped):
         labels, group = agent.join()
         with_labels = "any label" if labels is None else f"the labels {', '.join(labels) or 'of its system alone'}"
