@@ -14,6 +14,7 @@ def test_commands_find_a_login_unless_the_environment_says_otherwise(laptop, ser
     assert "takes the role admin" in laptop.bringup("token", "list").stderr
     assert "takes the role admin" in laptop.bringup("token", "list", BRINGUP_URL=server.url).stderr
     assert "BRINGUP_TOKEN is not" in laptop.bringup("queue", BRINGUP_URL=f"{server.url}/other").stderr
+    assert laptop.bringup("runs", "--json", BRINGUP_URL="local").json == []
     assert "no server runs in" in laptop.bringup("queue", BRINGUP_TOKEN="for-another-server").stderr
     assert "'bringup login --with-token'" in laptop.bringup("login").stderr
 

@@ -8,7 +8,7 @@ import signal
 import termios
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from http.client import HTTPResponse
@@ -41,9 +41,17 @@ class ShellEnded(BringupError):
         self.reason = reason
 
 
-def run_shell(api: ApiClient, route: str, fields: Mapping[str, object], *, may_use_terminal: bool = True) -> int:
+def run_shell(
+    api: ApiClient,
+    route: str,
+    fields: Mapping[str, object],
+    check_right: Callable[[], object],
+    *,
+    may_use_terminal: bool = True,
+) -> int:
     """Open the shell that a route and the fields of its request name, and return its exit code.
 
+    If the connection is lost, `check_right` makes a request that the server refuses once the right to it has ended.
     The caller has SIGTERM and SIGHUP raise an exception, so that the terminal is put back.
     """
     body = dict(fields)
@@ -53,6 +61,7 @@ def run_shell(api: ApiClient, route: str, fields: Mapping[str, object], *, may_u
         code = _run_session(api, route, body)
     except ServerUnavailable:
         api.get("me")  # which tells of a token that was revoked, or a server that is gone
+        check_right()
         raise
     finally:
         api.close()  # the response may not have been read to its end

@@ -99,18 +99,15 @@ def test_two_people_see_their_own_repositories_until_a_right_is_taken_away(gitea
         saved = project.folder / "laptop" / "login.json"
         assert stat.S_IMODE(saved.stat().st_mode) == 0o600
         assert [run["id"] for run in project.bringup("runs", "--json", **laptop).json] == [own]
-        assert project.bringup("runs", "--json", BRINGUP_URL="local", **laptop).json == []
 
         serving.wait(own)
         with started(project, laptop, "shell", str(own), "--", "sh", "-c", "echo inside; cat") as shell:
             assert shell.stdout.readline() == "inside\n"
+            gitea.api("PUT", "/repos/lab/runtime/collaborators/ada", {"permission": "read"})
             gitea.api("DELETE", "/repos/lab/compiler/collaborators/ada")
             assert shell.wait(120) != 0
-        eventually(lambda: ada.request.get(f"{url}/runs/{own}").status == 403)
-        assert "ada has no access to any repository" in project.bringup("runs", **laptop).stderr
-
-        gitea.api("PUT", "/repos/lab/runtime/collaborators/ada", {"permission": "read"})
-        eventually(lambda: ada.request.get(f"{url}/runs/{other}").status == 200)
+            assert "cannot reach" not in shell.stderr.read()
+        eventually(lambda: [ada.request.get(f"{url}/runs/{run}").status for run in (own, other)] == [404, 200])
 
     assert re.search(r"ada .* 2 +viewer of lab/runtime\n", project.bringup("people", "list").stdout)
     assert project.bringup("logout", **laptop).text == f"You are logged out of {url}.\n"

@@ -134,7 +134,9 @@ def _use(api: ApiClient, borrowing_id: str, command: Sequence[str]) -> int:
         signal.signal(signal.SIGHUP, _raise_hung_up)
         _note(f"You have {_devices(borrowing)} until {clock_time(borrowing['until'])}, as borrowing {borrowing_id}.")
         may_use_terminal = borrowing["terminal"] is not False
-        code, why_ended = run_shell(api, f"{route}/shell", {"command": command}, may_use_terminal=may_use_terminal), ""
+        heartbeat = partial(api.call, "POST", f"{route}/heartbeat")
+        code = run_shell(api, f"{route}/shell", {"command": command}, heartbeat, may_use_terminal=may_use_terminal)
+        why_ended = ""
     except ShellEnded as end:
         if end.code != BORROWING_ENDED_CODE:
             raise _cut_off(end.reason, borrowing_id) from None

@@ -58,7 +58,8 @@ def main(arguments: argparse.Namespace) -> int:
     for number in signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, signal.default_int_handler)  # so that the terminal is put back
     fields = {"job": _chosen(run, backend.kept(run), arguments.job), "command": arguments.command}
-    return run_shell(backend.api, path("runs", run.id, "shell"), fields)
+    route = path("runs", run.id)
+    return run_shell(backend.api, f"{route}/shell", fields, lambda: backend.api.get(route))
 
 
 def _enter_here(database: Database, run: RunRecord, arguments: argparse.Namespace) -> int:
