@@ -142,7 +142,7 @@ class Fleet:
                 del self.hosts[host.name]
                 self._dispatcher.leave(host)
                 self._lose_all(host, reason)
-                self.bridge.abort(host)
+                self.bridge.remove_host(host)
 
     def set_connected(self, host: AgentHost, session: str, *, connected: bool) -> None:
         """Note whether an agent is connected. That decides only where new jobs go; Temporal says if a job is lost."""

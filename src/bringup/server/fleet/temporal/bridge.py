@@ -72,7 +72,7 @@ class TemporalBridge:
         """Have an agent's poll respond now."""
         self._loop.call_soon_threadsafe(self.channel(host).wake)
 
-    def abort(self, host: AgentHost) -> None:
+    def remove_host(self, host: AgentHost) -> None:
         """End a removed agent's poll, and drop its channel."""
         self.wake(host)
         self._channels.pop(host, None)

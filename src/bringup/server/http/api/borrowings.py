@@ -57,7 +57,7 @@ class BorrowingRequest(RequestModel):
     """The run's ref is refs/uploads/ACTOR/BRANCH."""
 
 
-class Extension(RequestModel):
+class BorrowingExtension(RequestModel):
     """This says by how much to extend a borrowing."""
 
     minutes: Minutes
@@ -119,7 +119,7 @@ def get_borrowing(_: TheCaller, borrowing: Id, request: Request) -> Borrowing:
 
 
 @router.post("/{borrowing}/heartbeat")
-def send_heartbeat(record: OwnBorrowing, request: Request) -> Borrowing:
+def send_borrowing_heartbeat(record: OwnBorrowing, request: Request) -> Borrowing:
     """Say that the owner still waits. Until they attach, ten seconds without this cancel the borrowing."""
     borrowings_of(request).note_heartbeat(record)
     request_state_of(request).is_audited = True  # or the log would have two entries a second
@@ -160,7 +160,9 @@ _extending = asyncio.Lock()  # or two extensions at once could pass the limit to
 
 
 @router.post("/{borrowing}/extend")
-async def extend_borrowing(own: OwnBorrowing, body: Extension, server: TheServer, request: Request) -> Borrowing:
+async def extend_borrowing(
+    own: OwnBorrowing, body: BorrowingExtension, server: TheServer, request: Request
+) -> Borrowing:
     """Give a borrowing more time, within the server's limits. Only its owner may."""
     borrowings, seconds = borrowings_of(request), body.minutes * 60
     async with _extending:
