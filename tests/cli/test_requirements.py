@@ -86,6 +86,7 @@ def test_a_terminal_is_offered_the_image_until_it_says_never(nobodys):
         ("sudo true", "the step needs root, and an ordinary user's job has sudo only on an image"),
         ("mkdir /usr/local/lib/x", "wrote below a folder of root's"),
         ("clang-3 --version", "this machine has no 'clang-3'"),
+        ("""echo 'unable to find a build program corresponding to "Unix Makefiles".'; false""", "has no 'make'"),
         ("LC_ALL=xx_XX.UTF-8 bash -c false", "this machine lacks a locale"),
     ],
 )

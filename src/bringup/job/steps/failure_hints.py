@@ -22,8 +22,9 @@ _MISSING_PROGRAM = (
     r"|^(?:make(?:\[\d+\])?|env|/usr/bin/env): \W?([\w.+-]+)\W?: No such file or directory"
     r"|Could not find (?:the )?compiler (?:set|specified) in (?:the )?environment variable \w+:\s+([\w+-]+)"
     r"|CMAKE_\w+_COMPILER:\s+([\w.+-]+)\s+is not a full path and was not found"
-    r"|unable to find a build program corresponding to \"(\w+)"
+    r"|unable to find a build program corresponding to \"(Unix Makefiles|Ninja)"
 )
+_CMAKE_GENERATORS = {"Unix Makefiles": "make", "Ninja": "ninja"}
 _MISSING_LOCALE = r"cannot change locale|unsupported locale setting|_S_create_c_locale name not valid"
 
 
@@ -31,8 +32,7 @@ def hint_for(output: str, machine_spec: MachineSpec) -> str | None:
     """Return the cause and the remedy that the end of a failed step's output points to, if any."""
     if machine_spec.devices and memlock.blames_memlock(output, machine_spec.limits):
         return f"{memlock.describe_memlock(machine_spec.limits)}; {memlock.REMEDY}"
-    found = re.search(_MISSING_PROGRAM, output)
-    program = found[found.lastindex] if found and found.lastindex else None
+    program = _missing_program(output)
     if machine_spec.image:
         return _hint_on_image(program, machine_spec.image)
     label = hosted_label(machine_spec.labels)
@@ -49,6 +49,14 @@ def hint_for(output: str, machine_spec: MachineSpec) -> str | None:
     if re.search(_MISSING_LOCALE, output):
         return f"this machine lacks a locale; install it here, or {remedy}"
     return None
+
+
+def _missing_program(output: str) -> str | None:
+    found = re.search(_MISSING_PROGRAM, output)
+    if not (found and found.lastindex):
+        return None
+    name = found[found.lastindex]
+    return _CMAKE_GENERATORS.get(name, name)
 
 
 def _hint_on_image(program: str | None, image: Image) -> str | None:
