@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import sys
 from collections.abc import Iterable
 
 _DISK_FULL = errno.ENOSPC, errno.EDQUOT
@@ -101,7 +102,9 @@ def _cause_and_remedy(error: OSError) -> tuple[str, str]:
 
 def missing_extra(what: str, package: str | None, extra: str) -> BringupError:
     """Return the error for a feature whose optional extra is not installed."""
-    return BringupError(f"{what} needs the package {package}", f"in bringup's source, run: pip install '.[{extra}]'")
+    # A plain `pip` is another Python's if bringup was installed with pipx.
+    remedy = f"in bringup's source, run: {sys.executable} -m pip install '.[{extra}]'"
+    return BringupError(f"{what} needs the package {package}", remedy)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

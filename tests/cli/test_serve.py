@@ -118,4 +118,4 @@ def test_it_never_falls_back_to_no_isolation(home, monkeypatch):
 def test_without_its_libraries_it_says_how_to_get_them(project):
     project.write({"absent/uvicorn.py": "raise ModuleNotFoundError(name='uvicorn')"})
     outcome = project.bringup("serve", PYTHONPATH=str(project.root / "absent"))
-    assert outcome.code == 2 and "pip install '.[server]'" in outcome.stderr
+    assert outcome.code == 2 and "-m pip install '.[server]'" in outcome.stderr
