@@ -149,3 +149,16 @@ def test_doctor_names_a_mistake_in_the_configuration(project):
     done = project.bringup("doctor")
     assert done.code == 1
     assert "config.toml:2: unknown key 'lables'" in done.stdout
+
+
+@pytest.mark.parametrize("section", ["sandbox", "containers", "tools", "insight", "server", "server.sign_in", "notify"])
+def test_doctor_checks_the_sections_that_a_plain_run_does_not_read(section, tmp_path, monkeypatch, capsys):
+    (tmp_path / "config.toml").write_text(f"[{section}]\nmistake = 1\n")
+    monkeypatch.setenv("BRINGUP_HOME", str(tmp_path))
+    assert main(["doctor"]) == 1
+    assert "config.toml:2: unknown key 'mistake'" in capsys.readouterr().out
+
+
+def test_doctor_does_not_fetch_the_client_secret(project):
+    project.configure('[server.sign_in]\nforge = "github"\nclient_id = "1"\nclient_secret = { command = "false" }')
+    assert project.bringup("doctor").code == 0

@@ -32,8 +32,8 @@ class ServerSettings(NamedTuple):
     sign_in: SignInSettings | None = None
 
 
-def read_settings(settings: Section) -> ServerSettings:
-    """Read and check the [server] section."""
+def read_settings(settings: Section, *, fetch_secret: bool = True) -> ServerSettings:
+    """Read and check the [server] section. Without `fetch_secret`, the sign-in's client secret is left empty."""
     section = settings.section("server").only((*_KEYS, *_STATUS_RATES, *_BORROW_LIMITS, *_TIMING_KEYS))
     url = section.string("url").rstrip("/")
     if url and not re.fullmatch(r"https?://[^/\s@?#]+", url):
@@ -51,7 +51,7 @@ def read_settings(settings: Section) -> ServerSettings:
         audit_days,
         _timing(section),
         debug=debug,
-        sign_in=read_sign_in_settings(section),
+        sign_in=read_sign_in_settings(section, fetch_secret=fetch_secret),
         **status_rates,
         **borrow_limits,
     )

@@ -294,6 +294,12 @@ def test_a_mistake_in_the_settings_is_named(home, lines, message):
         read_settings(load_settings(home))
 
 
+def test_an_empty_client_secret_is_refused(home):
+    write_config(home, 'client_secret = { file = "/dev/null" }\nforge = "github"')
+    with pytest.raises(BringupError, match=":3: the client secret is empty"):
+        read_settings(load_settings(home))
+
+
 def test_jobs_do_not_inherit_the_client_secret(home, monkeypatch):
     monkeypatch.setenv("CLIENT", "secret")
     write_config(home, 'client_secret = { env = "CLIENT" }\nforge = "github"')

@@ -18,11 +18,15 @@ from bringup.config.home import Home
 from bringup.config.model import Config, load_config
 from bringup.devices.manager import DeviceManager
 from bringup.devices.status import describe_devices
-from bringup.errors import BringupError
+from bringup.errors import BringupError, missing_extra
+from bringup.insight.ingest import read_insight_settings
 from bringup.isolation.container.diagnosis import diagnose as diagnose_containers
 from bringup.isolation.container.diagnosis import engine_answers
+from bringup.isolation.container.settings import read_settings as read_container_settings
 from bringup.isolation.images.add import check_support
 from bringup.isolation.images.store import ImageStore
+from bringup.isolation.node import read_node_settings
+from bringup.isolation.sandbox.config import read_config as read_sandbox_config
 from bringup.isolation.sandbox.probe import diagnose as diagnose_sandbox
 from bringup.runs.project_values import ProjectConfig, read_projects
 from bringup.store.backup import check_database
@@ -83,9 +87,28 @@ def _run_checks(home: Home) -> Iterator[CheckResult]:
     yield CheckResult("state", True, f"{home.path}, with {free} free; its database is sound")
     try:
         config = load_config(home)
+        _check_other_sections(config)
         yield from _with_configuration(home, config, LocalMachine(home, config).device_manager)
     except BringupError as error:
         yield CheckResult("configuration", False, error.cause, error.remedy)
+
+
+def _check_other_sections(config: Config) -> None:
+    """Raise BringupError for a mistake in a section that is otherwise read only when a job or the server starts."""
+    read_sandbox_config(config.settings, os.environ)
+    read_container_settings(config.settings)
+    read_node_settings(config.settings)
+    read_insight_settings(config)
+    if "server" not in config.settings and "notify" not in config.settings:
+        return
+    try:
+        from bringup.server.alerts.receivers import read_receivers
+        from bringup.server.settings import read_settings as read_server_settings
+
+        read_server_settings(config.settings, fetch_secret=False)
+        read_receivers(config.settings)
+    except ModuleNotFoundError as error:
+        raise missing_extra("the server", error.name, "server") from None
 
 
 def _with_configuration(home: Home, config: Config, devices: DeviceManager) -> Iterator[CheckResult]:

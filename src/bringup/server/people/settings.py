@@ -41,8 +41,8 @@ class SignInSettings(NamedTuple):
         return self.url != GITHUB and repo.server_url == self.url  # an unknown form of URL also gets GitHub's
 
 
-def read_sign_in_settings(server: Section) -> SignInSettings | None:
-    """Read and check the section, and fetch the client secret. Returns None if there is no such section."""
+def read_sign_in_settings(server: Section, *, fetch_secret: bool) -> SignInSettings | None:
+    """Read and check the section. Returns None if there is no such section."""
     if "sign_in" not in server:
         return None
     section = server.section("sign_in").only(_KEYS)
@@ -61,12 +61,13 @@ def read_sign_in_settings(server: Section) -> SignInSettings | None:
     check_seconds = section.number("check_seconds", MAX_CHECK_SECONDS)
     if not 0 < check_seconds <= MAX_CHECK_SECONDS:
         raise section.error("check_seconds", f"'check_seconds' must be above 0, and at most {MAX_CHECK_SECONDS}")
+    secret_source = SecretSource(section, "client_secret")
     return SignInSettings(
         forge=forge,
         url=url,
         api_url=_url(section, "api_url", usual_api_url),
         client_id=section.string("client_id").strip(),
-        client_secret=_client_secret(section),
+        client_secret=_client_secret(section, secret_source) if fetch_secret else "",
         admins=frozenset(name.lower().removeprefix("@") for name in section.strings("admins")),
         allow_strangers=section.flag("allow_strangers"),
         check_seconds=check_seconds,
@@ -80,9 +81,9 @@ def _url(section: Section, key: str, default: str) -> str:
     return found[1].lower() + found[2]
 
 
-def _client_secret(section: Section) -> str:
-    source = SecretSource(section, "client_secret")
-    secret = source.value(can_be_passed=False).strip()
+def _client_secret(section: Section, source: SecretSource) -> str:
+    if not (secret := source.value(can_be_passed=False).strip()):
+        raise section.error("client_secret", "the client secret is empty", "copy it from the application at the forge")
     if source.variable:
         del os.environ[source.variable]  # or jobs would inherit it
     return secret
