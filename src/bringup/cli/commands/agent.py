@@ -78,7 +78,7 @@ def _run_agent(arguments: argparse.Namespace) -> int:
         with_labels = "any label" if labels is None else f"the labels {', '.join(labels) or 'of its system alone'}"
         in_group = f" in the group {group}" if group else ""
         print(f"bringup {__version__} has joined {url} as {name}{in_group}, with {with_labels}")
-        print(f"  Jobs run {ISOLATION_DESCRIPTIONS[local_machine.kind]}.", flush=True)
+        print(f"  Jobs run on this machine, {ISOLATION_DESCRIPTIONS[local_machine.kind]}.", flush=True)
         agent.serve()
     return 0
 

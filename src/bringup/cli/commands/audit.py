@@ -20,7 +20,7 @@ _COLUMNS: Columns = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `bringup audit`."""
-    parser.add_argument("--actor", metavar="NAME", help="show only what was done with the tokens of this name")
+    parser.add_argument("--actor", metavar="NAME", help="show only what this person, or a token of this name, did")
     parser.add_argument("--action", help="show only this action, such as secret.set, or a whole kind, such as secret")
     text = f"show at most N entries (default: {_TABLE_ROWS}, or all with --json)"
     parser.add_argument("--limit", metavar="N", type=int, help=text)

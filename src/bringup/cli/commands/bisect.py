@@ -2,7 +2,7 @@
 
 Commits that do not build are skipped, and flaky or noisy results are repeated until the answer is 99% sure. The
 checkout stays as it is, and its uncommitted work is left out. After Ctrl-C, the same command goes on from the
-stored results. With BRINGUP_URL set, the runs are made on that server.
+stored results. After 'bringup login', or with BRINGUP_URL set, the runs are made on that server.
 
 examples:
   bringup bisect ci.yml --good v1.4 --bad HEAD
@@ -110,7 +110,7 @@ def _prepare(
         plan = BisectPlan(project, graph, arguments, None)
         return plan, RemoteRunner(plan, backend, graph, arguments), ReportedEvidence(backend.findings)
     if arguments.repo:
-        raise BringupError("--repo is for a server", "name one in BRINGUP_URL")
+        raise BringupError("--repo is for a server", "run 'bringup login URL', or set BRINGUP_URL")
     kind, remark = choose_isolation(wanted_isolation(arguments), project.home)
     if remark:
         print(remark, file=sys.stderr)

@@ -6,8 +6,8 @@
   bringup devices quarantine --machine              start no more jobs here
   bringup devices restore --machine
 
-A running job is left to finish. With BRINGUP_URL, or while a server runs in this home, the command covers that
-server's machines. A fleet's device is MACHINE/ID, or its id alone if that is unique.
+A running job is left to finish. After 'bringup login', with BRINGUP_URL, or while a server runs in this home, the
+command covers that server's machines. A fleet's device is MACHINE/ID, or its id alone if that is unique.
 'bringup devices restore NAME --machine' restores a whole agent.
 """
 

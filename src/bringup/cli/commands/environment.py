@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add_repo_flag(verb)
     text = "allow only these branches, or tags as refs/tags/PATTERN (repeatable; default: any ref)"
     setting.add_argument("--branch", metavar="PATTERN", action="append", default=[], help=text)
-    text = "add a token's name as a reviewer, one of whom must approve (repeatable)"
+    text = "add a reviewer, by a person's or a token's name; one of them must approve (repeatable)"
     setting.add_argument("--reviewer", metavar="NAME", action="append", default=[], help=text)
 
 

@@ -1,6 +1,7 @@
 """Show the jobs and legs that a run would have, and why any would not run. Nothing is run.
 
 It assumes that every job succeeds. What depends on a job's outputs is marked as undecided.
+Like 'bringup run', it also takes the URL of a run or a job on GitHub.
 """
 
 from __future__ import annotations

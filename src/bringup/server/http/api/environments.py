@@ -15,7 +15,7 @@ class Rules(RequestModel):
     branches: list[Line] = []
     """Patterns of the branches that may use it. One that starts with refs/ can match tags. With none, any ref may."""
     reviewers: list[Line] = []
-    """The names of tokens, of whose holders one must approve each attempt."""
+    """The names of people or of tokens. One of them must approve each attempt."""
 
 
 class Environment(ResponseModel):
