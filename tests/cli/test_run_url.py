@@ -1,6 +1,7 @@
 """`bringup run URL`, against the stand-in for GitHub's service."""
 
 import time
+from contextlib import closing
 
 import pytest
 from github_service import TOKEN
@@ -8,8 +9,11 @@ from repositories import fingerprint, git
 from sandboxes import needs_sandbox
 
 from bringup.errors import BringupError
-from bringup.git.remote import GitCredentials
+from bringup.git.remote import GitCredentials, Remote
+from bringup.git.source_cache import SourceCache
 from bringup.runs.from_github.api import RunReader
+from bringup.runs.from_github.clone import CachedClone
+from bringup.runs.from_github.commit import find_commit
 from bringup.runs.from_github.url import parse_run_url
 
 WORKFLOW = ".github/workflows/ci.yml"
@@ -190,6 +194,36 @@ def test_a_pull_request_runs_the_merge_that_it_had(project, github):
     assert exact.said == [f"old first refs/pull/1/merge change-1 {run.sha}"], exact
     assert "which commit" not in exact.stderr
     assert [(call.status, call.authorization) for call in github.calls if "/blobs/" in call.path] == [(200, "")]
+
+
+def commit_of(run, home):
+    """Return the ref and the commit that `bringup run URL` finds for a run, and what it says of them."""
+    reader = RunReader(parse_run_url(run.url), "")
+    found = reader.run()
+    with closing(SourceCache(home)) as source_cache:
+        clone = CachedClone(source_cache, Remote(found.address.url, GitCredentials()))
+        clone.update(None)
+        commit = find_commit(found, found.jobs, reader, clone)
+    return commit.ref, commit.sha, commit.caveat
+
+
+def test_the_commit_of_a_release_a_target_and_a_merge_that_called_a_workflow(github, home, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    path, main = github.git.path(), github.git.head()
+    pull_request = github.git.open_pull_request({"change": "first"})
+    calling = github.add_run("pull_request", pull_request=pull_request)
+    called = {"path": f"lab/compiler/{WORKFLOW}@{calling.sha}", "ref": calling.ref, "sha": calling.sha}
+    calling.rest_fields["referenced_workflows"] = [{**called, "path": "lab/other/x.yml@main", "sha": main}, called]
+    git(path, "update-ref", calling.ref, main)
+    assert commit_of(calling, home) == ("refs/pull/1/merge", calling.sha, "")
+
+    git(path, "tag", "v1", main)
+    stable = github.git.push({"version": "stable"}, "v1")
+    assert commit_of(github.add_run("release", ref="refs/tags/v1"), home) == ("refs/tags/v1", main, "")
+
+    pull_request["base"] |= {"ref": "v1", "sha": stable}
+    ref, sha, caveat = commit_of(github.add_run("pull_request_target", pull_request=pull_request), home)
+    assert (ref, sha) == ("refs/heads/main", main) and "which commit of main ran" in caveat
 
 
 @needs_sandbox

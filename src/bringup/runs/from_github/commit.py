@@ -60,9 +60,7 @@ def _of_pull_request(run: GitHubRun, jobs: Sequence[GitHubJob], reader: RunReade
     pull_request = reader.pull_request(run, recorded.number)
     branch, ref = pull_request["base"]["ref"], f"refs/pull/{pull_request['number']}/merge"
     if run.event == "pull_request_target":
-        base = _base_at_start(run, pull_request, clone)
-        caveat = f"which commit of {branch} ran: {base[:12]} was the latest by its date"
-        return RunCommit(base, HEADS + branch, pull_request, caveat)
+        return _of_default_branch(run, pull_request, clone)
 
     clone.fetch_ref(f"refs/pull/{pull_request['number']}/head")  # for a server that gives no commit by its id
     _fetch_head(run, clone)
@@ -84,6 +82,19 @@ def _of_pull_request(run: GitHubRun, jobs: Sequence[GitHubJob], reader: RunReade
     return RunCommit(merge, ref, pull_request, caveat)
 
 
+def _of_default_branch(run: GitHubRun, pull_request: Mapping[str, Any], clone: CachedClone) -> RunCommit:
+    """Return the commit of `pull_request_target`, which is on the default branch whatever the base is."""
+    branch = run.repository.get("default_branch") or pull_request["base"]["ref"]
+    if branch == pull_request["base"]["ref"]:
+        sha = _base_at_start(run, pull_request, clone)
+    else:
+        sha = _latest_commit(clone, HEADS + branch, run.created_at)
+    if not sha:
+        raise BringupError(f"{run.address.url} no longer has the commits of {branch} that run {run.id} had")
+    caveat = f"which commit of {branch} ran: {sha[:12]} was the latest by its date"
+    return RunCommit(sha, HEADS + branch, pull_request, caveat)
+
+
 def _recorded_merge(run: GitHubRun, jobs: Sequence[GitHubJob], reader: RunReader) -> _Merge:
     """Look for the merge among the workflows that the run called, and then in the logs of its checkouts."""
     for called in run.called_workflows:
@@ -103,18 +114,19 @@ def _recorded_merge(run: GitHubRun, jobs: Sequence[GitHubJob], reader: RunReader
 
 def _base_at_start(run: GitHubRun, pull_request: Mapping[str, Any], clone: CachedClone) -> str:
     """Return the latest commit of the base branch from before the run. `base.sha` alone is often days behind."""
-
-    def latest(tip: str, moment: int) -> str:
-        return clone.git.ask("rev-list", "-1", "--first-parent", f"--min-age={moment}", tip, "--")
-
     branch, listed = pull_request["base"]["ref"], str(pull_request["base"]["sha"])
     has_listed = clone.fetch_commit(listed)
-    on_branch, from_listed = latest(HEADS + branch, run.created_at - 1), latest(listed, run.created_at)
+    on_branch = _latest_commit(clone, HEADS + branch, run.created_at - 1)
+    from_listed = _latest_commit(clone, listed, run.created_at)
     if on_branch and not (from_listed and clone.git.ask("merge-base", on_branch, from_listed) == on_branch):
         return on_branch
     if not has_listed:
         raise BringupError(f"{run.address.url} no longer has the commits of {branch} that run {run.id} had")
     return from_listed or listed
+
+
+def _latest_commit(clone: CachedClone, tip: str, moment: int) -> str:
+    return clone.git.ask("rev-list", "-1", "--first-parent", f"--min-age={moment}", tip, "--")
 
 
 def _fetch_head(run: GitHubRun, clone: CachedClone) -> None:
