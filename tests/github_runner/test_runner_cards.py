@@ -22,6 +22,11 @@ _USE_CARD = """
     until [ -e $SCRATCH/used-npu0 -a -e $SCRATCH/used-npu1 ]; do sleep 0.05; done
     rmdir $SCRATCH/held-$BRINGUP_DEVICES
 """
+_BREAK_NPU0 = """
+    touch $SCRATCH/last-$BRINGUP_DEVICES
+    until [ -e $SCRATCH/last-npu0 -a -e $SCRATCH/last-npu1 ]; do sleep 0.05; done
+    if [ $BRINGUP_DEVICES = npu0 ]; then touch $SCRATCH/sick-npu0; exit 1; fi
+"""
 
 
 def queue(github, script):
@@ -35,18 +40,19 @@ def states(runner):
 def test_jobs_over_two_cards_of_which_one_goes_sick(runner, github_service, project, stress):
     runner.configure(cards=2)
     runner.start()
-    runs = [runner.finish(job) for job in [queue(github_service, _USE_CARD) for _ in range(13 if stress else 2)]]
-    assert {run["result"] for run in runs} == {"success"}, [job.log for job in github_service.jobs]
-    assert {run["jobs"][0]["devices"][0]["id"] for run in runs} == {"npu0", "npu1"}
+    for job in [queue(github_service, _USE_CARD) for _ in range(12 if stress else 0)]:
+        assert runner.finish(job)["result"] == "success", job.log
 
-    breaking = runner.finish(queue(github_service, "touch $SCRATCH/sick-$BRINGUP_DEVICES; exit 1"))["jobs"][0]
-    assert (breaking["result"], breaking["fault"], breaking["devices"][0]["id"]) == ("failure", "device", "npu0")
+    both = [queue(github_service, _USE_CARD + _BREAK_NPU0) for _ in range(2)]
+    records = [runner.finish(job)["jobs"][0] for job in both]
+    ends = {record["devices"][0]["id"]: (record["result"], record.get("fault")) for record in records}
+    assert ends == {"npu0": ("failure", "device"), "npu1": ("success", None)}, [job.log for job in both]
     assert states(runner)[0] == "quarantined"
     for job in [queue(github_service, _USE_CARD) for _ in range(5 if stress else 0)]:
         [record] = runner.finish(job)["jobs"]
         assert (job.conclusion, record["result"], record["devices"][0]["id"]) == ("success", "success", "npu1")
 
-    cancelled = queue(github_service, "echo $BRINGUP_DEVICES > $SCRATCH/started; exec sleep 600")
+    cancelled = queue(github_service, _USE_CARD + "echo $BRINGUP_DEVICES > $SCRATCH/started; exec sleep 600")
     assert project.await_file("started") == "npu1"
     (project.scratch / "sick-npu1").touch()
     github_service.cancel(cancelled)
@@ -86,17 +92,23 @@ def test_an_idle_runner_gives_way_and_a_job_that_comes_just_then_waits(runner, g
     assert runner.json("show", "1")["result"] == "success" and not github.runners
 
 
-def test_a_job_passes_over_a_sick_card_and_a_killed_bringup_leaves_nothing(runner, github_service, project):
+def test_a_job_passes_over_a_sick_card_and_a_killed_bringup_leaves_nothing(
+    runner, github_service, project, mock_engine
+):
     github = github_service
     title = f"sleeper-{project.folder.name}"
-    runner.configure(cards=3)
+    runner.configure(cards=3, shared=[mock_engine.server_address])
     runner.start().wait_until(github.idle_runners)
     (project.scratch / "sick-npu0").touch()  # after the runner's check, so that the job finds it
     job = queue(github, f"echo $BRINGUP_DEVICES > $SCRATCH/started; exec -a {title} sleep 600")
     assert project.await_file("started") == "npu1"
     runner.wait_until(lambda: github.idle_runners() and processes_with(title))
+    mock_engine.may_remove.clear()
     runner.process.kill()
     runner.process.wait()
+    eventually(lambda: "DELETE /containers/left-over" in mock_engine.calls)
+    assert states(runner)[1] != "free"  # a container may be using it
+    mock_engine.may_remove.set()
     eventually(lambda: states(runner) == ["quarantined", "free", "free"])
     assert not processes_with(title)
     eventually(lambda: not github.idle_runners())
@@ -106,6 +118,7 @@ def test_a_job_passes_over_a_sick_card_and_a_killed_bringup_leaves_nothing(runne
     [left] = github.runners
     github.all_runners.append(others := type(left)("box-0123abcd", ["npu"], left.scope, 1))
     assert project.bringup("devices", "quarantine", "--machine").code == 0  # so that it starts no runner
+    github.obstacle = lambda method, path: (404, "Not Found", {}) if method == "GET" else None
     runner.start().await_output(f"Removed the runner {left.name}")
     runner.stop()
     assert github.runners == [others]

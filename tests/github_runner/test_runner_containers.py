@@ -69,8 +69,6 @@ def test_containers_run_and_are_removed_after_a_kill(engine, runner, github_serv
     assert project.await_file("got") == "served"
     runner.process.kill()
     runner.process.wait()
-    assert subprocess.check_output([*podman, "ps", "--quiet"])
-    runner.start().wait_until(lambda: not list(project.home.glob("github-runner/containers-1/*")))
+    eventually(lambda: not list(project.home.glob("github-runner/containers-1/*")))
     assert not subprocess.check_output([*podman, "ps", "--all", "--quiet"])
     assert b"github_network" not in subprocess.check_output([*podman, "network", "ls"])
-    runner.stop()

@@ -1,6 +1,7 @@
 """What `bringup runner` says and does when GitHub, its credential or its arguments are at fault."""
 
 import io
+import os
 import re
 import tarfile
 
@@ -75,7 +76,7 @@ def test_an_outage_a_revoked_token_and_a_new_release(project, github_service):
         runner.close()
 
 
-def test_a_download_must_match_its_checksum(github_service, home, monkeypatch):
+def test_a_download_must_match_its_checksum_if_it_has_one(github_service, home, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     github_service.runner_release = "2.1.0", release("true")
 
@@ -87,6 +88,16 @@ def test_a_download_must_match_its_checksum(github_service, home, monkeypatch):
     releases = Releases(home, RunnersApi(RunnerScope.parse(github_service.repository_url), lambda: TOKEN))
     with pytest.raises(BringupError, match="does not match the checksum"), releases.using_current(StopToken()):
         pass
+
+    github_service.gives_checksums = False
+    releases.check_again()
+    with releases.using_current(StopToken()) as downloaded:
+        assert os.access(f"{downloaded.folder}/bin/Runner.Listener", os.X_OK)
+
+    github_service.down = True
+    releases.check_again()
+    with releases.using_current(StopToken()) as kept:
+        assert kept == downloaded
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What a job of GitHub's runner gets, and what is recorded of it."""
 
+import re
 import shutil
 
 import pytest
@@ -16,6 +17,7 @@ _BUILD = """
     for tool in $RUNNER_TOOL_CACHE/{,changed-}$WHO/1/x64; do mkdir -p $tool; touch $tool.complete; done
     sleep 0.05; touch $tool/later
     echo "int one() { return 1; }" > one.c; echo "int $WHO() { return 2; }" > two.c; make -s one.o two.o
+    echo "engine: $(for at in /var/run/docker.sock $ENGINE; do curl -s --unix-socket $at e/ || true; done)."
 """
 _JUNIT = '<testsuite name="kernels"><testcase name="add"/><testcase name="mul"><failure/></testcase></testsuite>'
 
@@ -24,13 +26,14 @@ def job_of(who, *steps, **env):
     return {"runs-on": "npu", "env": {"WHO": who, **env}, "steps": [{"name": "Build", "run": _BUILD}, *steps]}
 
 
-def test_trust_decides_what_is_shared_and_secrets_what_is_kept(runner, github_service, project):
+def test_trust_decides_what_is_shared_and_secrets_what_is_kept(runner, github_service, project, mock_engine):
     github = github_service
     project.env["HOME"] = str(home := project.folder / "user")
     home.mkdir()
     (key := project.folder / "app.pem").write_text(app_credentials()["APP_KEY"])
     before_job = f'before_job = "echo $GITHUB_REPOSITORY $BRINGUP_DEVICES >> {project.scratch}/hook"'
-    runner.configure(cards=1, sandbox='persist = ["~/kept"]', machine=before_job)
+    project.env |= {"ENGINE": mock_engine.server_address, "VENDOR_LICENSE": "2100@licenses"}
+    runner.configure(cards=1, sandbox='persist = ["~/kept"]', machine=before_job, shared=[mock_engine.server_address])
     flags = "--app-id", app_credentials()["APP_ID"], "--app-key-file", str(key), "--group", "Accelerators"
     runner.start(*flags, url=github.organization_url)
     github.git.add_action("lab/two", {"action.yml": _TWO_STEPS})
@@ -52,6 +55,7 @@ def test_trust_decides_what_is_shared_and_secrets_what_is_kept(runner, github_se
     run = runner.finish(trusted)
     assert (trusted.conclusion, run["result"], trusted.runner.group_id) == ("success", "success", 2), trusted.log
     assert "credentials: 0" in trusted.log and "This is run 1 on box, with npu0." in trusted.log
+    assert trusted.log.count("left-over") == 2 and re.search("Jobs lack these .* VENDOR_LICENSE", runner.output)
     assert (run["repository"], run["event"], run["sha"]) == ("lab/compiler", "push", trusted.run.sha)
     [job] = run["jobs"]
     assert (job["name"], job["matrix"], job["devices"][0]["id"]) == ("test (debug)", {"mode": "debug"}, "npu0")
@@ -73,6 +77,7 @@ def test_trust_decides_what_is_shared_and_secrets_what_is_kept(runner, github_se
     run = runner.finish(fork)
     assert (fork.conclusion, run["result"], run["event"]) == ("failure", "failure", "pull_request")
     assert "found: trusted." in fork.log and "Later jobs get nothing" in fork.log
+    assert "\nengine: .\n" in fork.log and "cannot use the container engine" in fork.log
     assert "mul" in project.bringup("show", "2").stdout
     inside = project.bringup("shell", "2", "--", "sh", "-c", "echo $WHO $BRINGUP_DEVICES; ls junit.xml ~/kept")
     assert inside.stdout.split() == ["fork", "npu0", "junit.xml", f"{home}/kept:", "fork", "trusted"], inside

@@ -22,7 +22,7 @@ class HostedRunner:
     def configure(self, text="", cards=0, machine="", sandbox="", shared=()):
         """A card is a file, which is sick while $SCRATCH has sick-ID. Jobs can write to $SCRATCH."""
         scratch = self.project.scratch
-        lines = ["[machine]", 'untrusted_env = ["DOTNET_*", "SCRATCH"]', machine]
+        lines = ["[machine]", 'untrusted_env = ["DOTNET_*", "SCRATCH", "ENGINE"]', machine]
         lines += ["[sandbox]", f"share = {json.dumps(list(map(str, [scratch, *shared])))}", sandbox, text]
         for number in range(cards):
             (node := self.project.folder / f"card{number}").touch()

@@ -266,12 +266,12 @@ def export_tree(git: Git, tree: str, folder: str) -> None:
     unpack_tar(archive, folder, tree)
 
 
-def unpack_tar(archive: str, folder: str, name: str) -> None:
+def unpack_tar(archive: str, folder: str, name: str, *, is_gzip: bool = False) -> None:
     """Unpack a tar file into `folder`, and delete it. `name` stands for it in an error."""
     with open(archive, "rb") as file:
         os.unlink(archive)
         path = {"PATH": f"{os.environ.get('PATH', '')}:{os.defpath}"}
-        command = ["tar", "--no-same-owner", "-xpf", "-"]  # with its own modes, whatever the umask
+        command = ["tar", "--no-same-owner", "-xzpf" if is_gzip else "-xpf", "-"]  # -p ignores the umask
         tar = start(command, stdin=file, stderr=subprocess.PIPE, cwd=folder, env=path)
         complaint = tar.communicate()[1]
     if tar.returncode != 0:

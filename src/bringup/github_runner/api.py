@@ -60,7 +60,7 @@ class Download(NamedTuple):
 
     filename: str
     url: str
-    sha256: str
+    sha256: str  # which GitHub may leave out
     token: str  # GitHub Enterprise Server asks for one
 
 
@@ -76,10 +76,10 @@ class RunnersApi:
         self._token = self._app_token.token if self._app_token else read_credential
 
     @checking_responses()
-    def register(self, name: str, labels: Sequence[str], group: str | None, work_folder: str) -> tuple[int, str]:
+    def register(self, name: str, labels: Sequence[str], group: str | None) -> tuple[int, str]:
         """Register a just-in-time runner, and return its id and its configuration."""
         group_id = self._group_id(group) if group else _DEFAULT_GROUP
-        body = {"name": name, "runner_group_id": group_id, "labels": list(labels), "work_folder": work_folder}
+        body = {"name": name, "runner_group_id": group_id, "labels": list(labels), "work_folder": "_work"}
         created = self._call("POST", "/runners/generate-jitconfig", body)
         return int(created["runner"]["id"]), str(created["encoded_jit_config"])
 

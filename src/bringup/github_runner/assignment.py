@@ -77,6 +77,19 @@ class JobAssignment:
         if not self.machine_spec.trust.writes_shared_folders:
             hook.say("Later jobs get nothing that this one writes to the warm caches or to persistent folders.")
 
+    def share_engine(self, message: JobMessage, *, with_untrusted: bool) -> None:
+        """Let the job use the container engine, or else tell it why it cannot."""
+        assert self.machine_spec
+        runner = self._runner
+        if not runner.has_engine:
+            if message.has_container:
+                runner.hook.say("A container needs an engine's socket in 'share' under [sandbox], which has none.")
+        elif self.machine_spec.trust.is_full or with_untrusted:
+            runner.allow_engine(self.machine_spec.leases)
+        else:
+            remedy = "unless bringup runner is given --untrusted-containers"
+            runner.hook.say(f"This job is untrusted, so it cannot use the container engine, {remedy}.")
+
     def run_after_hooks(self) -> bool:
         """Run the machine's hooks that follow a job, and return whether they succeeded."""
         return self._run_hooks(AFTER_HOOK_STEP, StopToken())

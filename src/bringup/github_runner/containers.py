@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import httpx
 
 from bringup.config.home import Home
+from bringup.isolation.container.cleanup import start_watchdog, watchdog_attempts
 from bringup.isolation.engine_socket import is_engine_socket
 from bringup.isolation.protocol import Volume
 from bringup.isolation.sandbox.config import SandboxConfig
@@ -26,18 +28,22 @@ def engine_volume(config: SandboxConfig) -> Volume | None:
 
 
 @contextmanager
-def removing_containers(home: Home, engine: Volume, runner_settings: str) -> Iterator[None]:
-    """Remove a runner's containers after the block, or at the next start if bringup is killed in it.
+def removing_containers(home: Home, engine: Volume, runner_settings: str, leases: Sequence[int]) -> Iterator[None]:
+    """Remove a runner's containers after the block. If that fails or bringup is killed, a watchdog removes them.
 
     The runner labels them with a hash of `runner_settings`, the text of its file .runner.
     """
     label = hashlib.sha256(runner_settings.lower().encode()).hexdigest()[:6]
     with locked(path := os.path.join(_folder(home), label)) as lock:
         os.write(lock.descriptor, os.fsencode(engine.source))
+        watchdog = start_watchdog(__name__, path, os.environ, leases)
         try:
             yield
         finally:
-            _remove(path)
+            if _remove(path):
+                watchdog.communicate(b"\n")
+            elif watchdog.stdin:
+                watchdog.stdin.close()
 
 
 def remove_leftover_containers(home: Home) -> None:
@@ -53,15 +59,26 @@ def _folder(home: Home) -> str:
     return home.folder("github-runner", "containers-1")
 
 
-def _remove(path: str) -> None:
+def _remove(path: str) -> bool:
+    """Remove the containers of a label's file and then that file, and return whether they are gone."""
     with open(path) as file:
         socket = file.read()
     query = {"filters": json.dumps({"label": [os.path.basename(path)]})}
-    with suppress(httpx.HTTPError):  # the file stays, for another try
+    try:
         if socket:
             transport = httpx.HTTPTransport(uds=socket, verify=False)
             with httpx.Client(transport=transport, base_url="http://engine", timeout=_TIMEOUT_SECONDS) as engine:
                 for container in engine.get("/containers/json", params={**query, "all": 1}).raise_for_status().json():
                     engine.delete(f"/containers/{container['Id']}", params={"force": 1, "v": 1}).raise_for_status()
                 engine.post("/networks/prune", params=query).raise_for_status()
-        os.unlink(path)
+    except httpx.HTTPError:
+        return False
+    os.unlink(path)
+    return True
+
+
+if __name__ == "__main__":
+    for _ in watchdog_attempts():
+        with locked(sys.argv[1]):
+            if _remove(sys.argv[1]):
+                break

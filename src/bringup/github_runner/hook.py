@@ -26,11 +26,16 @@ class JobStartedHook:
         os.mkfifo(f"{self._folder}/answers")
         self._answers = os.open(f"{self._folder}/answers", os.O_RDWR | os.O_NONBLOCK)
 
+    @property
+    def has_started(self) -> bool:
+        """Return whether the runner has started the hook."""
+        return os.path.isfile(f"{self._folder}/request")
+
     def variables(self) -> dict[str, str] | None:
         """Return the variables that the runner gave the hook, once that runs. A workflow's `env` is not among them."""
-        if not os.path.isfile(path := f"{self._folder}/request"):
+        if not self.has_started:
             return None
-        with open(path, "rb") as request:
+        with open(f"{self._folder}/request", "rb") as request:
             entries = os.fsdecode(request.read(2**22)).split("\0")
         return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
 

@@ -26,6 +26,7 @@ from bringup.job.shortages import ShortageRetry
 from bringup.secrets.masking import Masker
 from bringup.store.events import JobFinished
 from bringup.system.stop_token import POLL_SECONDS, Stopped, StopToken
+from bringup.tuples import NamedTuple
 from bringup.worker.kept_jobs import KeptJobFiles
 from bringup.worker.machine import LocalMachine
 
@@ -37,19 +38,25 @@ _STOPPED = "bringup runner was stopped"
 _logger = logging.getLogger(__name__)
 
 
+class JobOptions(NamedTuple):
+    """These are the flags of `bringup runner` that apply to each job."""
+
+    warm: bool
+    untrusted_containers: bool
+
+
 def run_job(
     runner: JitRunner,
     machine: LocalMachine,
     history: RunHistory,
     stop: StopToken,
     leased: threading.Event,
-    *,
-    warm: bool,
+    options: JobOptions,
 ) -> None:
     """Run the job that a runner has taken. `leased` is set once the job has its lease, or will get none."""
     hook_variables = _wait_for_hook(runner, stop)
     try:
-        job = RunnerJob(runner, machine, history, hook_variables, stop, warm=warm)
+        job = RunnerJob(runner, machine, history, hook_variables, stop, options)
     except (BringupError, OSError) as error:
         runner.hook.fail(explained(error))
         runner.listener.has_ended(_INTERRUPT_SECONDS)
@@ -104,8 +111,7 @@ class RunnerJob:
         history: RunHistory,
         hook_variables: Mapping[str, str] | None,
         stop: StopToken,
-        *,
-        warm: bool,
+        options: JobOptions,
     ) -> None:
         """`stop` interrupts the job."""
         listener, labels = runner.listener, runner.pool.labels
@@ -114,7 +120,8 @@ class RunnerJob:
         self._hook_variables = hook_variables
         self._stop = stop
         self._message = read_job_message(listener.message_lines)
-        self._is_warm = warm and bool(self._message.text) and not self._message.has_container
+        self._options = options
+        self._is_warm = options.warm and bool(self._message.text) and not self._message.has_container
         spec = describe_job(listener.job_name or "job", labels, self._message, hook_variables, runner.sandbox)
         self.recorded = RecordedJob(history, spec, labels)
         self._log = StepLog(0, Masker(machine.proxy_logins()), self.recorded.emit, debugging=False)
@@ -149,6 +156,7 @@ class RunnerJob:
             self._assignment.hand_over(
                 self._message, self._hook_variables, caches if self._is_warm else None, self._stop
             )
+            self._assignment.share_engine(self._message, with_untrusted=self._options.untrusted_containers)
             hook.finish()
         except Stopped:
             hook.fail("the job was cancelled before it could start")
@@ -166,13 +174,15 @@ class RunnerJob:
                 listener.interrupt()
                 kill = StopToken(_INTERRUPT_SECONDS)
             self._update()
+        if listener.has_ended(0):
+            listener.read_rest()  # which has its result
         self._update()
 
     def _update(self) -> None:
         self._steps.update()
         while self._runner.warnings:
             self._log.warning(self._runner.warnings.pop(0))
-        if self._assignment.warm_caches and self._steps.masking_step():
+        if self._assignment.warm_caches and self._steps.why_secret():
             self._assignment.warm_caches.note_secret()
 
     def _leave_for_later_jobs(self) -> None:
@@ -196,6 +206,9 @@ class RunnerJob:
             return JobFinished("cancelled", {}, "a person or a job asked for that")
         if not listener.result and listener.is_cancelled:
             return JobFinished("cancelled", {})
+        if not listener.result and listener.exit_code == 0:
+            reason = "GitHub's runner reported no result that bringup can read; its release may need a newer bringup"
+            return JobFinished("failure", {}, reason, fault="machine")
         if not listener.result:
             reason = f"GitHub's runner ended before the job did: {listener.exit().reason}"
             return JobFinished("failure", {}, reason, fault="machine")
@@ -219,8 +232,7 @@ class RunnerJob:
 
     def _keep(self, machine_spec: MachineSpec) -> bool:
         """Keep the job's files, unless they may hold a secret, which bringup does not know and cannot remove."""
-        step = self._steps.masking_step()
-        if why := self._message.why_secret or (step and f"its step '{step}' masked a value"):
+        if why := self._message.why_secret or self._steps.why_secret():
             self._log.note(f"The job's files are not kept: {why}, which bringup cannot take out of them.")
             return False
         self._runner.remove_own_files()

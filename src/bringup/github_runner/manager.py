@@ -17,7 +17,7 @@ from bringup.forge.api import RateLimited
 from bringup.github_runner.containers import remove_leftover_containers
 from bringup.github_runner.history import RunHistory
 from bringup.github_runner.installation import Installation
-from bringup.github_runner.job import run_job
+from bringup.github_runner.job import JobOptions, run_job
 from bringup.github_runner.pools import RunnerPool, runner_pools
 from bringup.github_runner.registrations import Registrations
 from bringup.github_runner.releases import Releases
@@ -47,9 +47,8 @@ class RunnerManager:
         history: RunHistory,
         registrations: Registrations,
         source: Installation | Releases,
-        *,
+        options: JobOptions,
         slots: int | None,
-        warm: bool,
     ) -> None:
         self.pools = runner_pools(machine)
         self.leaving = StopToken()  # no more jobs are taken
@@ -59,7 +58,7 @@ class RunnerManager:
         self._registrations = registrations
         self._source = source
         self._slots = slots
-        self._warm = warm
+        self._options = options
         self._monitor = MachineMonitor(machine, slots)
         self._jobs: set[JitRunner] = set()
         self._device_reports: dict[str, list[str]] = {}  # what the last check of each pool said
@@ -174,15 +173,15 @@ class RunnerManager:
         """Return True once a runner has a job, or False once it is withdrawn."""
         listener, idle, has_told = runner.listener, StopToken(_IDLE_SECONDS, self.leaving), False
         next_look = available_at = time.monotonic()
-        while listener.job_name is None:
+        while not runner.has_job:
             if listener.has_ended(POLL_SECONDS):
                 runner.end_processes()
-                if listener.job_name is None:
+                if not runner.has_job:
                     raise self._why_ended(runner)
             if listener.is_listening and not has_told:
                 _logger.info("%s listens for %s.", runner.registration.name, runner.pool)
                 has_told = True
-            if (now := time.monotonic()) < next_look or listener.job_name is not None:
+            if (now := time.monotonic()) < next_look or runner.has_job:
                 continue
             next_look = now + _LOOK_SECONDS
             if not self._why_unavailable(runner.pool):
@@ -198,7 +197,7 @@ class RunnerManager:
         with suppress(BringupError):  # a runner that has ended gets no job either
             if not runner.registration.remove() and not self.interrupting.stopped:
                 return False
-        return runner.listener.job_name is None
+        return not runner.has_job
 
     def _why_ended(self, runner: JitRunner) -> BringupError:
         reason, is_too_old = runner.listener.exit()
@@ -215,7 +214,7 @@ class RunnerManager:
         try:
             with closing(runner):
                 try:
-                    run_job(runner, self._machine, self._history, self.interrupting, leased, warm=self._warm)
+                    run_job(runner, self._machine, self._history, self.interrupting, leased, self._options)
                 finally:
                     self._jobs.discard(runner)
                     leased.set()

@@ -1,7 +1,7 @@
 """Register runners at GitHub, and remove them again, even after a crash.
 
-Before a runner is registered, it gets a locked file with its name. A file that nobody has locked thus names a
-registration that this home has left behind, and never one of another machine.
+Before a runner is registered, it gets a locked file with its name, to which its id is written afterwards. A file that
+nobody has locked thus names a registration that this home has left behind, and never one of another machine.
 """
 
 from __future__ import annotations
@@ -16,7 +16,6 @@ from bringup.config.home import Home
 from bringup.errors import BringupError
 from bringup.forge.api import ForgeError, RateLimited
 from bringup.github_runner.api import RunnersApi
-from bringup.isolation.sandbox.plan import WORK
 from bringup.system.locks import Lock, try_lock
 
 MAX_NAME = 55  # of the machine; GitHub allows 64 characters for a runner
@@ -66,7 +65,9 @@ class Registrations:
             return self.add(labels)
         try:
             os.fsync(lock.descriptor)  # so that it outlasts a power cut
-            return Registration(self._api, path, lock, *self._api.register(name, labels, self._group, WORK))
+            runner_id, jit_config = self._api.register(name, labels, self._group)
+            os.write(lock.descriptor, str(runner_id).encode())
+            return Registration(self._api, path, lock, runner_id, jit_config)
         except BaseException as error:
             # With no answer, GitHub may have registered it all the same.
             if isinstance(error, RateLimited) or (isinstance(error, ForgeError) and 400 <= error.status < 500):
@@ -79,7 +80,9 @@ class Registrations:
         for name in os.listdir(self._folder):
             if lock := try_lock(path := os.path.join(self._folder, name)):
                 with lock:
-                    if (runner_id := self._api.find(name)) is None:
+                    written = os.read(lock.descriptor, 32)
+                    runner_id = int(written) if written.isdigit() else self._api.find(name)
+                    if runner_id is None:
                         os.unlink(path)
                     elif self._api.remove(runner_id):
                         os.unlink(path)

@@ -5,9 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
-import re
 import ssl
-import tarfile
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +15,9 @@ import httpx
 
 from bringup.config.home import Home
 from bringup.errors import BringupError
+from bringup.forge.api import ForgeError
+from bringup.git.sources import unpack_tar
+from bringup.git.urls import is_safe_for_tokens
 from bringup.github_runner.api import Download, RunnersApi
 from bringup.github_runner.installation import Installation
 from bringup.system.files import remove_tree
@@ -32,7 +33,7 @@ _logger = logging.getLogger(__name__)
 
 
 class Releases:
-    """These are the downloaded releases, each in a folder named after its checksum. Any thread may call it."""
+    """These are the downloaded releases, each in a folder of its own. Any thread may call it."""
 
     def __init__(self, home: Home, api: RunnersApi) -> None:
         self._folder = home.folder("github-runner", "releases")
@@ -48,14 +49,9 @@ class Releases:
     @contextmanager
     def using_current(self, stop: StopToken) -> Iterator[Installation]:
         """Give the current release, which is not removed while it is in use."""
-        with self._lock:
-            if not self._current or time.monotonic() >= self._next_check:
-                self._current = self._api.download(architecture())
-                self._next_check = time.monotonic() + _CHECK_SECONDS
-            download = self._current
-        if not re.fullmatch("[0-9a-f]{64}", checksum := download.sha256.lower()):
-            raise BringupError(f"GitHub gives no checksum for {download.filename}", "name a runner with --runner-dir")
-        folder = os.path.join(self._folder, checksum)
+        download = self._current_download()
+        name = hashlib.sha256(f"{download.filename} {download.sha256}".encode()).hexdigest()[:16]
+        folder = os.path.join(self._folder, name)
         with locked(f"{folder}.lock", shared=True, stop=stop):
             with locked(os.path.join(self._folder, "download.lock"), stop=stop):
                 if not os.path.isdir(folder):
@@ -63,19 +59,35 @@ class Releases:
                 self._remove_unused()
             yield Installation.find(folder)
 
+    def _current_download(self) -> Download:
+        with self._lock:
+            if not self._current or time.monotonic() >= self._next_check:
+                try:
+                    self._current = self._api.download(architecture())
+                except ForgeError as error:
+                    if not self._current:
+                        raise
+                    _logger.warning("Cannot ask for a newer release than %s: %s.", self._current.filename, error.cause)
+                    return self._current
+                self._next_check = time.monotonic() + _CHECK_SECONDS
+            return self._current
+
     def _install(self, download: Download, folder: str, stop: StopToken) -> None:
+        if not (download.sha256 or is_safe_for_tokens("/".join(download.url.split("/")[:3]))):
+            cause = f"GitHub offers {download.filename} with no checksum, and not over HTTPS"
+            raise BringupError(cause, "name a runner with --runner-dir")
         _logger.info("Downloading %s.", download.filename)
         scratch = os.path.join(self._folder, "partial")
         remove_tree(scratch)  # of a bringup that was killed
-        os.mkdir(scratch)
+        os.makedirs(f"{scratch}/runner")
         try:
-            if _fetch(download, f"{scratch}/archive", stop) != os.path.basename(folder):
+            checksum = _fetch(download, f"{scratch}/archive", stop)
+            if download.sha256 and checksum != download.sha256.lower():
                 raise BringupError(f"{download.filename} does not match the checksum that GitHub gives for it")
-            with tarfile.open(f"{scratch}/archive") as archive:
-                archive.extractall(f"{scratch}/runner", filter="data")
+            unpack_tar(f"{scratch}/archive", f"{scratch}/runner", download.filename, is_gzip=True)
             os.sync()  # or a power cut could leave the folder with empty files
             os.rename(f"{scratch}/runner", folder)
-        except (httpx.HTTPError, httpx.InvalidURL, tarfile.TarError) as error:
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
             self.check_again()  # its token may have expired
             raise BringupError(f"cannot get {download.filename}: {error}") from None
         finally:

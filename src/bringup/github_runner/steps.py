@@ -22,6 +22,7 @@ _FIRST_LINE = re.compile(
 )
 _LAST_STEP_ENDED = re.compile(rb"(Evaluate and set (job outputs|environment url)|Cleaning up orphan processes)$")
 _ACTION = re.compile(rb"##\[group\]Run ([\w.-]+/[\w.-]+)[\w./-]*@\S+$")
+_ACTION_MARKERS = b"##[start-action ", b"##[end-action "  # with which GitHub's pages fold a composite action's steps
 _TAG = re.compile(rb"##\[(group|endgroup|command|debug|notice|warning|error)\]")
 _STYLES = {"endgroup": Style.END_GROUP, "group": Style.GROUP, "command": Style.TEXT, "debug": Style.DEBUG}
 # These mask only the job's own token, and addresses that are signed for it.
@@ -36,7 +37,6 @@ class _RecordedStep:
         self.action = ""  # OWNER/NAME
         self.first_lines = 0
         self.first_time = self.last_time = 0.0
-        self.is_finished = False
 
 
 class StepRecorder:
@@ -56,19 +56,23 @@ class StepRecorder:
         self._results = results
         self._numbers = numbers
         self._steps: list[_RecordedStep] = []
+        self._unfinished: list[_RecordedStep] = []
         self._without_log: deque[_RecordedStep] = deque()
         self._current: _RecordedStep | None = None
         self._detector: ResultDetector | None = None
         self._lines: deque[LogLine] = deque()
         self._text: list[bytes] = []
 
-    def masking_step(self) -> str | None:
-        """Return the name of a step that has masked a value which may outlast the job, if there is one."""
+    def why_secret(self) -> str | None:
+        """Say why the steps may have had a secret that outlasts the job, or return None if they had none."""
+        if not self._listener.steps:
+            return "its steps could not be followed, so they may have had secrets"
         harmless = {step.traced.name for step in self._steps if _MASKS_NO_SECRET.fullmatch(step.action)}
         for step in self._steps:
             is_post_step = step.traced.name.startswith("Post ") and step.traced.name[len("Post ") :] in harmless
-            if step.traced.has_masked and not (is_post_step or _MASKS_NO_SECRET.fullmatch(step.action)):
-                return step.traced.name
+            is_harmless = not step.traced.is_background and (is_post_step or _MASKS_NO_SECRET.fullmatch(step.action))
+            if step.traced.has_masked and not is_harmless:
+                return f"its step '{step.traced.name}' masked a value"
         return None
 
     def update(self, *, is_last: bool = False) -> None:
@@ -94,24 +98,28 @@ class StepRecorder:
 
     def _update_steps(self) -> None:
         for traced in self._listener.steps[1 + len(self._steps) :]:
-            self._finish_last_step()
+            self._finish_steps()
             log = StepLog(next(self._numbers), Masker(), self._job_log.emit, debugging=False)
             self._steps.append(step := _RecordedStep(traced, log))
+            self._unfinished.append(step)
             self._without_log.append(step)
             log.emit(StepStarted(log.step, traced.name))
-        self._finish_last_step()
+        self._finish_steps()
 
-    def _finish_last_step(self) -> None:
-        if not self._steps or (step := self._steps[-1]).is_finished or not step.traced.ended:
-            return
-        traced, seconds = step.traced, step.traced.ended - step.traced.started
-        outcome = "failure" if traced.continues_on_error else traced.conclusion
-        step.is_finished = True
-        step.log.emit(StepFinished(step.log.step, traced.name, outcome, traced.conclusion, seconds))
-        if outcome == "success":
-            self._results.add_step_time(traced.name, seconds)
+    def _finish_steps(self) -> None:
+        for step in list(self._unfinished):
+            if not step.traced.ended:
+                continue
+            self._unfinished.remove(step)
+            traced, seconds = step.traced, step.traced.ended - step.traced.started
+            outcome = "failure" if traced.continues_on_error else traced.conclusion
+            step.log.emit(StepFinished(step.log.step, traced.name, outcome, traced.conclusion, seconds))
+            if outcome == "success":
+                self._results.add_step_time(traced.name, seconds)
 
     def _add_line(self, line: LogLine) -> None:
+        if line.text.startswith(_ACTION_MARKERS):
+            return
         is_first = bool(_FIRST_LINE.match(line.text))
         self._find_step(line, is_first=is_first)
         if step := self._current:
@@ -147,7 +155,7 @@ class StepRecorder:
             if not (is_due or line.time >= traced.started):
                 return
             self._switch_to(self._without_log.popleft())
-        if self._current and self._current.is_finished and _LAST_STEP_ENDED.match(line.text):
+        if self._current and self._current.traced.ended and _LAST_STEP_ENDED.match(line.text):
             self._switch_to(None)
 
     def _switch_to(self, step: _RecordedStep | None) -> None:

@@ -14,7 +14,6 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
-from functools import partial
 from io import BufferedReader
 
 from bringup.isolation.container.layout import translate
@@ -40,8 +39,18 @@ def is_engine_socket(path: str) -> bool:
     return os.path.basename(path) in ("docker.sock", "podman.sock") and os.path.exists(path)
 
 
-def start_proxy(held: ExitStack, engine: str, work: str, places: Mapping[str, str], warn: Callable[[str], None]) -> str:
-    """Return a socket that leads to the `engine`'s until `held` closes. `places` has the host's path for the job's."""
+def start_proxy(
+    held: ExitStack,
+    engine: str,
+    work: str,
+    places: Mapping[str, str],
+    warn: Callable[[str], None],
+    is_allowed: Callable[[], bool] = lambda: True,
+) -> str:
+    """Return a socket that leads to the `engine`'s until `held` closes. `places` has the host's path for the job's.
+
+    While `is_allowed` returns False, each connection is closed at once.
+    """
 
     def on_host(source: str) -> str:
         if not source.startswith("/"):  # the name of a volume
@@ -51,21 +60,30 @@ def start_proxy(held: ExitStack, engine: str, work: str, places: Mapping[str, st
             warn(f"docker mounts {source} from the host, where it is empty; keep the job's files in its workspace")
         return path
 
+    def serve(connection: socket.socket) -> None:
+        if is_allowed():
+            _relay(connection, engine, on_host)
+
     # The job's container may run as any user, so only this private folder keeps the host's other users from the engine.
     folder = held.enter_context(tempfile.TemporaryDirectory(prefix="@engine-", dir=work, ignore_cleanup_errors=True))
     path = os.path.join(folder, "proxy.sock")
-    listen_at(held, path, partial(_relay, engine=engine, on_host=on_host))
+    listen_at(held, path, serve)
     return path
 
 
-def with_socket_proxies(held: ExitStack, machine_spec: MachineSpec, warn: Callable[[str], None]) -> MachineSpec:
+def with_socket_proxies(
+    held: ExitStack,
+    machine_spec: MachineSpec,
+    warn: Callable[[str], None],
+    is_allowed: Callable[[], bool] = lambda: True,
+) -> MachineSpec:
     """Return the spec of a sandbox with a proxy in the place of each engine's socket that it is given."""
     config = read_config(machine_spec.settings, machine_spec.environment)
     volumes = [*(Volume(path, path, True) for path in config.share), *machine_spec.volumes]
     places = {WORK: machine_spec.work, tool_cache_path(machine_spec, config): machine_spec.folders.tool_cache}
     places |= {volume.target: volume.source for volume in volumes}
     proxies = [
-        Volume(start_proxy(held, source, machine_spec.work, places, warn), target, True)
+        Volume(start_proxy(held, source, machine_spec.work, places, warn, is_allowed), target, True)
         for source, target, _ in volumes
         if is_engine_socket(source)
     ]

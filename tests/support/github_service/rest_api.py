@@ -59,12 +59,14 @@ class RestApi:
             require(re.fullmatch("[^,]{1,256}", label), 422, f"Invalid Argument - Label '{label}' is not valid")
         groups = self._service.runner_groups if scope.startswith("orgs/") else [1]
         require(body["runner_group_id"] in groups, 404, "Not Found")
+        work_folder = body.get("work_folder", "_work")
+        require(not work_folder.startswith("/"), 422, "The work folder is relative to the runner's own.")
         with self._queue.changed:
             is_taken = any(runner.name.lower() == name.lower() for runner in self._runners(scope))
             require(not is_taken, 409, f"Already exists - A runner with the name {name} already exists.")
             self._queue.runners.append(runner := Runner(name, labels, scope, body["runner_group_id"]))
             self._queue.record("registered", name)
-        config = encoded_jit_config(self._service.url, runner, body.get("work_folder", "_work"))
+        config = encoded_jit_config(self._service.url, runner, work_folder)
         return Response(201, {"runner": runner_object(runner), "encoded_jit_config": config})
 
     @route("GET", f"{_SCOPE}/actions/runners")
@@ -105,7 +107,8 @@ class RestApi:
             filename = f"actions-runner-linux-{architecture}-{version}.tar.gz"
             download = {"os": "linux", "architecture": architecture, "filename": filename}
             download["download_url"] = f"{self._service.url}/downloads/{filename}"
-            download["sha256_checksum"] = hashlib.sha256(archive).hexdigest()
+            if self._service.gives_checksums:
+                download["sha256_checksum"] = hashlib.sha256(archive).hexdigest()
             downloads.append(download)
         return downloads
 

@@ -37,6 +37,7 @@ class GitHubService(ThreadingHTTPServer):
         self.token_lifetime = 3600
         self.runner_groups = {1: "Default", 2: "accelerators"}
         self.runner_release = None  # or the version and the bytes of the .tar.gz that is offered for download
+        self.gives_checksums = True
         self.minimum_runner_version = "2.0.0"
         self.down = False  # everything is answered with 503
         self.obstacle = lambda method, path: None  # or a status, a message and headers

@@ -16,7 +16,7 @@ import logging
 import os
 import re
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -30,13 +30,16 @@ from bringup.errors import BringupError, quoted
 from bringup.github_runner.api import RunnersApi, RunnerScope
 from bringup.github_runner.history import RunHistory
 from bringup.github_runner.installation import Installation
+from bringup.github_runner.job import JobOptions
 from bringup.github_runner.job_spec import runner_machine
 from bringup.github_runner.manager import RunnerManager
+from bringup.github_runner.pools import RunnerPool
 from bringup.github_runner.registrations import MAX_NAME, Registrations
 from bringup.github_runner.releases import Releases
 from bringup.store.database import Database
 from bringup.system import this_machine
 from bringup.system.limits import raise_open_files_limit
+from bringup.worker.machine import LocalMachine
 
 _TOKEN_VARIABLES = "GH_TOKEN", "GITHUB_TOKEN"
 
@@ -57,6 +60,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "use the runner that is installed here (default: $RUNNER_PREFIX, or else download the current release)"
     parser.add_argument("--runner-dir", metavar="DIR", default=os.environ.get("RUNNER_PREFIX"), help=text)
     parser.add_argument("--cold", action="store_true", help="give jobs no warm compiler and package caches")
+    text = (
+        "let untrusted jobs, such as a fork's, use the shared container engine, through which they can read the token"
+    )
+    parser.add_argument("--untrusted-containers", action="store_true", help=text)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -76,18 +83,23 @@ def main(arguments: argparse.Namespace) -> int:
         registrations = Registrations(home, api, name, arguments.group)
         with closing(RunHistory(database, config)) as history:
             source = installation or Releases(home, api)
-            manager = RunnerManager(
-                machine, history, registrations, source, slots=arguments.jobs, warm=not arguments.cold
-            )
+            options = JobOptions(warm=not arguments.cold, untrusted_containers=arguments.untrusted_containers)
+            manager = RunnerManager(machine, history, registrations, source, options, arguments.jobs)
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: _request_stop(manager))
             print(f"bringup {__version__} takes jobs from {scope.url} as {name}, each in a sandbox.")
-            for pool in manager.pools:
-                image = machine.image_for(pool.labels)
-                lease = f"leases {pool.need}" if pool.need.is_scarce else "leases nothing"
-                print(f"  A job for {pool} {lease}{f', on the image of {image.label}' if image else ''}.", flush=True)
+            _print_what_jobs_get(machine, manager.pools)
             manager.serve()
     return 0
+
+
+def _print_what_jobs_get(machine: LocalMachine, pools: Sequence[RunnerPool]) -> None:
+    for pool in pools:
+        image = machine.image_for(pool.labels)
+        lease = f"leases {pool.need}" if pool.need.is_scarce else "leases nothing"
+        print(f"  A job for {pool} {lease}{f', on the image of {image.label}' if image else ''}.", flush=True)
+    if withheld := sorted(machine.hooks.environment.keys() - machine.environment.keys() - {"_", "SHLVL"}):
+        print(f"  Jobs lack these variables unless [machine] untrusted_env has them: {' '.join(withheld)}", flush=True)
 
 
 def _name(given: str | None) -> str:

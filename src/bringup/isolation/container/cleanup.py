@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from bringup.config.home import Home
@@ -40,17 +40,7 @@ class CleanupList:
         self.add("command", *client.command)
         self.add("podman" if client.is_podman else "docker")
         self.add("trash", machine_spec.home.folder("trash"))
-        # The watchdog holds the leases too, so they last as long as the containers do.
-        self._watchdog = start(
-            ["/bin/sh", "-c", _WATCH, "bringup-containers", sys.executable, "-m", __name__, self._path],
-            cwd="/",
-            env=client.env,
-            process_group=0,
-            pass_fds=machine_spec.leases,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
+        self._watchdog = start_watchdog(__name__, self._path, client.env, machine_spec.leases)
         self.client = client._replace(process_group=self._watchdog.pid)
 
     def add(self, kind: str, *items: str) -> None:
@@ -70,6 +60,30 @@ class CleanupList:
         elif self._watchdog.stdin:
             self._watchdog.stdin.close()
         return removed
+
+
+def start_watchdog(module: str, path: str, env: Mapping[str, str], leases: Sequence[int]) -> subprocess.Popen[bytes]:
+    """Start a process that runs `python -m MODULE PATH` if its stdin closes before a line has come.
+
+    It holds the leases too, so they last as long as the containers do.
+    """
+    return start(
+        ["/bin/sh", "-c", _WATCH, "bringup-containers", sys.executable, "-m", module, path],
+        cwd="/",
+        env=env,
+        process_group=0,
+        pass_fds=leases,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+
+
+def watchdog_attempts() -> Iterator[None]:
+    """Yield once for each of a watchdog's attempts, after a pause that grows."""
+    for attempt in range(_MAX_ATTEMPTS):
+        time.sleep(0.5 * 1.5**attempt)  # at first, for a command that was making a container
+        yield
 
 
 def remove_abandoned_containers(path: str) -> bool:
@@ -124,7 +138,6 @@ def remove_leftovers(home: Home) -> None:
 
 
 if __name__ == "__main__":
-    for attempt in range(_MAX_ATTEMPTS):
-        time.sleep(0.5 * 1.5**attempt)  # at first, for a command that was making a container
+    for _ in watchdog_attempts():
         if remove_abandoned_containers(sys.argv[1]):
             break
