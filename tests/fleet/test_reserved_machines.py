@@ -25,8 +25,8 @@ def test_a_reserved_machine_with_its_token_its_drain_and_its_queue(fleet):
     def bringup(*arguments):
         return fleet.project.bringup(*arguments, **fleet.env())
 
-    def report(labels, group):
-        return {"offer": Capacity(labels, 1, group=group).as_json(), "holdings": [], "leaving": False}
+    def report(labels, group, **fields):
+        return {"offer": Capacity(labels, 1, group=group, **fields).as_json(), "holdings": [], "leaving": False}
 
     def refusal(name, token="agent", labels=("npu",), group=None):
         agent = FakeAgent(fleet, name, token)
@@ -59,6 +59,9 @@ def test_a_reserved_machine_with_its_token_its_drain_and_its_queue(fleet):
     assert "cannot leave it by itself" in refusal("early")
     early.call("PUT", "report", json=report(["cpu"], None))
     assert machines()["early"]["group"] == "rack"
+    early.call("PUT", "report", json=report(["cpu"], None, disk_warning="its disk fills"))
+    assert "Nearly full</span> its disk fills" in fleet.client("viewer").get("/machines").text
+    assert (machines()["early"]["reason"], machines()["early"]["disk_warning"]) == (None, "its disk fills")
 
     fleet.tokens["new"] = fleet.api("POST", "tokens", {"role": "agent", "machine": "early", "group": "rack"})["token"]
     replacement = FakeAgent(fleet, "early", "new")

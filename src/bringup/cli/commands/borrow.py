@@ -41,6 +41,7 @@ from bringup.system.stop_token import StopToken
 from bringup.worker.shell.frames import BORROWING_ENDED_CODE
 
 _POLL_SECONDS = 0.25
+_BRIEF_WAIT_SECONDS = 1  # which is not worth a message, as that for a health check
 _CHECK_SECONDS = 60  # for which the check of the device is awaited
 _EXTENSION_MINUTES = 15
 _LATEST = 0  # in place of an id, for the caller's own borrowing
@@ -154,7 +155,7 @@ def _use(api: ApiClient, borrowing_id: str, command: Sequence[str]) -> int:
 
 
 def _await_device(api: ApiClient, route: str) -> Any:
-    told = None
+    told, last_reason, since = None, None, 0.0
     while True:
         borrowing = api.with_retries(partial(api.call, "POST", f"{route}/heartbeat"))
         state, reason = borrowing["state"], borrowing["reason"]
@@ -162,7 +163,10 @@ def _await_device(api: ApiClient, route: str) -> Any:
             return borrowing
         if state in ("ending", "ended"):
             raise BringupError(f"borrowing {borrowing['id']} has ended" + (f": {reason}" if reason else ""))
-        if state == "waiting" and reason not in (None, told) and not reason.endswith("is about to take it"):
+        if reason != last_reason:
+            last_reason, since = reason, time.monotonic()
+        has_lasted = time.monotonic() > since + _BRIEF_WAIT_SECONDS
+        if state == "waiting" and has_lasted and reason not in (None, told):
             _note(f"Waiting, since {reason}.")
             told = reason
         time.sleep(_POLL_SECONDS)

@@ -71,7 +71,8 @@ def _group(machine: Mapping[str, Any]) -> str | None:
 
 
 def _reason(machine: Mapping[str, Any]) -> str:
-    reasons = [machine["reason"]] if machine["reason"] else []
+    problem = machine["reason"] or machine.get("disk_warning")
+    reasons = [problem] if problem else []
     if (drain := machine.get("drain")) and drain["reason"]:
         reasons.append(f"{drain['reason']} ({drain['actor']}, {moment(drain['time'])})")
     return "; ".join(reasons)

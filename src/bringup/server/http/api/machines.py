@@ -59,6 +59,8 @@ class ListedMachine(ResponseModel):
     state: State
     reason: str | None
     """Why it is out of service."""
+    disk_warning: str | None
+    """That a disk is filling up, which keeps no job away yet."""
     quarantined: bool
     """Whether it stays out of service until it is restored."""
     drained: bool
@@ -96,6 +98,7 @@ def _listed(host: Host, pool: HostPool, borrowers: Mapping[tuple[str | None, str
         name=host.name,
         state=_state(host, agent),
         reason=capacity.out_of_service,
+        disk_warning=capacity.disk_warning,
         quarantined=capacity.is_quarantined,
         drained=bool(host.drain),
         drain=DrainDetails(**host.drain._asdict()) if host.drain else None,
