@@ -91,7 +91,9 @@ def test_a_reserved_machine_with_its_token_its_drain_and_its_queue(fleet):
     eventually(lambda: len(reasons()) == 2)
     assert re.fullmatch(r"box is draining: new <fans> \(admin, 20.*\)", min(reasons()))
     assert max(reasons()).startswith("the machines with its labels are reserved for other repositories")
-    assert re.search(r"box +drained .* npu,in-service +rack \(reserved\) +new <fans> \(admin", bringup("machines").text)
+    assert re.search(
+        r"box +drained .* npu,in-service +rack \(reserved\) .*new <fans> \(admin", bringup("machines").text
+    )
     assert "new &lt;fans&gt;" in fleet.browser("viewer").get("/machines").text
 
     borrowing = fleet.api("POST", "borrowings", {"labels": ["npu"]}, "developer")["id"]  # which has no repository

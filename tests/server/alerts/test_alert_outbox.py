@@ -82,6 +82,7 @@ def test_neither_flapping_nor_many_subjects_flood_a_receiver(project, receiver, 
 def test_a_server_that_cannot_write_says_so_from_memory(lab, receiver, monkeypatch):  # noqa: F811
     lab.project.configure(receiver.config("/"))
     monkeypatch.setattr(machines, "_SHORTAGE_SECONDS", -1)
+    monkeypatch.setattr("bringup.worker.monitor.low_disk_warning", lambda _: None)  # whatever this disk has free
     check = MachineAlerts(server := lab.start().server)
     with monkeypatch.context() as patch:
         patch.setattr(server, "engine", SimpleNamespace(shortage=OutOfResources("full", is_disk_full=True)))
