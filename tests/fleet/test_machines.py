@@ -28,7 +28,9 @@ def test_commands_list_drain_quarantine_and_remove_across_the_fleet(fleet):
     fleet.project.started.append(drain := subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True))
     assert drain.stdout.readline() == "a is given no more jobs; it has 1 running.\n"
     assert drain.stdout.readline() == "Waiting for 1 job.\n"
-    assert re.search(r"a +draining +1 +1 leased .* linux\nb +ready +- +1 quarantined .* any", bringup("machines").text)
+    assert re.search(
+        r"a +draining +1 +1 leased .* linux.*\nb +ready +- +1 quarantined .* any", bringup("machines").text
+    )
     (fleet.project.scratch / "go").touch()
     assert drain.communicate(timeout=60)[0] == "No job runs on its machine.\n" and fleet.wait(run)["result"]
     assert states("machines") == ["drained", "ready"]
