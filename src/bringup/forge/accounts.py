@@ -9,7 +9,7 @@ from bringup.tuples import NamedTuple
 
 Permission = Literal["none", "public", "read", "write", "admin"]  # "public" is what any stranger has
 
-# GitHub says 403 if an organisation's single sign-on or its policy for apps keeps the token out.
+# GitHub says 403 if an organization's single sign-on or its policy for apps keeps the token out.
 _HIDDEN_STATUSES = (403, 404, 451)
 
 

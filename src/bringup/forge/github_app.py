@@ -25,7 +25,7 @@ class Installation(NamedTuple):
 
 
 class GitHubApp:
-    """A GitHub App, as it is installed on one repository, or on an organisation if the name has no slash."""
+    """A GitHub App, as it is installed on one repository, or on an organization if the name has no slash."""
 
     def __init__(self, api: ForgeApi, repository: str, app_id: str, private_key: str) -> None:
         self.api = api

@@ -1,4 +1,4 @@
-"""Call GitHub's REST API for the self-hosted runners of a repository or an organisation."""
+"""Call GitHub's REST API for the self-hosted runners of a repository or an organization."""
 
 from __future__ import annotations
 
@@ -23,17 +23,17 @@ _PAGE = 100
 
 
 class RunnerScope(NamedTuple):
-    """This is the repository or the organisation whose jobs the runners take."""
+    """This is the repository or the organization whose jobs the runners take."""
 
     server_url: str
-    name: str  # OWNER/NAME, or the organisation's
+    name: str  # OWNER/NAME, or the organization's
 
     @classmethod
     def parse(cls, url: str) -> RunnerScope:
-        """Read the URL of a repository or an organisation."""
+        """Read the URL of a repository or an organization."""
         if not (found := _URL.fullmatch(url)) or re.search(r"^enterprises/|/\.+$", found[2]):
             remedy = "write it as https://github.com/OWNER/REPO or https://github.com/ORG, with no login in it"
-            raise BringupError("--url is not the address of a repository or an organisation", remedy)
+            raise BringupError("--url is not the address of a repository or an organization", remedy)
         scope = cls(found[1].lower().replace("://www.github.com", "://github.com"), found[2])
         if not is_safe_for_tokens(scope.server_url):
             raise BringupError(f"{scope.server_url} would get the token unencrypted", "write https://")
@@ -45,8 +45,8 @@ class RunnerScope(NamedTuple):
         return f"{self.server_url}/{self.name}"
 
     @property
-    def is_organisation(self) -> bool:
-        """Return whether it is an organisation."""
+    def is_organization(self) -> bool:
+        """Return whether it is an organization."""
         return "/" not in self.name
 
     @property
@@ -71,7 +71,7 @@ class RunnersApi:
         """`read_credential` returns the token, or with `app_id` the App's private key."""
         self.scope = scope
         self._api = ForgeApi(scope.api_url)
-        self._path = f"/{'orgs' if scope.is_organisation else 'repos'}/{scope.name}/actions"
+        self._path = f"/{'orgs' if scope.is_organization else 'repos'}/{scope.name}/actions"
         self._app_token = self._log_in(app_id, read_credential()) if app_id else None
         self._token = self._app_token.token if self._app_token else read_credential
 
@@ -118,7 +118,7 @@ class RunnersApi:
             from bringup.forge.github_app import GitHubApp, InstallationToken
         except ModuleNotFoundError as error:
             raise missing_extra("a GitHub App", error.name, "server") from None
-        permission = "organization_self_hosted_runners" if self.scope.is_organisation else "administration"
+        permission = "organization_self_hosted_runners" if self.scope.is_organization else "administration"
         return InstallationToken(GitHubApp(self._api, self.scope.name, app_id, key), {permission: "write"})
 
     def _group_id(self, name: str) -> int:
@@ -150,5 +150,5 @@ class RunnersApi:
         credential = "the App" if self._app_token else "the token"
         if status == 401:
             return "check the App's id and key" if self._app_token else "the token is revoked or expired, so replace it"
-        permission = "Self-hosted runners" if self.scope.is_organisation else "Administration"
+        permission = "Self-hosted runners" if self.scope.is_organization else "Administration"
         return f"check that {self.scope.url} exists, and that {credential} has write access to its '{permission}'"

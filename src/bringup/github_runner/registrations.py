@@ -48,7 +48,7 @@ class Registration:
 
 
 class Registrations:
-    """These are a home's runners in one repository or organisation."""
+    """These are a home's runners in one repository or organization."""
 
     def __init__(self, home: Home, api: RunnersApi, machine_name: str, group: str | None) -> None:
         self._api = api

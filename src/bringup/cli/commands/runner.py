@@ -47,14 +47,14 @@ _TOKEN_VARIABLES = "GH_TOKEN", "GITHUB_TOKEN"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `bringup runner`."""
     parser.set_defaults(on_surplus="give a token in a file or a variable, never on the command line")
-    parser.add_argument("--url", required=True, help="take the jobs of this repository or organisation")
+    parser.add_argument("--url", required=True, help="take the jobs of this repository or organization")
     parser.add_argument("--token-file", metavar="FILE", help="read the token from this file, anew for each call")
     parser.add_argument("--app-id", metavar="ID", help="use this GitHub App in place of a token")
     parser.add_argument("--app-key-file", metavar="FILE", help="read the App's private key, in PEM")
     parser.add_argument("--name", help="begin the runners' names with this (default: the host's name)")
     text = "add labels for runs-on; repeat the flag, or separate them with spaces or commas"
     parser.add_argument("--label", action="extend", nargs="+", default=[], help=text)
-    parser.add_argument("--group", metavar="NAME", help="put the runners into this runner group of the organisation")
+    parser.add_argument("--group", metavar="NAME", help="put the runners into this runner group of the organization")
     text = "run up to N jobs at once (default: one for each device, or else for each core)"
     parser.add_argument("--jobs", metavar="N", type=whole_number, help=text)
     text = "use the runner that is installed here (default: $RUNNER_PREFIX, or else download the current release)"
@@ -69,8 +69,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     """Run `bringup runner`, and return its exit code."""
     scope, name, home = RunnerScope.parse(arguments.url), _name(arguments.name), Home.from_environment()
-    if arguments.group and not scope.is_organisation:
-        raise BringupError("only an organisation has runner groups", "leave out --group, or give its URL")
+    if arguments.group and not scope.is_organization:
+        raise BringupError("only an organization has runner groups", "leave out --group, or give its URL")
     installation = Installation.find(arguments.runner_dir) if arguments.runner_dir else None
     api = RunnersApi(scope, _credential_reader(arguments, home), arguments.app_id)
     config = load_config(home)
