@@ -21,7 +21,9 @@ steps:
 
 
 @pytest.fixture
-def start_runner(github_service, runner_prefix, tmp_path):
+def start_runner(github_service, runner_prefix, tmp_path, stress):
+    if not stress:  # the tests of `bringup runner` use the same parts of the stand-in
+        pytest.skip("needs --stress")
     listeners = []
 
     def start(name, *labels):
@@ -56,9 +58,7 @@ def test_the_runner_takes_one_job_that_has_its_labels(github_service, start_runn
 
 
 @pytest.mark.github_runner
-def test_the_runner_is_cancelled_deleted_and_refused(github_service, start_runner, stress):
-    if not stress:
-        pytest.skip("needs --stress")
+def test_the_runner_is_cancelled_deleted_and_refused(github_service, start_runner):
     job = github_service.queue("steps: [{name: Wait, run: exec sleep 300}]", fork=True)
     listener = start_runner("cancelled")
     eventually(lambda: job.steps.get(2, {}).get("status") == "in_progress")

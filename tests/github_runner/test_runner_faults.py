@@ -76,6 +76,26 @@ def test_an_outage_a_revoked_token_and_a_new_release(project, github_service):
         runner.close()
 
 
+@needs_sandbox
+def test_a_release_whose_output_cannot_be_read_runs_its_job_but_is_no_success(project, github_service, stress):
+    if not stress:
+        pytest.skip("needs --stress")
+    runner = HostedRunner(project, github_service, "")
+    script = """
+        test -e $SCRATCH/ran && exec sleep 600
+        export GITHUB_ENV=/__w/env GITHUB_PATH=/__w/path
+        touch $GITHUB_ENV $GITHUB_PATH
+        bash $ACTIONS_RUNNER_HOOK_JOB_STARTED && touch $SCRATCH/ran
+    """
+    github_service.runner_release = "3.0.0", release(script)
+    try:
+        runner.start("--jobs", "1").await_output("has ended: failure, since GitHub's runner reported no result")
+        assert (project.scratch / "ran").exists()
+        runner.stop()
+    finally:
+        runner.close()
+
+
 def test_a_download_must_match_its_checksum_if_it_has_one(github_service, home, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     github_service.runner_release = "2.1.0", release("true")

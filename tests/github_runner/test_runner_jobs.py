@@ -9,6 +9,8 @@ from hosted_runner import HostedRunner
 from images import LABEL
 from sandboxes import needs_sandbox
 
+from bringup.system.memory import memory_group
+
 pytestmark = [pytest.mark.github_runner, needs_sandbox]
 
 _BUILD = """
@@ -18,6 +20,10 @@ _BUILD = """
     sleep 0.05; touch $tool/later
     echo "int one() { return 1; }" > one.c; echo "int $WHO() { return 2; }" > two.c; make -s one.o two.o
     echo "engine: $(for at in /var/run/docker.sock $ENGINE; do curl -s --unix-socket $at e/ || true; done)."
+"""
+_LEAK = """
+    echo "{$MODE} '${{ secrets.KEY }}' $(cat README.md)" | tee key
+    echo answer=42 >> "$GITHUB_OUTPUT"; exit 1
 """
 _JUNIT = '<testsuite name="kernels"><testcase name="add"/><testcase name="mul"><failure/></testcase></testsuite>'
 
@@ -41,6 +47,7 @@ def test_trust_decides_what_is_shared_and_secrets_what_is_kept(runner, github_se
         {{ env; cat /proc/*/environ /proc/*/cmdline {key} {project.home}/* || true; }} > seen 2>&1
         echo "credentials: $(grep -ac -e '{TOKEN[:-1]}[{TOKEN[-1]}]' -e 'PRIVATE KEY' -e JITCONFIG seen)"
     """
+    for_another_machine = github.queue({"runs-on": "no-such-label", "steps": [{"run": "exit 1"}]})
     trusted = github.queue(
         job_of(
             "trusted",
@@ -84,9 +91,13 @@ def test_trust_decides_what_is_shared_and_secrets_what_is_kept(runner, github_se
     assert not list(project.home.glob("kept/*/@sandbox/runner"))
     assert "GitHub's runner ran" in project.bringup("rerun", "2").stderr
 
-    leak = {"run": "echo ${{ secrets.KEY }} | tee key; exit 1"}
-    with_secret = github.queue(job_of("fork", leak), secrets={"KEY": "hunter2-hunter2"})
+    definition = job_of(
+        "fork", {"uses": "actions/checkout@v4"}, {"id": "leak", "run": _LEAK}, MODE="${{ matrix.mode }}"
+    )
+    definition["outputs"] = {"answer": "${{ steps.leak.outputs.answer }}"}
+    with_secret = github.queue(definition, matrix={"mode": "fast"}, secrets={"KEY": "hunter2-hunter2"})
     assert runner.finish(with_secret)["result"] == "failure"
+    assert "\n{fast} '***' A compiler.\n" in with_secret.log and with_secret.outputs == {"answer": "42"}
     assert "found: trusted." in with_secret.log and "tools: trusted." in with_secret.log
     log = project.bringup("logs", "3").stdout
     assert "not kept: it had the secret KEY" in log and "hunter2" not in log
@@ -96,7 +107,21 @@ def test_trust_decides_what_is_shared_and_secrets_what_is_kept(runner, github_se
         assert "1 of 2 compilations were hits" in log
 
     runner.stop()
-    assert not github.runners and list(github.tokens) == [TOKEN]
+    assert not github.runners and list(github.tokens) == [TOKEN] and for_another_machine.status == "queued"
+
+
+def test_a_job_is_held_to_the_memory_that_it_reserves(runner, github_service, stress):
+    if not stress:
+        pytest.skip("needs --stress")
+    with memory_group(2**28) as group:
+        if not group:
+            pytest.skip("needs a control group")
+    runner.configure("[labels.small]\nmemory_gib = 0.4")
+    runner.start()
+    job = github_service.queue({"runs-on": "small", "steps": [{"run": "head -c 1G /dev/zero | tail -n 1"}]})
+    [record] = runner.finish(job)["jobs"]
+    assert (record["result"], record["fault"]) == ("failure", "memory") and "reserve 0.4 GiB" in record["reason"]
+    runner.stop()
 
 
 _TWO_STEPS = """
@@ -117,7 +142,7 @@ def test_a_job_on_an_image_has_sudo_and_its_card(on_image, added_image, github_s
         echo ::add-mask::something-from-a-vault; exit 1
     """
     try:
-        runner.start("--label", LABEL)
+        runner.start("--label", LABEL, "--jobs", "1")
         job = github_service.queue({"runs-on": [LABEL, "npu"], "steps": [{"name": "Log in", "run": script}]})
         assert runner.finish(job)["result"] == "failure"
         assert "\nrunner 0 npu0 card0\n" in job.log, job.log

@@ -18,6 +18,7 @@ from bringup.job.runner import JobRunner
 from bringup.job.warm_caches import StepProcess, WarmCaches
 from bringup.secrets.masking import MASK
 from bringup.store.events import JobStarted, Waiting
+from bringup.system.memory import MemoryWatch
 from bringup.system.stop_token import StopToken
 from bringup.worker.machine import LocalMachine
 
@@ -32,6 +33,7 @@ class JobAssignment:
         self.lease: Lease | None = None
         self.machine_spec: MachineSpec | None = None
         self.warm_caches: WarmCaches | None = None
+        self.memory: MemoryWatch | None = None  # if the job has a control group
         self._runner = runner
         self._machine = machine
         self._recorded = recorded
@@ -51,6 +53,8 @@ class JobAssignment:
             trust=spec.trust._replace(cache_mode=spec.cache_mode),
         )
         self.machine_spec = machine.with_lease(held, machine_spec, self.lease)
+        if (limits := self.machine_spec.limits).cgroup:
+            self.memory = MemoryWatch(limits.cgroup, limits.memory_bytes)
         self._recorded.emit(JobStarted(machine.name, "sandbox", self.lease.record))
         if not self._run_hooks(BEFORE_HOOK_STEP, stop):
             stop.check()

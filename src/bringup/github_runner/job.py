@@ -223,7 +223,10 @@ class RunnerJob:
             self._results.finish(self.recorded.spec, machine_spec, None, self._runner.sandbox.folders.workspace)
         if not self._assignment.run_after_hooks() and finished.result == "success":
             finished = finished._replace(result="failure", reason="a hook failed after it", fault="machine")
-        if finished.result == "success" or finished.fault:
+        memory = self._assignment.memory
+        if finished.result == "failure" and memory and (shortage := memory.new_kill_message()):
+            finished = finished._replace(reason=shortage, fault="memory")
+        if finished.result == "success" or finished.fault == "machine":
             return finished
         with suppress(Stopped):  # GitHub cancels a job that times out, as one does on a hung card
             if fault := lease.find_device_fault(self._stop):

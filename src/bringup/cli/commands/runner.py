@@ -98,8 +98,9 @@ def _print_what_jobs_get(machine: LocalMachine, pools: Sequence[RunnerPool]) -> 
         image = machine.image_for(pool.labels)
         lease = f"leases {pool.need}" if pool.need.is_scarce else "leases nothing"
         print(f"  A job for {pool} {lease}{f', on the image of {image.label}' if image else ''}.", flush=True)
-    if withheld := sorted(machine.hooks.environment.keys() - machine.environment.keys() - {"_", "SHLVL"}):
-        print(f"  Jobs lack these variables unless [machine] untrusted_env has them: {' '.join(withheld)}", flush=True)
+    withheld = machine.hooks.environment.keys() - machine.environment.keys()
+    if names := sorted(name for name in withheld if not re.fullmatch("_|SHLVL|BRINGUP_.*", name)):
+        print(f"  Jobs lack these variables unless [machine] untrusted_env has them: {' '.join(names)}", flush=True)
 
 
 def _name(given: str | None) -> str:
