@@ -14,6 +14,7 @@ from testbed.harness.user import CHECKOUT
 _LEVELDB_TESTS = " ".join(f"{name}_test" for name in ("coding", "dbformat", "filter_block", "log", "write_batch"))
 # As on GitHub's machines, apt does not index the manual pages, of which this one may have any number.
 _APT_INSTALL = "sudo rm -f /var/lib/man-db/auto-update && sudo apt-get update && sudo apt-get install -y"
+_WITHOUT_BENCHMARKS = "--test_tag_filters=-benchmark --build_tests_only"
 # Debian's packages stand in for what Bazel would download.
 _ABSEIL_REPOSITORIES = """
 local_repository(name = "com_google_googletest", path = "third_party/googletest")
@@ -56,7 +57,7 @@ ABSEIL = Project(
     "abseil",
     "absl/status/statusor.cc",
     {"apt": f"{_APT_INSTALL} bazel-bootstrap bazel-platforms bazel-skylib"},
-    {"Bazel": "bazel test --compilation_mode=opt //absl/status/..."},
+    {"Bazel": f"bazel test --compilation_mode=opt {_WITHOUT_BENCHMARKS} //absl/status/... //absl/types/..."},
 )
 
 
