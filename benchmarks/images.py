@@ -14,7 +14,7 @@ from pathlib import Path
 
 from harness import Bench, Figure, Sample, need
 
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 from testbed.harness.tools import Tools
 from testbed.harness.user import OrdinaryUser
 from tests.support.registries import Registry, build_image

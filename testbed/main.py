@@ -16,7 +16,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 from testbed.harness.bed import Bed
 from testbed.harness.pipeline import NotRunError, find_mirrors, require_programs
 from testbed.harness.tools import Tools

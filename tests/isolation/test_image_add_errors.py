@@ -32,7 +32,7 @@ from sandboxes import as_root, needs_sandbox
 from unpacking import require_subordinate_ids
 
 import bringup
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 
 require_subordinate_ids()
 pytestmark = needs_sandbox

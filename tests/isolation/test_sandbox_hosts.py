@@ -90,7 +90,7 @@ def test_without_namespaces_auto_says_so_and_sandbox_refuses(project):
 def test_an_ordinary_user_gets_copies_of_their_own_files():
     script = """
         from contextlib import closing
-        from bringup.system.files import remove_tree
+        from bringup.system.removal import remove_tree
         from bringup.isolation.select import create_machine
         from bringup.isolation.protocol import MachineSpec, Folders, Home
         from bringup.isolation.sandbox.probe import diagnose

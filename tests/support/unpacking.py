@@ -9,7 +9,7 @@ import pytest
 
 from bringup.errors import BringupError
 from bringup.isolation.images.sources import open_source
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 from bringup.system.stop_token import StopToken
 from bringup.system.user_namespace import call_in_namespace, image_id_map
 

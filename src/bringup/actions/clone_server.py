@@ -16,8 +16,8 @@ from bringup.actions.toolkit.connection import handle_connection
 from bringup.actions.toolkit.messages import HttpRequest, HttpResponse, file_body
 from bringup.errors import BringupError
 from bringup.git.upload_pack import upload_pack
-from bringup.system.files import remove_tree
 from bringup.system.listener import Listener
+from bringup.system.removal import remove_tree
 from bringup.system.stop_token import StopToken
 
 _PREFIX = "/git/"  # with it, `gh` does not take the address for a forge's, and looks at the one for pushes

@@ -15,7 +15,7 @@ from bringup.git.origin import cache_key
 from bringup.git.repository import Repository
 from bringup.git.source_cache import MIRRORS, TREES
 from bringup.git.sources import Sources, Tree, WorkingTree, unpack_tar
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 from bringup.system.stop_token import StopToken
 
 _MAX_PACKS = 30

@@ -83,6 +83,7 @@ def execute_runs(
         ]
         started = time.monotonic()
         gc.freeze()
+        gc.set_threshold(10_000)  # the usual 700 costs a matrix of short legs 2% of its time
         gc.enable()
         was_interrupted = drive_and_show(engine, runs, output, view.showing(runs, recorder.lock))
     if any(job.end and job.end.kept for run in runs for job in run.jobs.values()):

@@ -22,7 +22,8 @@ from bringup.store.database import Database
 from bringup.store.logs import logs_folder
 from bringup.store.repos import Repos, clone_folder
 from bringup.store.runs import RunStore
-from bringup.system.files import discard_tree, empty_trash, tree_size
+from bringup.system.files import tree_size
+from bringup.system.removal import discard_tree, empty_trash
 from bringup.system.stop_token import StopToken
 from bringup.units import DAY
 from bringup.warm import garbage as warm_garbage

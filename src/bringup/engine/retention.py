@@ -10,7 +10,7 @@ from bringup.isolation.kept_jobs import discard_kept, expired, list_kept
 from bringup.isolation.work_folder import remove_abandoned
 from bringup.store.logs import logs_folder
 from bringup.store.records import RunRecord
-from bringup.system.files import discard_tree
+from bringup.system.removal import discard_tree
 from bringup.units import DAY
 
 Removed = list[tuple[str, int]]  # what, and its bytes

@@ -10,7 +10,7 @@ from typing import Any
 
 from bringup.git.command import Git
 from bringup.git.snapshot import GITLINK, SnapshotEntry
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 from bringup.system.user_namespace import call_in_namespace, root_id_map
 
 _EXECUTABLE = "100755"

@@ -19,7 +19,7 @@ from bringup.git.origin import HEADS, TAGS, Ref, RefListing, cache_key
 from bringup.git.remote import Remote
 from bringup.git.source_cache import MIRRORS, SourceCache
 from bringup.git.urls import identity
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 from bringup.system.stop_token import Stopped, StopToken
 from bringup.tuples import NamedTuple
 

@@ -13,8 +13,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
 
 from bringup.config.home import Home
-from bringup.system.files import remove_tree, tree_size
+from bringup.system.files import tree_size
 from bringup.system.locks import Lock, locked, try_lock
+from bringup.system.removal import remove_tree
 from bringup.system.stop_token import StopToken
 
 MIRRORS, PACKS, TREES, SCRATCH = "mirrors", "packs", "trees", "scratch"

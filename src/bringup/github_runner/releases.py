@@ -20,8 +20,8 @@ from bringup.git.sources import unpack_tar
 from bringup.git.urls import is_safe_for_tokens
 from bringup.github_runner.api import Download, RunnersApi
 from bringup.github_runner.installation import Installation
-from bringup.system.files import remove_tree
 from bringup.system.locks import locked, try_lock
+from bringup.system.removal import remove_tree
 from bringup.system.stop_token import StopToken
 from bringup.system.this_machine import architecture
 

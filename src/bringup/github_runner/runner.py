@@ -25,7 +25,8 @@ from bringup.isolation.sandbox.probe import probe_sandbox
 from bringup.isolation.work_folder import WorkFolder
 from bringup.job.results.report_files import open_no_follow
 from bringup.secrets.trust import Trust
-from bringup.system.files import remove_tree, write_private
+from bringup.system.files import write_private
+from bringup.system.removal import remove_tree
 from bringup.worker.machine import LocalMachine
 
 # Few images have the ICU library that .NET looks for.

@@ -11,7 +11,7 @@ from typing import Any
 
 from bringup.config.home import Home
 from bringup.errors import BringupError
-from bringup.system.files import discard_tree
+from bringup.system.removal import discard_tree
 from bringup.tuples import NamedTuple
 
 KEPT_FILE = "kept.json"  # in the folder; a folder that has it is never taken for abandoned

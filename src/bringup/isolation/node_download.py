@@ -17,8 +17,8 @@ from bringup.config.home import Home
 from bringup.errors import BringupError, explained
 from bringup.isolation.node import downloaded_nodes, platform
 from bringup.isolation.tool_cache import node_folder
-from bringup.system.files import remove_tree
 from bringup.system.locks import locked
+from bringup.system.removal import remove_tree
 from bringup.system.stop_token import StopToken
 from bringup.system.threads import in_thread, wait_for
 

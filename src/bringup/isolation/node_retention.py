@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from bringup.config.home import Home
 from bringup.isolation.tool_cache import node_folder
-from bringup.system.files import discard_tree, tree_size
+from bringup.system.files import tree_size
+from bringup.system.removal import discard_tree
 from bringup.units import DAY
 
 _LONGEST_JOB_SECONDS = 5 * DAY  # as on GitHub

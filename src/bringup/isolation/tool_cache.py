@@ -18,7 +18,7 @@ from bringup.config.home import Home
 from bringup.errors import BringupError
 from bringup.isolation.kept_jobs import KEPT_FILE
 from bringup.isolation.paths import is_within
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 
 if TYPE_CHECKING:
     from bringup.isolation.tool_copies import WorkingCopy

@@ -17,7 +17,8 @@ from contextlib import suppress
 
 from bringup.config.home import Home
 from bringup.isolation.paths import is_within
-from bringup.system.files import clear_inherited_access, discard_tree, remove_tree, walk_tree
+from bringup.system.files import clear_inherited_access, walk_tree
+from bringup.system.removal import discard_tree, remove_tree
 
 MAX_FILES = 100_000  # of one tool in a working copy
 MAX_BYTES = 4 * 2**30

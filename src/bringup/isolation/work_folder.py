@@ -14,8 +14,9 @@ from bringup.config.home import Home
 from bringup.errors import BringupError
 from bringup.isolation.kept_jobs import KeptJob, discard_folder, read_kept_job
 from bringup.isolation.protocol import Folders
-from bringup.system.files import clear_inherited_access, discard_tree
+from bringup.system.files import clear_inherited_access
 from bringup.system.locks import Lock, try_lock
+from bringup.system.removal import discard_tree
 
 _STALE_TRASH_SECONDS = 3600
 _KEPT_PREFIX = "@kept-"  # of a kept job that stays in work/, since kept/ is on another mount and has only a link to it
@@ -67,15 +68,17 @@ class WorkFolder:
         if not (lock := try_lock(f"{path}.lock")):
             return None
         work = cls(home, path, lock)
-        work._clear()  # of what a killed bringup left
+        if os.path.lexists(path):  # a killed bringup has left it
+            work._clear()
         return work
 
     def lay_out(self, repository: str, tool_cache: str) -> Folders:
         """Create the workspace and the job's other folders, and return their paths."""
         project = repository.rpartition("/")[2]
         workspace, temp, actions = (f"{self.path}/{name}" for name in (f"{project}/{project}", "_temp", "_actions"))
-        for folder in workspace, temp, actions:
-            os.makedirs(folder, exist_ok=True)
+        for folder in os.path.dirname(workspace), workspace, temp, actions:
+            with suppress(FileExistsError):  # in a kept job
+                os.mkdir(folder)
         return Folders(workspace, temp, tool_cache, actions)
 
     def close(self) -> None:

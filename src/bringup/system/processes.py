@@ -136,6 +136,13 @@ class ChildProcess:
         return self._popen.poll()
 
 
+def start_script(script: str, *arguments: str) -> ChildProcess:
+    """Start a script of the system's own tools, with no input or output. It may outlive bringup."""
+    env = {"PATH": f"{os.defpath}:{os.environ.get('PATH', '')}"}
+    streams = {"stdin": DEVNULL, "stdout": DEVNULL, "stderr": DEVNULL}
+    return ChildProcess(start(["/bin/sh", "-c", script, "sh", *arguments], env=env, start_new_session=True, **streams))
+
+
 class ProcessTree:
     """These processes end together: by `kill`, or soon after bringup dies."""
 

@@ -14,8 +14,9 @@ from urllib.parse import quote
 from bringup.config.home import Home
 from bringup.isolation.sandbox.layers import persistent_folders
 from bringup.isolation.tool_cache import tool_folders
-from bringup.system.files import discard_tree, read_or_empty, write_private
+from bringup.system.files import read_or_empty, write_private
 from bringup.system.locks import locked
+from bringup.system.removal import discard_tree
 from bringup.warm.folders import warm_root
 
 _FORMAT = 1

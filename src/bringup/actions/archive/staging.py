@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from bringup.errors import BringupError
 from bringup.store.blobs import Corrupt
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 
 
 class Staging:

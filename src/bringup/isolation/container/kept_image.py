@@ -14,7 +14,7 @@ from bringup.isolation.container.group import ContainerGroup
 from bringup.isolation.container.images import EngineImage
 from bringup.isolation.container.machine import ContainerMachine
 from bringup.isolation.kept_jobs import KEPT_IMAGE, ContainerRecord, container_record_path, read_container_record
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 from bringup.system.stop_token import StopToken
 
 _BATCH = 200

@@ -17,8 +17,9 @@ from bringup.errors import BringupError, NotFound, one_of
 from bringup.isolation.images.image import Image
 from bringup.isolation.kept_jobs import list_kept
 from bringup.isolation.tool_cache import remove_tools_of
-from bringup.system.files import clear_inherited_access, remove_tree
+from bringup.system.files import clear_inherited_access
 from bringup.system.locks import Lock, locked, try_lock
+from bringup.system.removal import remove_tree
 
 _FORMAT = 1
 _DESCRIPTION = "image.json"

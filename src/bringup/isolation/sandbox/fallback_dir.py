@@ -14,7 +14,7 @@ from contextlib import suppress
 from bringup.config.home import Home
 from bringup.isolation.sandbox.layers import FOLDER
 from bringup.system import this_machine
-from bringup.system.files import discard_tree
+from bringup.system.removal import discard_tree
 
 
 def fallback_dirs() -> list[str]:

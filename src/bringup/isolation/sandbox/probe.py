@@ -16,7 +16,8 @@ from bringup.errors import BringupError, out_of_resources
 from bringup.isolation.protocol import Folders, MachineSpec
 from bringup.secrets.trust import Trust
 from bringup.system import this_machine
-from bringup.system.files import read_or_empty, remove_tree
+from bringup.system.files import read_or_empty
+from bringup.system.removal import remove_tree
 from bringup.system.user_namespace import is_privileged
 from bringup.tuples import NamedTuple
 

@@ -20,7 +20,7 @@ from bringup.job.snapshots.effects import saved_effects
 from bringup.job.snapshots.reuse import put_back_at_end, shown_path, spare_copy
 from bringup.job.snapshots.step import SetupStep
 from bringup.secrets.masking import encode
-from bringup.system.files import discard_tree
+from bringup.system.removal import discard_tree
 from bringup.warm.snapshots.conditions import RUN_VARIABLES, is_session_variable
 from bringup.warm.snapshots.store import FILES, StepSnapshot, add_snapshot
 

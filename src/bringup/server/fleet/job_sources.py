@@ -19,7 +19,7 @@ from bringup.server.fleet.request_memory import memory_of, parsed_size
 from bringup.server.http.api.models import verbatim
 from bringup.server.http.context import MIB, TheServer, body_limit
 from bringup.store.blobs import digest_of
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 from bringup.system.stop_token import StopToken
 
 router = job_router("sources")

@@ -14,8 +14,8 @@ from bringup.server.core import Server
 from bringup.server.fleet.placement import Placement
 from bringup.store.agents import AgentStore
 from bringup.store.blobs import AgentUpload
-from bringup.system.files import remove_tree
 from bringup.system.locks import locked
+from bringup.system.removal import remove_tree
 from bringup.system.stop_token import StopToken
 
 CHUNK_BYTES = 1 << 20

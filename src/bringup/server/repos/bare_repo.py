@@ -19,7 +19,7 @@ from bringup.git.origin import HEADS, TAGS, RefListing, is_object_id, is_ref_nam
 from bringup.git.remote import GitCredentials, Remote
 from bringup.git.repository import NO_COMMIT, Repository, at_commit
 from bringup.store.repos import RepoRecord, clone_folder
-from bringup.system.files import discard_tree
+from bringup.system.removal import discard_tree
 from bringup.system.stop_token import Stopped, StopToken
 from bringup.tuples import NamedTuple
 

@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from bringup.config.home import Home
-from bringup.system.files import discard_tree
+from bringup.system.removal import discard_tree
 from bringup.tuples import NamedTuple
 from bringup.warm.folders import warm_folder, warm_repositories
 

@@ -11,7 +11,7 @@ from bringup.actions.builtin.checkout.workspace import Workspace, config_section
 from bringup.errors import BringupError
 from bringup.git.command import Git, GitError
 from bringup.git.objects import write_text
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 
 # The settings that a checkout depends on. None names a program, or another file of settings.
 _SAFE_KEYS = re.compile(

@@ -10,7 +10,7 @@ from bringup.git.command import Git, GitError
 from bringup.git.objects import quote, write_text
 from bringup.git.origin import HEADS
 from bringup.isolation.github_defaults import UMASK
-from bringup.system.files import remove_tree
+from bringup.system.removal import remove_tree
 from bringup.tuples import NamedTuple
 
 _LEFTOVER_FILES = (
