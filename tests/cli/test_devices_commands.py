@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from project import BRINGUP, eventually, is_running
+from serving import serving  # noqa: F401
 
 HOLD = 'echo $$ > "$SCRATCH/pid"; exec sleep 60'
 # Its worker does not inherit the lease's descriptor. It has `use` locked until there is a file `go`.
@@ -195,13 +196,34 @@ def test_the_command_has_the_terminal_and_hears_ctrl_c_once(machine):
 
 def test_a_quarantine_binds_other_homes_and_only_its_own_ends_it(machine):
     other = machine.folder / "other"
+    (machine.scratch / "card").touch()
+    machine.configure(f'[[devices]]\nid = "card0"\nlabels = ["alveo"]\nnodes = ["{machine.scratch}/card"]\n')
     machine.write({"config.toml": (machine.home / "config.toml").read_text()}, other)
     machine.bringup("devices", "quarantine", "card0", "--reason", "its fan")
     refused = machine.bringup("with", "alveo", "--", "true", BRINGUP_HOME=str(other))
     assert (refused.code, f"card0 is quarantined: its fan (in the home {machine.home})" in refused.stderr) == (2, True)
     assert "still in the quarantine" in machine.bringup("devices", "restore", "card0", BRINGUP_HOME=str(other)).stderr
     machine.bringup("devices", "restore", "card0")
-    machine.bringup("devices", "quarantine", "--machine", BRINGUP_HOME=str(other))
+    machine.bringup("devices", "quarantine", "card0", BRINGUP_HOME=str(other))
     assert machine.bringup("with", "alveo", "--", "true").code == 2
     shutil.rmtree(other)
     assert machine.bringup("with", "alveo", "--", "true").code == 0
+
+
+def test_a_quarantine_of_no_node_binds_other_homes_while_its_server_runs(machine, serving):  # noqa: F811
+    other = machine.folder / "other"
+    machine.write({"config.toml": (machine.home / "config.toml").read_text()}, other)
+
+    def code_in_other_home():
+        return machine.bringup("with", "alveo", "--", "true", BRINGUP_HOME=str(other)).code
+
+    machine.bringup("devices", "quarantine", "card0")
+    assert code_in_other_home() == 0
+    serving.start()
+    assert code_in_other_home() == 2
+    serving.api("DELETE", "devices/card0/quarantine")
+    assert code_in_other_home() == 0
+    serving.api("PUT", "devices/@machine/quarantine", {"reason": "its fans"})
+    assert code_in_other_home() == 2
+    serving.kill()
+    assert code_in_other_home() == 0

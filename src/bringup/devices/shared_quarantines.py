@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import json
 import os
+import time
 import zlib
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from urllib.parse import quote
 
-from bringup.devices.lock_dir import LockDirectory, lock_directory_path
+from bringup.devices.claims import PART, ResourceClaim
+from bringup.devices.lock_dir import LeaseEntry, LockDirectory, lock_directory_path
 from bringup.errors import BringupError
 from bringup.tuples import NamedTuple
 
@@ -28,6 +31,11 @@ class SharedQuarantine(NamedTuple):
     keys: tuple[str, ...]  # by which all homes know the device; none for the whole machine
     reason: str
 
+    @property
+    def is_of_a_node(self) -> bool:
+        """Tell whether it is of a device with a node of its own, which is surely the same device in every home."""
+        return any(key.startswith("/") and PART not in key for key in self.keys)
+
 
 def post(quarantine: SharedQuarantine) -> None:
     """Post a quarantine. If the folder cannot be used, no device can be leased either."""
@@ -43,14 +51,38 @@ def withdraw(home: str, name: str) -> None:
 
 
 def posted() -> list[SharedQuarantine]:
-    """Return the posts of all homes."""
+    """Return the posts that count: those of a node, and all of a home whose server, agent or runner is running."""
     with suppress(BringupError), closing(LockDirectory(lock_directory_path())) as lock_dir:
-        return list(filter(None, map(_parse, lock_dir.read_files(_PREFIX))))
+        posts = filter(None, map(_parse, lock_dir.read_files(_PREFIX)))
+        return [one for one in posts if one.is_of_a_node or lock_dir.read(_running_prefix(one.home))]
     return []
 
 
+@contextmanager
+def marked_as_running(home: str) -> Iterator[None]:
+    """Have all of a home's posts count while the block lasts."""
+    with ExitStack() as held:
+        with suppress(BringupError, OSError):
+            lock_dir = held.enter_context(closing(LockDirectory(lock_directory_path())))
+            prefix, now = _running_prefix(home), time.time()
+            lock_dir.read(prefix)  # which removes the entry of a process that was killed
+            entry = LeaseEntry("", os.getuid(), os.getpid(), now, now, "", ResourceClaim())
+            name, descriptor = lock_dir.post(prefix, entry)
+            held.callback(lock_dir.read_entry, name)
+            held.callback(os.close, descriptor)
+        yield
+
+
 def _file_name(home: str, name: str) -> str:
-    return f"{_PREFIX}{zlib.crc32(os.fsencode(home)):08x}-{quote(name, safe='', errors='replace')}"
+    return f"{_PREFIX}{_home_id(home)}-{quote(name, safe='', errors='replace')}"
+
+
+def _running_prefix(home: str) -> str:
+    return f"running-{_home_id(home)}-"
+
+
+def _home_id(home: str) -> str:
+    return f"{zlib.crc32(os.fsencode(home)):08x}"
 
 
 def _parse(text: bytes) -> SharedQuarantine | None:

@@ -6,10 +6,11 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from bringup.devices.health import DeviceBusy, create_missing_nodes
+from bringup.devices.shared_quarantines import marked_as_running
 from bringup.errors import BringupError, explained
 from bringup.isolation.sandbox.probe import try_sandbox
 from bringup.store.events import JobFinished
@@ -38,6 +39,9 @@ class MachineMonitor:
         self._closed = StopToken()
         manager = machine.device_manager
         manager.quarantine.share_all()
+        self._held = ExitStack()
+        if manager.devices:
+            self._held.enter_context(marked_as_running(machine.home.path))
         if lacking := [one for one in manager.devices if one.missing_node() and not manager.quarantine.reason(one.id)]:
             in_thread(partial(create_missing_nodes, lacking, manager.limits, self._closed))  # no job is sent to try
 
@@ -80,6 +84,7 @@ class MachineMonitor:
     def close(self) -> None:
         """End the checks of devices."""
         self._closed.request()
+        self._held.close()
 
     def _with_timeout(self, find_problem: Callable[[], str | None]) -> str | None:
         """Run a check in a thread, since a failing disk may never answer."""
