@@ -70,12 +70,8 @@ def memory(bench: Bench) -> list[Figure]:
     figures = []
     for what, script in scripts.items():
         workflow = bench.workflow([f"run: {script}"])
-        sample = bench.command(
-            BRINGUP, "run", workflow, "--isolation=none", "--secret=KEY=0123456789", output=os.devnull
-        )()
-        figures.append(
-            Figure(f"memory while a step prints {what}", sample.peak_mb, 100, "MB", f"{sample.seconds:.1f} s")
-        )
+        peak_mb = bench.peak_mb(BRINGUP, "run", workflow, "--isolation=none", "--secret=KEY=0123456789")
+        figures.append(Figure(f"memory while a step prints {what}", peak_mb, 100, "MB", ""))
     return figures
 
 

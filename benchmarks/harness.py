@@ -12,6 +12,13 @@ from typing import NamedTuple
 
 BRINGUP = os.environ.get("BRINGUP") or str(Path(sys.executable).with_name("bringup"))
 
+# A child's peak starts at its parent's, so a small process starts the command.
+_PRINT_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 class Unavailable(Exception):
     """A benchmark needs something that this machine lacks."""
@@ -83,10 +90,10 @@ class Bench:
     def output_of(self, *words: str) -> bytes:
         return subprocess.check_output(words, cwd=self.project, env=self.env)
 
-    def command(self, *words: str | Path, output: str = "") -> Callable[[], Sample]:
+    def command(self, *words: str | Path) -> Callable[[], Sample]:
         def sample() -> Sample:
             self._settle()
-            with open(output or self.folder / "output", "wb") as log:
+            with open(self.folder / "output", "wb") as log:
                 start = time.perf_counter()
                 process = subprocess.Popen(
                     words, cwd=self.project, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -100,6 +107,10 @@ class Bench:
             return Sample(seconds, usage.ru_maxrss * 1024 / 1e6)
 
         return sample
+
+    def peak_mb(self, *words: str | Path) -> float:
+        """Run a command, and return the peak memory of its largest process."""
+        return int(self.output_of(sys.executable, "-ISc", _PRINT_PEAK, *map(str, words))) * 1024 / 1e6
 
     def after(self, script: str, contender: Callable[[], Sample]) -> Callable[[], Sample]:
         """The contender, after a script that is not timed."""
