@@ -41,7 +41,7 @@ class MachineMonitor:
         manager.quarantine.share_all()
         self._held = ExitStack()
         if manager.devices:
-            self._held.enter_context(marked_as_running(machine.home.path))
+            self._held.enter_context(marked_as_running(manager.home.path))
         if lacking := [one for one in manager.devices if one.missing_node() and not manager.quarantine.reason(one.id)]:
             in_thread(partial(create_missing_nodes, lacking, manager.limits, self._closed))  # no job is sent to try
 
