@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bringup.github_runner.installation import Installation
+from bringup.github_runner.installation import RunnerInstallation
 from bringup.github_runner.listener import RunnerListener
 
 _TIME = "2026-01-01 00:00:00Z"
@@ -17,7 +17,9 @@ def listener_that_printed(lines, exit_code=0):
     os.close(stdout_end)
     os.close(stderr_end)
     process = SimpleNamespace(outputs=(stdout, stderr), wait=lambda _: exit_code)
-    listener = RunnerListener(SimpleNamespace(environment={}, spawn=lambda *_: process), Installation("/runner"), {})
+    listener = RunnerListener(
+        SimpleNamespace(environment={}, spawn=lambda *_: process), RunnerInstallation("/runner"), {}
+    )
     listener.read_rest()
     return listener
 

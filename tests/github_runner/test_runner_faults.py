@@ -12,7 +12,7 @@ from sandboxes import needs_sandbox
 
 from bringup.errors import BringupError
 from bringup.github_runner.api import RunnersApi, RunnerScope
-from bringup.github_runner.releases import Releases
+from bringup.github_runner.releases import RunnerReleases
 from bringup.system.stop_token import StopToken
 
 
@@ -105,7 +105,7 @@ def test_a_download_must_match_its_checksum_if_it_has_one(github_service, home, 
             github_service.runner_release = "2.1.0", release("false")
 
     github_service.obstacle = tamper
-    releases = Releases(home, RunnersApi(RunnerScope.parse(github_service.repository_url), lambda: TOKEN))
+    releases = RunnerReleases(home, RunnersApi(RunnerScope.parse(github_service.repository_url), lambda: TOKEN))
     with pytest.raises(BringupError, match="does not match the checksum"), releases.using_current(StopToken()):
         pass
 

@@ -55,7 +55,7 @@ class RunnerScope(NamedTuple):
         return github_api_url(self.server_url)
 
 
-class Download(NamedTuple):
+class RunnerDownload(NamedTuple):
     """This is a release of the runner, as GitHub offers it."""
 
     filename: str
@@ -100,12 +100,12 @@ class RunnersApi:
         return True
 
     @checking_responses()
-    def download(self, architecture: str) -> Download:
+    def download(self, architecture: str) -> RunnerDownload:
         """Return the current release of the runner for Linux on an architecture, such as X64."""
         for one in self._call("GET", "/runners/downloads"):
             if (one["os"], one["architecture"]) == ("linux", architecture.lower()):
                 checksum, token = one.get("sha256_checksum") or "", one.get("temp_download_token") or ""
-                return Download(one["filename"], one["download_url"], checksum, token)
+                return RunnerDownload(one["filename"], one["download_url"], checksum, token)
         raise BringupError(f"GitHub offers no runner for Linux on {architecture}", "name one with --runner-dir")
 
     def close(self) -> None:

@@ -14,14 +14,14 @@ _IN_CONDA = "lib/actions-runner"
 _NODES = "node20", "node24"
 
 
-class Installation(NamedTuple):
+class RunnerInstallation(NamedTuple):
     """This is an unpacked release of the runner, or a conda environment with `actions-runner`."""
 
     folder: str
     is_conda: bool = False
 
     @classmethod
-    def find(cls, folder: str) -> Installation:
+    def find(cls, folder: str) -> RunnerInstallation:
         """Return the installation in a folder."""
         folder = os.path.realpath(folder).removesuffix(f"/{_IN_CONDA}")
         if os.path.isfile(f"{folder}/{_IN_CONDA}/bin/Runner.Listener"):

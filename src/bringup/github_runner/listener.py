@@ -16,7 +16,7 @@ from collections import deque
 from datetime import datetime
 from typing import Literal
 
-from bringup.github_runner.installation import Installation
+from bringup.github_runner.installation import RunnerInstallation
 from bringup.isolation.protocol import JobMachine
 from bringup.tuples import NamedTuple
 from bringup.workflow.model import Result
@@ -71,7 +71,7 @@ class ListenerExit(NamedTuple):
 class RunnerListener:
     """This is a running Runner.Listener. Two threads keep its attributes up to date."""
 
-    def __init__(self, machine: JobMachine, installation: Installation, env: dict[str, str]) -> None:
+    def __init__(self, machine: JobMachine, installation: RunnerInstallation, env: dict[str, str]) -> None:
         self.is_listening = False
         self.job_name: str | None = None
         self.job_id = ""

@@ -16,11 +16,11 @@ from bringup.errors import BringupError, explained
 from bringup.forge.api import RateLimited
 from bringup.github_runner.containers import remove_leftover_containers
 from bringup.github_runner.history import RunHistory
-from bringup.github_runner.installation import Installation
+from bringup.github_runner.installation import RunnerInstallation
 from bringup.github_runner.job import JobOptions, run_job
 from bringup.github_runner.pools import RunnerPool, runner_pools
 from bringup.github_runner.registrations import Registrations
-from bringup.github_runner.releases import Releases
+from bringup.github_runner.releases import RunnerReleases
 from bringup.github_runner.runner import JitRunner
 from bringup.system.stop_token import POLL_SECONDS, Stopped, StopToken
 from bringup.worker.capacity import slots_of
@@ -46,7 +46,7 @@ class RunnerManager:
         machine: LocalMachine,
         history: RunHistory,
         registrations: Registrations,
-        source: Installation | Releases,
+        source: RunnerInstallation | RunnerReleases,
         options: JobOptions,
         slots: int | None,
     ) -> None:
@@ -153,7 +153,7 @@ class RunnerManager:
     def _offer_runner(self, pool: RunnerPool) -> None:
         """Start a runner, and return once it is withdrawn, or its job has a lease."""
         source = self._source
-        installation = source.using_current(self.leaving) if isinstance(source, Releases) else nullcontext(source)
+        installation = source.using_current(self.leaving) if isinstance(source, RunnerReleases) else nullcontext(source)
         runner = JitRunner(self._machine, pool, installation, self._registrations)
         leased = threading.Event()
         try:
@@ -205,7 +205,7 @@ class RunnerManager:
         if not is_too_old:
             return BringupError(f"GitHub's runner has ended without a job ({reason})")
         cause = f"GitHub refuses this runner as too old ({reason})"
-        if isinstance(self._source, Installation):
+        if isinstance(self._source, RunnerInstallation):
             return BringupError(cause, f"update {self._source.folder}, or leave out --runner-dir")
         self._source.check_again()
         return BringupError(cause, "bringup looks for a newer release")

@@ -18,8 +18,8 @@ from bringup.errors import BringupError
 from bringup.forge.api import ForgeError
 from bringup.git.sources import unpack_tar
 from bringup.git.urls import is_safe_for_tokens
-from bringup.github_runner.api import Download, RunnersApi
-from bringup.github_runner.installation import Installation
+from bringup.github_runner.api import RunnerDownload, RunnersApi
+from bringup.github_runner.installation import RunnerInstallation
 from bringup.system.locks import locked, try_lock
 from bringup.system.removal import remove_tree
 from bringup.system.stop_token import StopToken
@@ -32,14 +32,14 @@ _MAX_BYTES = 2**31
 _logger = logging.getLogger(__name__)
 
 
-class Releases:
+class RunnerReleases:
     """These are the downloaded releases, each in a folder of its own. Any thread may call it."""
 
     def __init__(self, home: Home, api: RunnersApi) -> None:
         self._folder = home.folder("github-runner", "releases")
         self._api = api
         self._lock = threading.Lock()
-        self._current: Download | None = None
+        self._current: RunnerDownload | None = None
         self._next_check = 0.0
 
     def check_again(self) -> None:
@@ -47,7 +47,7 @@ class Releases:
         self._next_check = 0
 
     @contextmanager
-    def using_current(self, stop: StopToken) -> Iterator[Installation]:
+    def using_current(self, stop: StopToken) -> Iterator[RunnerInstallation]:
         """Give the current release, which is not removed while it is in use."""
         download = self._current_download()
         name = hashlib.sha256(f"{download.filename} {download.sha256}".encode()).hexdigest()[:16]
@@ -57,9 +57,9 @@ class Releases:
                 if not os.path.isdir(folder):
                     self._install(download, folder, stop)
                 self._remove_unused()
-            yield Installation.find(folder)
+            yield RunnerInstallation.find(folder)
 
-    def _current_download(self) -> Download:
+    def _current_download(self) -> RunnerDownload:
         with self._lock:
             if not self._current or time.monotonic() >= self._next_check:
                 try:
@@ -72,7 +72,7 @@ class Releases:
                 self._next_check = time.monotonic() + _CHECK_SECONDS
             return self._current
 
-    def _install(self, download: Download, folder: str, stop: StopToken) -> None:
+    def _install(self, download: RunnerDownload, folder: str, stop: StopToken) -> None:
         if not (download.sha256 or is_safe_for_tokens("/".join(download.url.split("/")[:3]))):
             cause = f"GitHub offers {download.filename} with no checksum, and not over HTTPS"
             raise BringupError(cause, "name a runner with --runner-dir")
@@ -105,7 +105,7 @@ class Releases:
                     os.unlink(f"{folder}.lock")
 
 
-def _fetch(download: Download, path: str, stop: StopToken) -> str:
+def _fetch(download: RunnerDownload, path: str, stop: StopToken) -> str:
     """Write a release to a file, and return its checksum."""
     headers = {"authorization": f"Bearer {download.token}"} if download.token else {}
     client = httpx.Client(timeout=_TIMEOUT_SECONDS, follow_redirects=True, verify=ssl.create_default_context())

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from bringup.devices.lease import Lease
 from bringup.github_runner.containers import engine_volume, removing_containers
 from bringup.github_runner.hook import JobStartedHook
-from bringup.github_runner.installation import Installation
+from bringup.github_runner.installation import RunnerInstallation
 from bringup.github_runner.job_log import JobLogPages
 from bringup.github_runner.listener import RunnerListener
 from bringup.github_runner.pools import RunnerPool
@@ -43,7 +43,7 @@ class JitRunner:
         self,
         machine: LocalMachine,
         pool: RunnerPool,
-        installation: AbstractContextManager[Installation],
+        installation: AbstractContextManager[RunnerInstallation],
         registrations: Registrations,
     ) -> None:
         self.pool = pool

@@ -29,13 +29,13 @@ from bringup.config.model import load_config
 from bringup.errors import BringupError, quoted
 from bringup.github_runner.api import RunnersApi, RunnerScope
 from bringup.github_runner.history import RunHistory
-from bringup.github_runner.installation import Installation
+from bringup.github_runner.installation import RunnerInstallation
 from bringup.github_runner.job import JobOptions
 from bringup.github_runner.job_spec import runner_machine
 from bringup.github_runner.manager import RunnerManager
 from bringup.github_runner.pools import RunnerPool
 from bringup.github_runner.registrations import MAX_NAME, Registrations
-from bringup.github_runner.releases import Releases
+from bringup.github_runner.releases import RunnerReleases
 from bringup.store.database import Database
 from bringup.system import this_machine
 from bringup.system.limits import raise_open_files_limit
@@ -71,7 +71,7 @@ def main(arguments: argparse.Namespace) -> int:
     scope, name, home = RunnerScope.parse(arguments.url), _name(arguments.name), Home.from_environment()
     if arguments.group and not scope.is_organization:
         raise BringupError("only an organization has runner groups", "leave out --group, or give its URL")
-    installation = Installation.find(arguments.runner_dir) if arguments.runner_dir else None
+    installation = RunnerInstallation.find(arguments.runner_dir) if arguments.runner_dir else None
     api = RunnersApi(scope, _credential_reader(arguments, home), arguments.app_id)
     config = load_config(home)
     config = config._replace(labels=(*split_labels(arguments.label), *(config.labels or ())))
@@ -82,7 +82,7 @@ def main(arguments: argparse.Namespace) -> int:
         machine = runner_machine(database, config, name)
         registrations = Registrations(home, api, name, arguments.group)
         with closing(RunHistory(database, config)) as history:
-            source = installation or Releases(home, api)
+            source = installation or RunnerReleases(home, api)
             options = JobOptions(warm=not arguments.cold, untrusted_containers=arguments.untrusted_containers)
             manager = RunnerManager(machine, history, registrations, source, options, arguments.jobs)
             for number in (signal.SIGINT, signal.SIGTERM):

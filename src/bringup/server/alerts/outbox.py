@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from bringup.server.alerts.receivers import Receiver
+from bringup.server.alerts.receivers import AlertReceiver
 from bringup.server.alerts.sender import AlertSender
 from bringup.server.alerts.text import plain_text
 from bringup.server.background import PeriodicTask, log
@@ -17,7 +17,7 @@ _MAX_BODY_LENGTH = 1000
 class AlertOutbox:
     """The outbox takes each change of state with its alert, so that a kill loses both or neither."""
 
-    def __init__(self, database: Database, receivers: Sequence[Receiver], server_url: Callable[[], str]) -> None:
+    def __init__(self, database: Database, receivers: Sequence[AlertReceiver], server_url: Callable[[], str]) -> None:
         self.store = AlertStore(database)
         self.senders = [AlertSender(receiver, self.store, server_url) for receiver in receivers]
         self.tasks = [PeriodicTask(f"alerts to {sender.receiver.name}", sender.work) for sender in self.senders]

@@ -17,7 +17,7 @@ _MAX_URLS = 50
 _READ_SECONDS = 30  # with Apprise's own 4, a slow receiver would get each alert again and again
 
 
-class Receiver:
+class AlertReceiver:
     """This is one of the URLs. It holds tokens, so no message quotes it or what Apprise says about it."""
 
     def __init__(self, number: int, url: str, service: "NotifyBase") -> None:
@@ -37,7 +37,7 @@ class Receiver:
                 raise BringupError(_why_failed(result), "check the URL, and that the service is up")
 
 
-def read_receivers(settings: Section) -> list[Receiver]:
+def read_receivers(settings: Section) -> list[AlertReceiver]:
     """Read and check the [notify] section. Apprise is large, so it is imported only if there are URLs."""
     section = settings.section("notify").only(["urls"])
     if not (urls := [url.strip() for url in section.strings("urls")]):
@@ -52,7 +52,7 @@ def read_receivers(settings: Section) -> list[Receiver]:
             remedy = 'write one in each string, as "json://HOST:PORT/PATH" or "slack://TOKEN_A/TOKEN_B/TOKEN_C"'
             raise section.error("urls", f"URL {number} in 'urls' is not a valid Apprise URL", remedy)
         if url not in urls[: number - 1]:
-            receivers.append(Receiver(number, url, service))
+            receivers.append(AlertReceiver(number, url, service))
     return receivers
 
 

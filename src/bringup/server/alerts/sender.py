@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 
 from bringup.errors import BringupError
-from bringup.server.alerts.receivers import Receiver
+from bringup.server.alerts.receivers import AlertReceiver
 from bringup.server.background import ErrorBackoff, log
 from bringup.store.alerts import Alert, AlertStore
 
@@ -19,7 +19,7 @@ _MAX_PAUSE_SECONDS = 60
 class AlertSender:
     """This sends to one receiver, and tries again with growing pauses while that fails."""
 
-    def __init__(self, receiver: Receiver, store: AlertStore, server_url: Callable[[], str]) -> None:
+    def __init__(self, receiver: AlertReceiver, store: AlertStore, server_url: Callable[[], str]) -> None:
         self.receiver = receiver
         self.unstored: deque[Alert] = deque(maxlen=2)  # those that say whether the server can write
         self._store = store

@@ -15,7 +15,7 @@ from bringup.server.triggers.pull_requests import PULL_EVENTS, pull_refspecs, pu
 from bringup.server.triggers.pushes import push_triggers
 from bringup.server.triggers.refs import CLOSED, is_valid_ref, ref_update_in, trigger_key
 from bringup.server.triggers.rerequests import CHECK_EVENTS, rerun_rerequested
-from bringup.server.triggers.retries import Retries
+from bringup.server.triggers.retries import EventRetries
 from bringup.store.deliveries import InboxDelivery, Outcome
 from bringup.store.refs import RefUpdate
 from bringup.system.stop_token import Stopped
@@ -29,7 +29,7 @@ class DeliveryWorker:
 
     def __init__(self, name: str) -> None:
         self.backoff = ErrorBackoff(name)
-        self._retries = Retries(self.backoff)
+        self._retries = EventRetries(self.backoff)
         self._not_before = 0.0
 
     def work(self, context: RepoContext) -> float:
@@ -58,7 +58,7 @@ class DeliveryWorker:
             if update:
                 context.known_refs.update(update)
             context.inbox.finish(delivery, state)
-        self._retries = Retries(self.backoff)
+        self._retries = EventRetries(self.backoff)
         self.backoff.failures = 0
         return 0
 

@@ -14,7 +14,7 @@ from bringup.server.runs.planning import RunTrigger
 from bringup.server.triggers.context import RepoContext
 from bringup.server.triggers.pull_requests import base_ref_of, merged_sha, on_merge, pull_refspecs, pull_trigger
 from bringup.server.triggers.refs import pull_ref
-from bringup.server.triggers.retries import Retries
+from bringup.server.triggers.retries import EventRetries
 from bringup.store.pending_merges import PendingMerge
 from bringup.system.stop_token import Stopped
 
@@ -33,7 +33,7 @@ class MergeWorker:
     def __init__(self, name: str) -> None:
         self.backoff = ErrorBackoff(name)
         self._due: dict[str, float] = {}
-        self._retries: dict[str, Retries] = {}
+        self._retries: dict[str, EventRetries] = {}
 
     def work(self, context: RepoContext) -> float:
         """Try each pending merge that is due, and return the seconds until the next call."""
@@ -60,7 +60,7 @@ class MergeWorker:
         except Stopped:
             raise
         except Exception as error:  # whatever it is, it must not block the pull request for ever
-            retries = self._retries.setdefault(pending.key, Retries(self.backoff))
+            retries = self._retries.setdefault(pending.key, EventRetries(self.backoff))
             return retries.pause_after(error, f"start the runs of pull request {pending.pull}", pending.created)
         self.backoff.clear()
         return 0

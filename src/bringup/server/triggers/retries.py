@@ -14,7 +14,7 @@ _TRIES = 3  # with any other failure: a forge may report a commit before all its
 _FIRST_PAUSE_SECONDS = 0.5
 
 
-class Retries:
+class EventRetries:
     """This counts the failures of one event. None blocks the events behind it for ever."""
 
     def __init__(self, backoff: ErrorBackoff) -> None:

@@ -10,7 +10,7 @@ from bringup.store.queue_moves import add_move, unfinished_moves
 router = APIRouter(tags=["runs"])
 
 
-class Move(ResponseModel):
+class QueueMoveResult(ResponseModel):
     """This says how far a run has been moved up."""
 
     ahead_of_all: bool
@@ -18,7 +18,7 @@ class Move(ResponseModel):
 
 
 @router.post("/runs/{run}/move-up")
-def move_run_up(_: RunDeveloper, run: TheRunId, server: TheServer, request: Request) -> Move:
+def move_run_up(_: RunDeveloper, run: TheRunId, server: TheServer, request: Request) -> QueueMoveResult:
     """Put a run's jobs first in the queue, also those that join it later. No running job is stopped.
 
     A developer's move passes the other runs of that repository. Only an admin of the server passes all.
@@ -32,4 +32,4 @@ def move_run_up(_: RunDeveloper, run: TheRunId, server: TheServer, request: Requ
         server.dispatcher.set_moves(unfinished_moves(server.database))
     audit(request, "run.move-up", f"run {run}, ahead of {'all' if ahead_of_all else 'its repository'}")
     move = server.dispatcher.move_of(record)
-    return Move(ahead_of_all=bool(move and move.ahead_of_all))
+    return QueueMoveResult(ahead_of_all=bool(move and move.ahead_of_all))

@@ -34,13 +34,13 @@ class Dispatch(RequestModel):
     inputs: dict[str, str] = {}
 
 
-class Disable(RequestModel):
+class DisableRequest(RequestModel):
     """This says why a workflow is disabled."""
 
     reason: Line = ""
 
 
-class Disabled(TypedDict):
+class DisabledDetails(TypedDict):
     """This says who disabled a workflow, when and why."""
 
     actor: str
@@ -66,7 +66,7 @@ class Workflow(TypedDict):
     events: list[str]
     inputs: Annotated[list[Input], Doc("The inputs of workflow_dispatch.")]
     error: Annotated[str | None, Doc("Why it is not valid.")]
-    disabled: Disabled | None
+    disabled: DisabledDetails | None
 
 
 @router.get("/workflows", response_model=list[Workflow])
@@ -83,7 +83,7 @@ def disable_workflow(
     workflow: Line,
     server: TheServer,
     request: Request,
-    body: Disable | None = None,
+    body: DisableRequest | None = None,
     ref: Ref = "",
 ) -> None:
     """Pause a workflow on all branches, given the name of its file. It starts no run, and those in progress go on."""
@@ -120,7 +120,7 @@ def _workflows(server: Server, repo: RepoRecord, ref: str = "") -> Workflows:
 
 
 def _described(path: str, workflow: model.Workflow | BringupError, record: DisabledWorkflow | None) -> Workflow:
-    disabled = Disabled(actor=record.actor, since=record.since, reason=record.reason) if record else None
+    disabled = DisabledDetails(actor=record.actor, since=record.since, reason=record.reason) if record else None
     if isinstance(workflow, BringupError):
         return {"path": path, "name": path, "events": [], "inputs": [], "error": str(workflow), "disabled": disabled}
     dispatch = workflow.triggers.get("workflow_dispatch")
