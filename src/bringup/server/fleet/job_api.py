@@ -9,7 +9,7 @@ from bringup.agent.protocol import pack_api_message, unpack_api_message
 from bringup.errors import BringupError
 from bringup.server.fleet.job_routes import Name, TheBody, TheServices, TheStaging, job_router, slow
 from bringup.server.http.api.downloads import BYTES
-from bringup.server.http.api.models import verbatim
+from bringup.server.http.api.models import raw_json_response
 from bringup.server.http.context import MIB, body_limit
 
 router = job_router("api")
@@ -22,7 +22,7 @@ _UNKNOWN = error_response(502, "The server was restarted during this call, which
 @slow
 def renew_token(services: TheServices) -> Response:
     """Give a job that has an App's token the current one, and the seconds until the next is due."""
-    return verbatim(services.api.renew_token())
+    return raw_json_response(services.api.renew_token())
 
 
 @router.post("/{name}", dependencies=[body_limit(MAX_BODY_BYTES + MIB)])

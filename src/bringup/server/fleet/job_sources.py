@@ -16,7 +16,7 @@ from bringup.git.origin import UPLOADS, digest
 from bringup.git.repository import Repository
 from bringup.server.fleet.job_routes import Bytes, Name, TheBody, TheServices, TheStaging, job_router, slow, stream_from
 from bringup.server.fleet.request_memory import memory_of, parsed_size
-from bringup.server.http.api.models import verbatim
+from bringup.server.http.api.models import raw_json_response
 from bringup.server.http.context import MIB, TheServer, body_limit
 from bringup.store.blobs import digest_of
 from bringup.system.removal import remove_tree
@@ -45,7 +45,7 @@ class TreeRequest(BaseModel):
 def list_refs(services: TheServices, server: TheServer) -> Response:
     """List the refs, without those of uploads, which go only to the agents that run them."""
     listed = _git(services.sources.repository, server.stop)("for-each-ref", "--format=%(refname) %(objectname)")
-    return verbatim(dict(line.split(" ") for line in listed.split("\n")[:-1] if not line.startswith(UPLOADS)))
+    return raw_json_response(dict(line.split(" ") for line in listed.split("\n")[:-1] if not line.startswith(UPLOADS)))
 
 
 @router.post("/fetch")
@@ -55,7 +55,7 @@ def update_clone(
 ) -> Response:
     """Bring the server's clone up to date with the forge, for a job's `git fetch`."""
     services.update_clone(prefixes, server.stop)
-    return verbatim(None)
+    return raw_json_response(None)
 
 
 @router.post("/bundles", dependencies=[body_limit(16 * MIB)])
@@ -79,7 +79,7 @@ def make_bundle(
             with open(path, "rb") as file:
                 (draft := path.with_suffix(".new")).write_text(digest_of(file))
             draft.replace(about)
-        return verbatim([name, path.stat().st_size, about.read_text()])
+        return raw_json_response([name, path.stat().st_size, about.read_text()])
 
 
 @router.post("/trees")
@@ -87,7 +87,7 @@ def make_bundle(
 def find_tree(request: TreeRequest, services: TheServices, server: TheServer) -> Response:
     """Return the commit of an action and a note for the log, or null if the agent is to fetch it from github.com."""
     tree = services.sources.forge_tree(request.name, request.ref, server.stop)
-    return verbatim([tree.sha, tree.note] if tree else None)
+    return raw_json_response([tree.sha, tree.note] if tree else None)
 
 
 @router.post("/archives")
@@ -103,7 +103,7 @@ def make_archive(request: TreeRequest, services: TheServices, staging: TheStagin
                 archive.add(tree.path, ".")
             draft.replace(path)
         with open(path, "rb") as file:
-            return verbatim([tree.sha, name, path.stat().st_size, digest_of(file)])
+            return raw_json_response([tree.sha, name, path.stat().st_size, digest_of(file)])
 
 
 @router.get("/bundles/{name}")
@@ -125,7 +125,7 @@ def fetch_lfs(
             sources.fetch_own_lfs(sha, server.stop)
     listed = _git(sources.repository, server.stop)("lfs", "ls-files", "--long", sha)
     paths = {digest: lfs_path(sources.repository, digest) for digest in re.findall(r"(?m)^[0-9a-f]{64}", listed)}
-    return verbatim({digest: os.path.getsize(path) for digest, path in paths.items() if os.path.exists(path)})
+    return raw_json_response({digest: os.path.getsize(path) for digest, path in paths.items() if os.path.exists(path)})
 
 
 @router.get("/lfs/{name}")

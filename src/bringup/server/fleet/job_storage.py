@@ -11,7 +11,7 @@ from bringup.server.fleet.callers import TheHost
 from bringup.server.fleet.host import AgentHost
 from bringup.server.fleet.job_routes import Bytes, Name, TheBody, TheServices, TheStaging, job_router, slow, stream_from
 from bringup.server.fleet.outdated_agents import downgraded_artifact
-from bringup.server.http.api.models import verbatim
+from bringup.server.http.api.models import raw_json_response
 from bringup.server.http.context import body_limit
 from bringup.store.artifacts import Artifact
 from bringup.store.blobs import Corrupt
@@ -77,7 +77,7 @@ TheArtifact = Annotated[Artifact, Depends(_artifact)]
 @cache_router.post("/find")
 def find_cache_entry(keys: KeysField, version: TextField, services: TheServices) -> Response:
     """Return the best match for a key and its restore keys."""
-    return verbatim(services.cache.find(keys, version))
+    return raw_json_response(services.cache.find(keys, version))
 
 
 @cache_router.post("/claim")
@@ -87,7 +87,7 @@ def claim(
     """Return the job to wait for, if another is building the entry."""
     check_keys(keys or [""])
     try:
-        return verbatim(services.cache.claim(keys, version, will_save=will_save))
+        return raw_json_response(services.cache.claim(keys, version, will_save=will_save))
     finally:
         staging.track()  # afterwards, in case the job has been lost meanwhile
 
@@ -126,7 +126,7 @@ def save_cache_entry(name: Name, body: CacheUpload, services: TheServices, stagi
     """Save a complete upload in the cache."""
     check_keys([body.key])
     with staging.saving(name, body.digest) as (chunks, upload):
-        return verbatim(services.cache.save(body.key, body.version, chunks, upload))
+        return raw_json_response(services.cache.save(body.key, body.version, chunks, upload))
 
 
 @cache_router.get("/entries/{number}/digest")
@@ -160,14 +160,14 @@ def list_artifacts(
     run: Annotated[Number, Body()] = 0,
 ) -> Response:
     """List the artifacts of a run, by default the job's own."""
-    return verbatim([_row(artifact, host) for artifact in _artifacts_of(services, repository, run)])
+    return raw_json_response([_row(artifact, host) for artifact in _artifacts_of(services, repository, run)])
 
 
 @artifacts_router.post("/find")
 def find_artifact(name: TextField, services: TheServices, host: TheHost) -> Response:
     """Return the artifact with that name in the job's run."""
     artifact = services.artifacts.named(name)
-    return verbatim(_row(artifact, host) if artifact else None)
+    return raw_json_response(_row(artifact, host) if artifact else None)
 
 
 @artifacts_router.put("/uploads/{name}", dependencies=[body_limit(PIECE_BYTES)])
@@ -188,7 +188,7 @@ def save_artifact(
         saved = services.artifacts.save(
             body.name, chunks, zipped=body.zipped, retention_days=body.days, replacing=replacing, upload=upload
         )
-    return verbatim(_row(saved, host))
+    return raw_json_response(_row(saved, host))
 
 
 @artifacts_router.get("/entries/{number}/digest")

@@ -19,7 +19,7 @@ from bringup.server.fleet.host import AgentSession
 from bringup.server.fleet.models import AgentReport, Heartbeat, JoinRequest, RpcReply, read_batch
 from bringup.server.fleet.outdated_agents import checked_protocol, downgraded_payload, missing_feature
 from bringup.server.fleet.request_memory import AgentRoute, memory_of, parsed_size
-from bringup.server.http.api.models import verbatim
+from bringup.server.http.api.models import raw_json_response
 from bringup.server.http.context import MIB, audit, body_limit, token_of
 
 router = APIRouter(prefix="/api/agent", include_in_schema=False, route_class=AgentRoute)
@@ -44,7 +44,7 @@ def join(fields: dict[str, object], fleet: TheFleet, request: Request) -> Respon
     capacity, offer = fleet.named(name).capacity, join_request.report.offer
     refused = [label for label in (*offer.needs, *offer.image_labels) if not capacity.has([label])]
     accepted = {"labels": capacity.labels, "group": capacity.group, "refused_labels": refused}
-    return verbatim({"home": fleet.server.home.path, **accepted})
+    return raw_json_response({"home": fleet.server.home.path, **accepted})
 
 
 @router.put("/report", status_code=204)
@@ -75,7 +75,7 @@ async def poll(heartbeat: Heartbeat, host: TheHost, fleet: TheFleet, request: Re
         disconnected.cancel()
     if desired_state in done:
         await calling_host(request)  # another process may have taken the name meanwhile
-        return verbatim(desired_state.result())
+        return raw_json_response(desired_state.result())
     if host.seen == began and not fleet.server.stop.stopped:
         await run_in_threadpool(fleet.set_connected, host, session, connected=False)
     return Response(status_code=503)
@@ -114,11 +114,11 @@ def get_job_payload(placed: ThePlacement, job: TheJobInputs, host: TheHost, flee
         enterprise_owners=list(services.enterprise_owners),
     )
     if not host.is_outdated:
-        return verbatim(asdict(payload))
+        return raw_json_response(asdict(payload))
     if feature := missing_feature(job.spec, services, fleet.server.stop):
         fleet.requeue_for_newer_agent(placed, feature)
         raise Gone(f"this job needs {feature}", "upgrade bringup here")
-    return verbatim(downgraded_payload(asdict(payload)))
+    return raw_json_response(downgraded_payload(asdict(payload)))
 
 
 @router.post("/jobs/{placement}/events", status_code=204, dependencies=[body_limit(MAX_BATCH_BYTES)])

@@ -19,7 +19,7 @@ from bringup.server.fleet.host import AgentHost
 from bringup.server.fleet.outdated_agents import downgraded_shell_request
 from bringup.server.fleet.request_memory import AgentRoute
 from bringup.server.http.api.downloads import BYTES, DownloadResponse, read_pieces
-from bringup.server.http.api.models import verbatim
+from bringup.server.http.api.models import raw_json_response
 from bringup.store.records import RunRecord
 from bringup.worker.shell.frames import UNKNOWN_CODE, FrameKind, FrameReader, frame
 from bringup.worker.shell.session import ShellRequest
@@ -146,7 +146,7 @@ _TheShell = Annotated[_Shell, Depends(_own_shell)]
 async def get_shell_request(own: _TheShell) -> Response:
     """Give the agent the shell's command and secrets."""
     fields = own.shell_request._asdict()
-    return verbatim(downgraded_shell_request(fields) if own.host.is_outdated else fields)
+    return raw_json_response(downgraded_shell_request(fields) if own.host.is_outdated else fields)
 
 
 @router.get("/in")

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from bringup import __version__
 from bringup.server.core import Server
 from bringup.server.http.api.machines import NewDrain, drain_record
-from bringup.server.http.api.models import ResponseModel, verbatim
+from bringup.server.http.api.models import ResponseModel, raw_json_response
 from bringup.server.http.context import Admin, TheCaller, TheServer, audit
 from bringup.server.queue.anonymous import anonymize_jobs
 from bringup.server.runs.queries import running_jobs, waiting_jobs
@@ -34,7 +34,7 @@ class Version(ResponseModel):
 def get_queue(caller: TheCaller, server: TheServer) -> Response:
     """List the jobs that run, and the first 1,000 that wait, each with the reason."""
     waiting = anonymize_jobs(server, waiting_jobs(server), caller)
-    return verbatim({"waiting": waiting, "running": anonymize_jobs(server, running_jobs(server), caller)})
+    return raw_json_response({"waiting": waiting, "running": anonymize_jobs(server, running_jobs(server), caller)})
 
 
 @router.get("/drain")

@@ -16,7 +16,7 @@ from bringup.server.core import Server
 from bringup.server.fleet.callers import fleet_of
 from bringup.server.fleet.fleet import Fleet
 from bringup.server.fleet.host import AgentHost
-from bringup.server.http.api.models import Line, RequestModel, verbatim
+from bringup.server.http.api.models import Line, RequestModel, raw_json_response
 from bringup.server.http.context import Admin, TheCaller, TheServer, audit, server_of
 from bringup.server.queue.anonymous import anonymize_claims
 from bringup.server.queue.local_host import LocalHost
@@ -51,17 +51,17 @@ async def list_devices(caller: TheCaller, server: TheServer, request: Request) -
     for device in devices:
         await run_in_threadpool(anonymize_claims, server, device, caller)
         device["borrower"] = borrowers.get((device.get("machine", own_name), device["id"]))
-    return verbatim(devices)
+    return raw_json_response(devices)
 
 
 @router.get("/machine", response_model=Machine | None)
 def get_own_machine(caller: TheCaller, server: TheServer) -> Response:
     """Describe the server's own machine, or return null if the server runs no jobs itself."""
     if not server.local_host:
-        return verbatim(None)
+        return raw_json_response(None)
     machine = DeviceStatus(server.local_host.machine.device_manager).machine()
     anonymize_claims(server, machine, caller)
-    return verbatim(machine)
+    return raw_json_response(machine)
 
 
 @router.put("/{device}/quarantine", status_code=204)

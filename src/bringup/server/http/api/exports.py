@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from bringup.insight.export import as_csv
 from bringup.server.http.api.downloads import SANDBOX_HEADERS
-from bringup.server.http.api.models import verbatim
+from bringup.server.http.api.models import raw_json_response
 
 Format = Annotated[Literal["json", "csv"], Query(description="in CSV, text stays text in a spreadsheet")]
 Count = Annotated[int | None, Query(ge=1, le=2**62, description="at most this many; by default all")]
@@ -25,7 +25,7 @@ _RECORDS_AT_ONCE = 500
 
 def exported(form: str, name: str, answer: Any, table: Callable[[], tuple[Sequence[str], Records]]) -> Response:
     """Send `answer` as JSON, or as CSV the columns and records that `table` gives."""
-    return streamed(form, name, *table()) if form == "csv" else verbatim(answer)
+    return streamed(form, name, *table()) if form == "csv" else raw_json_response(answer)
 
 
 def streamed(form: str, name: str, columns: Sequence[str], records: Records) -> Response:

@@ -39,6 +39,9 @@ class Error(ResponseModel):
     remedy: str
 
 
-def verbatim(value: Any, status: int = 200) -> Response:
-    """Send JSON that need not be valid Unicode, as what jobs have written. The route's model only documents it."""
+def raw_json_response(value: Any, status: int = 200) -> Response:
+    """Return a JSON response that is not checked against the route's model, which then only documents it.
+
+    A model would refuse text that is not valid Unicode, as what jobs have written may be.
+    """
     return Response(json.dumps(value, separators=(",", ":")), status, media_type="application/json")

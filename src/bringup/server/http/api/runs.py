@@ -7,7 +7,7 @@ from pydantic import Field
 
 from bringup.insight.diagnosis import findings_of_run
 from bringup.insight.timing import timing_of
-from bringup.server.http.api.models import Before, Limit, Line, RequestModel, ResponseModel, verbatim
+from bringup.server.http.api.models import Before, Limit, Line, RequestModel, ResponseModel, raw_json_response
 from bringup.server.http.context import (
     RunDeveloper,
     TheCaller,
@@ -89,31 +89,31 @@ def list_runs(
 ) -> Response:
     """List runs without their jobs, the newest first."""
     wanted = RunFilter(repo, workflow, branch, event, actor, result, commit)
-    return verbatim(find_runs(server, wanted, caller.visible, before=before, limit=limit))
+    return raw_json_response(find_runs(server, wanted, caller.visible, before=before, limit=limit))
 
 
 @router.get("/{run}", response_model=Run)
 def get_run(record: TheRun, server: TheServer) -> Response:
     """Describe an attempt of a run, with its jobs."""
-    return verbatim(describe_run(server, record))
+    return raw_json_response(describe_run(server, record))
 
 
 @router.get("/{run}/events", response_model=list[Event])
 def list_events(record: TheRun, server: TheServer, after: Annotated[int, Query(ge=-1, le=2**53)] = -1) -> Response:
     """List what has happened in an attempt, in order. To follow it, give the last `sequence` as `after`."""
-    return verbatim(events_after(server.database, record, after))
+    return raw_json_response(events_after(server.database, record, after))
 
 
 @router.get("/{run}/findings", response_model=dict[str, dict[str, object]])
 def get_findings(record: TheRun, server: TheServer) -> Response:
     """Return the tests and the coverage of each job that has any, by its key."""
-    return verbatim(findings_of_run(server.database, record))
+    return raw_json_response(findings_of_run(server.database, record))
 
 
 @router.get("/{run}/timing", response_model=RunTiming | None)
 def get_run_timing(record: TheRun, server: TheServer) -> Response:
     """Tell where the time of an attempt went: its critical path, and what was slower than usual. Null until it ends."""
-    return verbatim(timing_of(server.database, record))
+    return raw_json_response(timing_of(server.database, record))
 
 
 @router.post("/{run}/cancel", response_model=Run)

@@ -12,7 +12,7 @@ from bringup.errors import BringupError, one_of, quoted
 from bringup.git.source_cache import SourceCache
 from bringup.runs.request import RunOptions
 from bringup.server.core import Server
-from bringup.server.http.api.models import Line, RequestModel, ResponseModel, verbatim
+from bringup.server.http.api.models import Line, RequestModel, ResponseModel, raw_json_response
 from bringup.server.http.context import MIB, RepoDeveloper, TheRepo, TheServer, audit, body_limit
 from bringup.server.repos.workflows import MAX_WORKFLOWS
 from bringup.server.runs import uploads
@@ -123,4 +123,4 @@ def submit_commit(
         triggers.append(uploads.upload_trigger(commit, by.name, body.branch, choice.event, choice.workflow, options))
     runs = uploads.start_all(server, repo, triggers)
     audit(request, "run.submit", f"run {', '.join(map(str, runs))}: {repo.name} at {commit}")
-    return verbatim([describe_run(server, server.operations.load(run)) for run in runs], 201)
+    return raw_json_response([describe_run(server, server.operations.load(run)) for run in runs], 201)

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from bringup.errors import BringupError
 from bringup.server.core import Server
-from bringup.server.http.api.models import Line, RequestModel, verbatim
+from bringup.server.http.api.models import Line, RequestModel, raw_json_response
 from bringup.server.http.context import RepoDeveloper, TheRepo, TheServer, audit, request_state_of
 from bringup.server.repos.workflows import Workflows, path_among
 from bringup.server.runs.queries import describe_run
@@ -73,7 +73,7 @@ class Workflow(TypedDict):
 def list_workflows(repo: TheRepo, server: TheServer, ref: Ref = "") -> Response:
     """List the workflows as the remote has them now, or as it last did if it does not answer."""
     workflows, disabled = _workflows(server, repo, ref).read_all(), DisabledWorkflows(server.database, repo.id).all()
-    return verbatim([_described(path, workflow, disabled.get(path)) for path, workflow in workflows.items()])
+    return raw_json_response([_described(path, workflow, disabled.get(path)) for path, workflow in workflows.items()])
 
 
 @router.put("/workflows/{workflow}/disable", status_code=204)
@@ -110,7 +110,7 @@ def dispatch_workflow(
     request_state_of(request).has_changed = True
     run = server.operations.load(run_id)
     audit(request, "run.dispatch", f"run {run.id}: {repo.name}, {run.info.workflow} at {run.info.ref}")
-    return verbatim(describe_run(server, run), 201)
+    return raw_json_response(describe_run(server, run), 201)
 
 
 def _workflows(server: Server, repo: RepoRecord, ref: str = "") -> Workflows:
