@@ -22,7 +22,7 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from bringup.cli.local_backend import LocalBackend
-from bringup.cli.views.text import printable
+from bringup.cli.views.text import print_note
 from bringup.client.api import path
 from bringup.client.discovery import chosen_url, find_server, login_url
 from bringup.client.errors import ServerRefused
@@ -118,7 +118,7 @@ def _default_run(backend: Backend) -> int:
         raise BringupError("there are no runs yet", f"start one with {starting_command(backend)}")
     if repository:
         note = f"{repository} has no runs; this is run {latest[0].id}, of {latest[0].info.repository}."
-        print(printable(note), file=sys.stderr)
+        print_note(note)
     return latest[0].id
 
 

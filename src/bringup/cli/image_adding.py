@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from bringup.cli.views.text import is_terminal, printable
+from bringup.cli.views.text import is_terminal, print_note, printable
 from bringup.config.home import Home
 from bringup.config.reader import load_settings
 from bringup.errors import BringupError
@@ -50,7 +50,7 @@ def add_image(
         with _interruptible(), closing(open_source(source)) as opened, closing(_Bar()) as bar:
             image = add_for_label(home, label, opened, bar, bare=bare, extra_packages=extra_packages)
         outcome = f"Jobs with the label {label} now run on this image, which takes {size(image.size)}."
-    print(printable(outcome), file=sys.stderr)
+    print_note(outcome)
     store.remove_unused()
 
 

@@ -18,7 +18,7 @@ from bringup.check.messages import listed
 from bringup.check.reachability import scope_before_run, truth
 from bringup.cli.offline_actions import FetchedRepos
 from bringup.cli.options.selection import Project, select, workflow_paths
-from bringup.cli.views.text import Painter, is_terminal, printable
+from bringup.cli.views.text import Painter, is_terminal, print_note, printable
 from bringup.errors import BringupError
 from bringup.expressions.values import Undecided, Value
 from bringup.git.urls import without_credentials
@@ -251,7 +251,7 @@ def _offer_image(project: Project, label: str) -> None:
     try:
         check_support(project.home)
     except BringupError as error:
-        print(printable(f"! {error.cause}\n  → {error.remedy}"), file=sys.stderr)
+        print_note(f"! {error.cause}\n  → {error.remedy}")
         return
     if shared := shareable_image(project.home, label):
         cost = f"It shares the files of {shared.label}."

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -16,7 +15,7 @@ from bringup.cli.options.name_checks import check_matrix_filter, planned_legs
 from bringup.cli.options.run_flags import wanted_isolation
 from bringup.cli.options.selection import Project, open_project, run_options_of, select
 from bringup.cli.preflight import before_run
-from bringup.cli.views.text import printable
+from bringup.cli.views.text import print_note, printable
 from bringup.config.home import Home
 from bringup.config.model import Config, load_config
 from bringup.engine.retention import apply_retention
@@ -84,7 +83,7 @@ def select_by_url(arguments: argparse.Namespace) -> Iterator[UrlSelection]:
     jobs = run.jobs if url.job or given.jobs else _failed_jobs(run)
 
     with closing(SourceCache(home)) as source_cache:
-        _say(f"Fetching {run.address.url}")
+        print_note(f"Fetching {run.address.url}")
         remote = Remote(run.address.url, GitCredentials(run.address.server_url, token), redirects_token=False)
         clone = CachedClone(source_cache, remote)
         clone.update(local_clone if run.address.url.lower() in [one.url.lower() for one in remotes] else None)
@@ -96,14 +95,14 @@ def select_by_url(arguments: argparse.Namespace) -> Iterator[UrlSelection]:
             default_branch=run.repository.get("default_branch") or repository.default_branch,
             uses_machine_logins=not run.is_from_fork,
         )
-        _say(f"Run {run.id} on GitHub: {run.path} · {run.event} · {commit.ref} · {commit.sha[:12]}")
+        print_note(f"Run {run.id} on GitHub: {run.path} · {run.event} · {commit.ref} · {commit.sha[:12]}")
         if run.is_from_fork and run.event != "pull_request_target":
-            _say("This is a fork's code. It runs isolated, and gets no secret, token or login of yours.")
+            print_note("This is a fork's code. It runs isolated, and gets no secret, token or login of yours.")
             secrets = {}
 
         workflow = _workflow(run, repository.root)
         inputs = workflow.triggers[run.event].inputs if run.event == "workflow_dispatch" else ()
-        _say_unknown([commit.caveat] if commit.caveat else [], unknown_inputs(inputs, given))
+        _print_unknown([commit.caveat] if commit.caveat else [], unknown_inputs(inputs, given))
         payload = rebuild_payload(run, commit, repository, given.payload or {})
         run_options = given._replace(event=run.event, ref=given.ref or commit.ref, payload=payload)
         project = open_project(repository, uncommitted=False)
@@ -112,7 +111,7 @@ def select_by_url(arguments: argparse.Namespace) -> Iterator[UrlSelection]:
                 run_options = run_options._replace(jobs=_job_names(project, workflow, jobs, run_options, secrets))
             request = _request(project, workflow, run_options, secrets)
             configured = project.values.entries.secrets if project.values else {}
-            _say_unknown(unknown_values(run, request, given, [*secrets, *configured]))
+            _print_unknown(unknown_values(run, request, given, [*secrets, *configured]))
             yield UrlSelection(project, request, run_options, secrets, run.is_from_fork)
 
 
@@ -187,7 +186,7 @@ def _job_names(
             return names
         except UnknownJob as error:
             names.remove(error.name)
-            _say(f"Not run: GitHub's job '{error.name}' is not among the legs here.")
+            print_note(f"Not run: GitHub's job '{error.name}' is not among the legs here.")
     raise BringupError("no job of the run matches a leg of its workflow", f"{_MAY_DIFFER}, or choose with --job")
 
 
@@ -212,7 +211,7 @@ def _check_runnable(request: RunRequest, project: Project) -> None:
         remedy = _MAY_DIFFER if any("its condition" in reason for reason in reasons) else ""
         raise BringupError(f"this machine would not run {'; '.join(reasons)}", remedy)
     for reason in reasons:
-        _say(f"Not run: {reason}.")
+        print_note(f"Not run: {reason}.")
 
 
 def _check_ran(request: RunRequest, runs: Sequence[RunRecord]) -> None:
@@ -230,15 +229,11 @@ def _isolation(arguments: argparse.Namespace, home: Home, is_from_fork: bool) ->
         raise BringupError("a fork's pull request does not run without isolation", remedy)
     kind, remark = choose_isolation(wanted or ("sandbox" if is_from_fork else None), home)
     if remark:
-        _say(remark)
+        print_note(remark)
     return kind
 
 
-def _say_unknown(*groups: Iterable[str]) -> None:
+def _print_unknown(*groups: Iterable[str]) -> None:
     for group in groups:
         for line in group:
-            _say(f"GitHub does not tell {line}.")
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+            print_note(f"GitHub does not tell {line}.")

@@ -19,7 +19,6 @@ import argparse
 import math
 import os
 import signal
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
@@ -30,7 +29,7 @@ from bringup.cli.backend import open_server, repo_of_checkout
 from bringup.cli.options.selection import open_project
 from bringup.cli.options.subcommands import Columns, add_json_flag, add_repo_flag, print_list
 from bringup.cli.uploads import branch_of, send_commit
-from bringup.cli.views.text import clock_time, printable
+from bringup.cli.views.text import clock_time, print_note, printable
 from bringup.client.api import ApiClient, path
 from bringup.client.bundle import GitBundle
 from bringup.client.errors import ServerUnavailable
@@ -113,10 +112,10 @@ def _checkout(api: ApiClient, arguments: argparse.Namespace) -> dict[str, str]:
         repository = None
     if not repository or repository.sha == NO_COMMIT:
         if not arguments.repo:
-            _note("This is no git checkout with a commit, so the workspace is empty.")
+            print_note("This is no git checkout with a commit, so the workspace is empty.")
         return {"repo": arguments.repo or ""}
     if not (repo := arguments.repo or (repo_of_checkout(api.get("repos")) or {}).get("name")):
-        _note(f"The server does not have {repository.name}, so the workspace is empty; --repo names a repository.")
+        print_note(f"The server does not have {repository.name}, so the workspace is empty; --repo names a repository.")
         return {}
     project = open_project(repository)
     with closing(project.sources):
@@ -133,7 +132,9 @@ def _use(api: ApiClient, borrowing_id: str, command: Sequence[str]) -> int:
     try:
         borrowing = _await_device(api, route)
         signal.signal(signal.SIGHUP, _raise_hung_up)
-        _note(f"You have {_devices(borrowing)} until {clock_time(borrowing['until'])}, as borrowing {borrowing_id}.")
+        print_note(
+            f"You have {_devices(borrowing)} until {clock_time(borrowing['until'])}, as borrowing {borrowing_id}."
+        )
         may_use_terminal = borrowing["terminal"] is not False
         heartbeat = partial(api.call, "POST", f"{route}/heartbeat")
         code = run_shell(api, f"{route}/shell", {"command": command}, heartbeat, may_use_terminal=may_use_terminal)
@@ -141,7 +142,7 @@ def _use(api: ApiClient, borrowing_id: str, command: Sequence[str]) -> int:
     except ShellEnded as end:
         if end.code != BORROWING_ENDED_CODE:
             raise _cut_off(end.reason, borrowing_id) from None
-        _note(f"\nBorrowing {borrowing_id} has ended: {end.reason}.")
+        print_note(f"\nBorrowing {borrowing_id} has ended: {end.reason}.")
         code, why_ended = end.code, end.reason
     except ServerUnavailable as error:
         raise _cut_off(error.cause, borrowing_id) from None
@@ -167,7 +168,7 @@ def _await_device(api: ApiClient, route: str) -> Any:
             last_reason, since = reason, time.monotonic()
         has_lasted = time.monotonic() > since + _BRIEF_WAIT_SECONDS
         if state == "waiting" and has_lasted and reason not in (None, told):
-            _note(f"Waiting, since {reason}.")
+            print_note(f"Waiting, since {reason}.")
             told = reason
         time.sleep(_POLL_SECONDS)
 
@@ -184,7 +185,7 @@ def _await_check(api: ApiClient, route: str, why_ended: str) -> None:
         while (borrowing := api.get(route))["state"] != "ended" and not deadline.stopped:
             time.sleep(_POLL_SECONDS)
         problem = (borrowing["reason"] or "").removeprefix(why_ended).removeprefix("; ")
-        _note(f"You have given back {_devices(borrowing)}" + (f"; {problem}." if problem else "."))
+        print_note(f"You have given back {_devices(borrowing)}" + (f"; {problem}." if problem else "."))
 
 
 def _chosen(api: ApiClient, given: int) -> str:
@@ -211,7 +212,3 @@ def _minutes(text: str) -> float:
 
 def _raise_hung_up(*_: object) -> None:
     raise _HungUp
-
-
-def _note(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)

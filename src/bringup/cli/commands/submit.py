@@ -32,7 +32,7 @@ from bringup.cli.options.selection import (
 from bringup.cli.options.subcommands import add_repo_flag, chosen_repo
 from bringup.cli.uploads import branch_of, send_commit, start_runs
 from bringup.cli.views.report import print_skipped_workflows
-from bringup.cli.views.text import print_json, printable
+from bringup.cli.views.text import print_json, print_note
 from bringup.client.bundle import GitBundle
 from bringup.errors import BringupError
 from bringup.runs.request import RunOptions, RunRequest
@@ -64,7 +64,7 @@ def main(arguments: argparse.Namespace) -> int:
     started = start_runs(server.api, repo, bundle.sha, branch, requests, run_options)
     runs = [server.record_of(described) for described in started]
     for run in started:
-        print(printable(f"Run {run['id']}, {run['name']}: {run['url']}"), file=sys.stderr)
+        print_note(f"Run {run['id']}, {run['name']}: {run['url']}")
     if not arguments.detach:
         return follow(server, runs, arguments)
     if arguments.json:

@@ -54,6 +54,11 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "\ufffd", text)
 
 
+def print_note(text: str) -> None:
+    """Print a message for the user on stderr, where it stays out of a command's output."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
 def moment(seconds: float) -> str:
     """Write a timestamp as a local date and time."""
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
