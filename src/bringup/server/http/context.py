@@ -61,6 +61,8 @@ BADGES = "/badges/"
 MIB = 1024 * 1024
 MAX_ID = 2**53 - 1  # the last that every reader of JSON holds exactly
 
+Id = Annotated[int, Path(ge=0, le=MAX_ID)]
+
 _AUDIT_BUSY_SECONDS = 5
 _COMMAND_OR_FLAG = re.compile(r"'bringup \w|(^| )--\w")
 
@@ -230,7 +232,7 @@ class _Run:
     repository: str
 
 
-def _visible_run(run: Annotated[int, Path(ge=0, le=MAX_ID)], request: HTTPConnection) -> _Run:
+def _visible_run(run: Id, request: HTTPConnection) -> _Run:
     repository = repository_of(server_of(request).database, run, caller_of(request).visible)
     require_role(request, "viewer", repository)
     return _Run(run, repository)

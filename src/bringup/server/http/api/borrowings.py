@@ -14,10 +14,11 @@ from bringup.server.borrowing.queries import Borrowing, describe_borrowing
 from bringup.server.fleet.callers import fleet_of
 from bringup.server.fleet.shells import relay_to_agent
 from bringup.server.http.api.downloads import DownloadResponse
-from bringup.server.http.api.models import Id, Line, RequestModel
+from bringup.server.http.api.models import Line, RequestModel
 from bringup.server.http.api.shells import SHELL_RESPONSE, ShellOptions, ShellResponse, check_shell_count, why_cut_off
 from bringup.server.http.context import (
     AnyDeveloper,
+    Id,
     TheCaller,
     TheServer,
     audit,

@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any
 
-from fastapi import Path, Query, Response
+from fastapi import Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from bringup.server.http.context import MAX_ID
@@ -12,7 +12,6 @@ from bringup.server.runs.queries import MAX_PAGE
 _ONE_LINE = r"^[^\x00-\x1f]*$"
 
 Line = Annotated[str, Field(max_length=1000, pattern=_ONE_LINE)]
-Id = Annotated[int, Path(ge=0, le=MAX_ID)]
 Before = Annotated[int | None, Query(ge=1, le=MAX_ID, description="the last id of the page before")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 

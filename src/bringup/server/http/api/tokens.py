@@ -9,8 +9,8 @@ from bringup.agent.protocol import NAME_PATTERN
 from bringup.config.model import check_group_name
 from bringup.errors import BringupError, Conflict
 from bringup.server.core import Server
-from bringup.server.http.api.models import Before, Id, Limit, Line, RequestModel, ResponseModel
-from bringup.server.http.context import Admin, TheCaller, TheServer, audit, people_of, token_of, tokens_of
+from bringup.server.http.api.models import Before, Limit, Line, RequestModel, ResponseModel
+from bringup.server.http.context import Admin, Id, TheCaller, TheServer, audit, people_of, token_of, tokens_of
 from bringup.store.agent_limits import AgentLimits, AgentLimitStore
 from bringup.store.audit import AuditEntry, AuditLog
 from bringup.store.run_json import Time

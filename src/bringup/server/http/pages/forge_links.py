@@ -6,15 +6,13 @@ from fastapi import APIRouter, Depends, Path, Response
 from fastapi.responses import RedirectResponse
 
 from bringup.errors import NotFound
-from bringup.server.http.context import MAX_ID, TheRunId, TheServer
+from bringup.server.http.context import MAX_ID, Id, TheRunId, TheServer
 from bringup.server.http.pages.cache import load_run
 from bringup.server.http.pages.formats import link
 from bringup.store.records import split_job_id
 from bringup.store.run_search import repository_of
 
 router = APIRouter(prefix="/{owner}/{name}/actions/runs/{run}")
-
-Id = Annotated[int, Path(ge=1, le=MAX_ID)]
 
 
 def _own_run(owner: str, name: str, run: TheRunId, server: TheServer) -> int:
@@ -35,7 +33,7 @@ def redirect_to_run(run: OwnRunId) -> Response:
 
 
 @router.get("/attempts/{attempt}")
-def redirect_to_attempt(run: OwnRunId, attempt: Id) -> Response:
+def redirect_to_attempt(run: OwnRunId, attempt: Annotated[int, Path(ge=1, le=MAX_ID)]) -> Response:
     """Lead to the page of an attempt."""
     return RedirectResponse(link("runs", run, attempt=attempt), 302)
 
