@@ -136,3 +136,8 @@ def value_at(payload: Value, *keys: str) -> Value:
     for key in keys:
         payload = payload.get(key) if isinstance(payload, Mapping) else None
     return payload
+
+
+def text_at(payload: Value, *keys: str) -> str:
+    """Return the string or the integer at a path in a payload as text, or "" if there is none."""
+    return str(value) if isinstance(value := value_at(payload, *keys), str | int) else ""

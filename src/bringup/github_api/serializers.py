@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from bringup.actions.toolkit.messages import timestamp
-from bringup.expressions.values import value_at
-from bringup.runs.event import repository_id_of, text_at
+from bringup.expressions.values import text_at, value_at
+from bringup.runs.event import repository_id_of
 from bringup.store.database import Database
 from bringup.store.github_api import load_run
 from bringup.store.records import JobRecord, RunRecord

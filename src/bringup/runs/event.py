@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Collection, Mapping
 
-from bringup.expressions.values import Value, value_at
+from bringup.expressions.values import Value, text_at
 from bringup.git.base_commit import commits_since, pull_request_base, push_base
 from bringup.git.repository import Repository, changed_paths, describe_commits
 from bringup.git.urls import github_api_url
@@ -178,8 +178,3 @@ def _repository_payload(repository: Repository) -> dict[str, Value]:
         "html_url": url,
         "clone_url": f"{url}.git",
     }
-
-
-def text_at(payload: Value, *keys: str) -> str:
-    """Return the string or the integer at a path in a payload as text, or "" if there is none."""
-    return str(value) if isinstance(value := value_at(payload, *keys), str | int) else ""

@@ -18,6 +18,7 @@ from typing import Any, BinaryIO, TypedDict
 
 from bringup.actions.services import Services
 from bringup.errors import BringupError, out_of_resources
+from bringup.expressions.values import text_at
 from bringup.git.snapshot import outline
 from bringup.isolation.protocol import MachineSpec
 from bringup.job.logs.step_log import StepLog
@@ -211,11 +212,9 @@ def _uncommitted_work(services: Services) -> str | None:
 
 
 def _base_branch(github: Mapping[str, Any]) -> str:
-    def from_event(section: str, key: str) -> str:
-        values = github["event"].get(section)
-        return str(values.get(key) or "") if isinstance(values, Mapping) else ""
-
-    branch = github["base_ref"] or from_event("merge_group", "base_ref") or from_event("repository", "default_branch")
+    event = github["event"]
+    base_ref: str = github["base_ref"] or text_at(event, "merge_group", "base_ref")
+    branch = base_ref or text_at(event, "repository", "default_branch")
     return branch.removeprefix("refs/heads/") or "main"
 
 

@@ -2,8 +2,8 @@
 
 import os
 
+from bringup.expressions.values import text_at
 from bringup.git.origin import HEADS
-from bringup.runs.event import text_at
 from bringup.server.alerts.text import listed
 from bringup.server.core import Server
 from bringup.store.alerts import Alert

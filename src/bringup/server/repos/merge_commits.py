@@ -1,8 +1,8 @@
 """Merge a pull request in the server's clone, where the forge gives no merge commit."""
 
+from bringup.expressions.values import text_at
 from bringup.git.merges import MERGE_EMAIL, make_merge, parents_of
 from bringup.git.repository import Repository
-from bringup.runs.event import text_at
 from bringup.server.repos.bare_repo import BareRepo
 
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable
 
 from bringup.errors import BringupError
+from bringup.expressions.values import text_at
 from bringup.git.origin import HEADS, TAGS
-from bringup.runs.event import text_at
 from bringup.server.background import ErrorBackoff, log
 from bringup.server.repos.workflows import workflows_for_event
 from bringup.server.runs.planning import RunTrigger

@@ -6,8 +6,8 @@ Only an App is sure to get `merge_group`, but anyone sees the push to the branch
 import re
 
 from bringup.errors import BringupError
+from bringup.expressions.values import text_at
 from bringup.git.origin import HEADS
-from bringup.runs.event import text_at
 from bringup.server.runs.planning import RunTrigger
 from bringup.server.triggers.context import RepoContext
 from bringup.server.triggers.refs import is_valid_ref

@@ -5,10 +5,10 @@ GitHub merges only when it is asked for the pull request, and `refs/pull/N/merge
 
 import time
 
+from bringup.expressions.values import text_at
 from bringup.forge.api import ForgeError, RateLimited
 from bringup.git.merges import parents_of
 from bringup.git.origin import is_object_id
-from bringup.runs.event import text_at
 from bringup.server.background import ErrorBackoff, log
 from bringup.server.runs.planning import RunTrigger
 from bringup.server.triggers.context import RepoContext

@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator, Mapping
 
 from bringup.errors import BringupError
+from bringup.expressions.values import text_at
 from bringup.forge.api import ForgeError
 from bringup.forge.client import ForgeClient
 from bringup.git.origin import HEADS, TAGS, RefListing
 from bringup.git.repository import NO_COMMIT
-from bringup.runs.event import text_at
 from bringup.secrets.trust import DEPENDABOT, DEPENDABOT_BRANCHES
 from bringup.server.background import ErrorBackoff, log
 from bringup.server.triggers.context import RepoContext

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 
 from bringup.errors import BringupError
-from bringup.expressions.values import value_at
+from bringup.expressions.values import text_at, value_at
 from bringup.git.origin import HEADS, is_object_id
-from bringup.runs.event import text_at
 from bringup.server.background import log
 from bringup.server.repos.bare_repo import BRANCHES_AND_TAGS
 from bringup.server.repos.merge_commits import merge_commit

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from bringup.errors import BringupError
+from bringup.expressions.values import text_at
 from bringup.git.command import lines
 from bringup.git.origin import HEADS, TAGS, is_object_id
-from bringup.runs.event import text_at
 from bringup.secrets.trust import DEPENDABOT, DEPENDABOT_BRANCHES
 from bringup.server.background import log
 from bringup.server.runs.planning import RunTrigger

@@ -1,8 +1,8 @@
 """Read the ref update out of a delivery, and validate it."""
 
 from bringup.errors import well_formed
+from bringup.expressions.values import text_at
 from bringup.git.origin import is_object_id, is_ref_name
-from bringup.runs.event import text_at
 from bringup.store.deliveries import InboxDelivery
 from bringup.store.refs import RefUpdate
 

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 
 from bringup.errors import Conflict, NotFound
-from bringup.runs.event import text_at
+from bringup.expressions.values import text_at
 from bringup.server.background import log
 from bringup.server.runs.operations import User
 from bringup.server.triggers.context import RepoContext

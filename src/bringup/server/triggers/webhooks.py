@@ -14,9 +14,9 @@ from starlette.concurrency import run_in_threadpool
 
 from bringup.errors import BringupError, quoted
 from bringup.expressions.json_limits import JsonOverLimit, parse_json
+from bringup.expressions.values import text_at
 from bringup.forge import gitea
 from bringup.git.origin import HEADS, TAGS
-from bringup.runs.event import text_at
 from bringup.server.background import log
 from bringup.server.core import Server
 from bringup.server.http.auth.errors import TooLarge, Unauthenticated

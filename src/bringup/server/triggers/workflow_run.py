@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from bringup.expressions.values import text_at
 from bringup.github_api.serializers import serialize_run
-from bringup.runs.event import text_at
 from bringup.server.triggers.context import RepoContext
 from bringup.store.attempts import event_payload
 from bringup.store.database import Database
