@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from bringup.actions.api import MIN_TOKEN_LENGTH
 from bringup.actions.services import Services
-from bringup.expressions.values import Value
+from bringup.expressions.values import Value, find_key
 from bringup.isolation.protocol import JobMachine
 from bringup.job.gh_config import configure_gh, find_gh_logins
 from bringup.job.spec import JobSpec
@@ -24,6 +24,11 @@ if TYPE_CHECKING:
     from bringup.isolation.container.group import ContainerGroup
 
 _GH_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+
+
+def with_github_token(secrets: Mapping[str, str], token: str) -> dict[str, str]:
+    """Return the secrets with the job's token as GITHUB_TOKEN."""
+    return {**secrets, find_key(secrets, "github_token") or "github_token": token}
 
 
 class ApiAccess:

@@ -9,6 +9,7 @@ from bringup.actions.services import Services
 from bringup.errors import BringupError
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.values import Value, find_key, overlaid
+from bringup.job.api_access import with_github_token
 from bringup.job.spec import JobSpec
 from bringup.schedule.messages import CallFrame
 from bringup.tuples import NamedTuple
@@ -40,7 +41,7 @@ def secrets_context(spec: JobSpec, services: Services, github: Mapping[str, Valu
     for passed in _calls(spec, services, github):
         secrets = passed.secrets
     replacing = {name: value for name, value in services.environment_secrets.items() if find_key(secrets, name)}
-    return _with_token(overlaid(secrets, replacing), github["token"])
+    return with_github_token(overlaid(secrets, replacing), github["token"])
 
 
 def check_inherited_secrets(spec: JobSpec, services: Services) -> list[str]:
@@ -54,7 +55,7 @@ def check_inherited_secrets(spec: JobSpec, services: Services) -> list[str]:
             notes.append(f"{call.workflow.at}: {_OTHER_OWNER}; {_OTHER_OWNER_REMEDY}")
         declared = parse_workflow(SourceFile(callee.path, callee.text)).triggers["workflow_call"].secrets
         for name, is_required in declared.items():
-            if is_required and not find_key(_with_token(secrets, ""), name):
+            if is_required and not find_key(with_github_token(secrets, ""), name):
                 cause = f"{call.workflow.at}: '{call.workflow.text}' requires the secret '{name}'"
                 if is_refused:
                     raise BringupError(f"{cause}, and {_OTHER_OWNER}", _OTHER_OWNER_REMEDY)
@@ -75,14 +76,10 @@ def _calls(spec: JobSpec, services: Services, github: Mapping[str, Value]) -> It
         assert call
         is_refused = False
         if call.secrets is not None:
-            scope = Scope({**shared, **caller.contexts, "secrets": _with_token(secrets, github["token"])})
+            scope = Scope({**shared, **caller.contexts, "secrets": with_github_token(secrets, github["token"])})
             secrets = render(call.secrets, scope)
         elif callee.origin:
             callers = own, caller.origin[0] if caller.origin else own
             is_refused = not can_inherit_secrets(callee.origin[0], callers, services.enterprise_owners)
             secrets = {} if is_refused else secrets
         yield _CallSecrets(call, callee, secrets, is_refused)
-
-
-def _with_token(secrets: Mapping[str, str], token: str) -> dict[str, str]:
-    return {**secrets, find_key(secrets, "github_token") or "github_token": token}

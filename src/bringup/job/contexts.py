@@ -7,9 +7,9 @@ import os
 from collections.abc import Mapping
 from functools import lru_cache
 
-from bringup.expressions.values import Value, find_key, look_up, to_string
+from bringup.expressions.values import Value, look_up, to_string
 from bringup.isolation.protocol import JobMachine
-from bringup.job.api_access import ApiAccess
+from bringup.job.api_access import ApiAccess, with_github_token
 from bringup.job.machine_io import write_file
 from bringup.job.spec import JobSpec
 from bringup.schedule.messages import CallFrame
@@ -57,7 +57,7 @@ def job_contexts(spec: JobSpec, machine: JobMachine, name: str, access: ApiAcces
     switches = ("ACTIONS_STEP_DEBUG", "ACTIONS_RUNNER_DEBUG")
     if any(to_string(look_up(place, key)).lower() == "true" for place in (secrets, spec.variables) for key in switches):
         runner["debug"] = "1"
-    given = {**secrets, find_key(secrets, "github_token") or "github_token": token}
+    given = with_github_token(secrets, token)
     if access and len(spec.frames) > 1:
         from bringup.job.called_secrets import secrets_context
 
