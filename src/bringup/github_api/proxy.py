@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from http.client import HTTPException
-from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
+from urllib.request import Request
 
 from bringup.actions.api import ApiCall, ApiResponse
+from bringup.actions.toolkit.opener import open_without_redirects
 from bringup.git.urls import without_credentials
 from bringup.github_api.request import MAX_RESPONSE_BYTES, ApiError
 
@@ -25,12 +26,9 @@ def forward(call: ApiCall, api_url: str, token: str) -> ApiResponse:
     headers = {"user-agent": "bringup", **call.headers, **({"authorization": f"token {token}"} if token else {})}
     if call.path == "/graphql":  # so that the forge reads the body as bringup has
         headers["content-type"] = "application/json"
-    opener = OpenerDirector()
-    for handler in ProxyHandler(), HTTPHandler(), HTTPSHandler():
-        opener.add_handler(handler)
     try:
         request = Request(f"{url}?{call.query}" if call.query else url, call.body or None, headers, method=call.method)
-        with opener.open(request, timeout=_SECONDS) as response:
+        with open_without_redirects(request, _SECONDS) as response:
             body = response.read(MAX_RESPONSE_BYTES + 1)
     except ValueError:  # whose message would quote the token
         raise ApiError(400, "the call or the forge's token holds a character that HTTP cannot carry") from None

@@ -6,13 +6,14 @@ import re
 import shutil
 import tempfile
 from http import HTTPStatus
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPException
 from urllib.parse import urlsplit
-from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
+from urllib.request import Request
 
 from bringup.actions.api import OWN_ROUTES, error_response, is_minted
 from bringup.actions.toolkit.api_service import ApiService, token_in
 from bringup.actions.toolkit.messages import HttpRequest, HttpResponse, file_body
+from bringup.actions.toolkit.opener import open_without_redirects
 from bringup.tuples import NamedTuple
 
 _GITHUB_API = "api.github.com"
@@ -66,14 +67,11 @@ def _relay(method: str, origin: str, request: HttpRequest, *, with_token: bool) 
     """Stream a request to its host, and the response back. A redirect is for `gh` to follow."""
     left_out = _OF_ONE_CONNECTION if with_token else (*_OF_ONE_CONNECTION, "authorization")
     headers = {name: value for name, value in request.headers.items() if name.lower() not in left_out}
-    opener = OpenerDirector()
-    for handler in ProxyHandler(), HTTPHandler(), HTTPSHandler():
-        opener.add_handler(handler)
     url = f"{origin}{request.path}?{request.raw_query}".removesuffix("?")
     if not request.path.startswith("/"):
         raise ValueError
     body = request.body() if request.has_unread_body else None
-    response: HTTPResponse = opener.open(Request(url, body, headers, method=method), timeout=_SECONDS)
+    response = open_without_redirects(Request(url, body, headers, method=method), _SECONDS)
     passed = {name: value for name, value in response.headers.items() if name.lower() not in _OF_ONE_CONNECTION}
     passed = {name: value for name, value in passed.items() if name.lower() != "content-length"}
     if response.length is not None:
