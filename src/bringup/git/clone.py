@@ -36,7 +36,7 @@ class Clone:
 
     def has(self, commit: str) -> bool:
         """Tell whether the clone has a commit."""
-        return bool(self._git.ask("rev-parse", "--verify", "--quiet", f"{commit}^{{commit}}"))
+        return bool(self._git.commit_at(commit))
 
     def listing(self, *wanted: str) -> RefListing:
         """Return the refs that the server would have if every local branch that is not behind were pushed."""

@@ -75,6 +75,10 @@ class Git(NamedTuple):
         """Return the one-line output of a command, or "" if it fails."""
         return self.start(*arguments).output(check=False).removesuffix("\n")
 
+    def commit_at(self, name: str) -> str:
+        """Return the commit that a ref or an id names, or "" if the repository has none."""
+        return self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+
     def using(self, *settings: str, **env: str) -> Git:
         """Return a copy with more `-c` settings and environment variables."""
         return self._replace(settings=self.settings + settings, env={**self.env, **env})

@@ -62,7 +62,7 @@ def actions_missing_from(git: Git, commit: str) -> list[str]:
 
 def _commit(git: Git, flag: str, revision: str) -> str:
     found = git.ask("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
-    if commit := found.isalnum() and git.ask("rev-parse", "--verify", "--quiet", f"{found}^{{commit}}"):
+    if commit := found.isalnum() and git.commit_at(found):
         return commit
     names = git("for-each-ref", "--count=10000", "--format=%(refname:short)").split()
     remedy = did_you_mean(revision, names) or "name a branch, a tag or a commit that this clone has"

@@ -43,13 +43,9 @@ class CachedClone:
         self._source_cache.fill(self.git.folder, self._stop, create)
         self._fetch("--prune", "--", self._remote.url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
-    def commit_at(self, name: str) -> str:
-        """Return the commit that a full ref or an id names, or "" if the clone has none."""
-        return self.git.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
-
     def fetch_commit(self, sha: str) -> bool:
         """Fetch a commit that no branch may have any more, and return whether the clone has it then."""
-        if not self.commit_at(sha):
+        if not self.git.commit_at(sha):
             try:
                 self._fetch("--", self._remote.url, f"+{sha}:refs/commits/{sha}")
             except (RemoteFailed, RemoteRefused):
@@ -62,7 +58,7 @@ class CachedClone:
         """Fetch a ref of a pull request, and return its commit, or "" if it cannot be had."""
         with suppress(BringupError):
             self._fetch("--", self._remote.url, f"+{ref}:{ref}")
-        return self.commit_at(ref)
+        return self.git.commit_at(ref)
 
     def check_out(self, sha: str, run_id: int) -> str:
         """Return a checkout at a commit, which lasts for `shell` and `rerun` until `gc` finds it unused."""

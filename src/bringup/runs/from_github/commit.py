@@ -46,7 +46,8 @@ def find_commit(run: GitHubRun, jobs: Sequence[GitHubJob], reader: RunReader, cl
     name = run.head_branch or run.repository.get("default_branch", "main")
     if not is_ref_name(name):
         raise BringupError(f"run {run.id} is of '{name}', which is not a valid ref")
-    is_branch, is_tag = bool(clone.commit_at(HEADS + name)), clone.commit_at(TAGS + name) == run.head_sha
+    is_branch = bool(clone.git.commit_at(HEADS + name))
+    is_tag = clone.git.commit_at(TAGS + name) == run.head_sha
     if run.event == "release" or (is_tag and not is_branch):
         return RunCommit(run.head_sha, TAGS + name)
     if is_branch == is_tag and run.event != "merge_group":

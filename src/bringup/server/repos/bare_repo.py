@@ -109,11 +109,11 @@ class BareRepo:
 
     def has(self, sha: str) -> bool:
         """Tell whether the clone has a commit."""
-        return is_object_id(sha) and bool(self._commit(sha))
+        return is_object_id(sha) and bool(self.git.commit_at(sha))
 
     def tip(self, ref: str) -> str:
         """Return the commit of a ref as of the last fetch, or ""."""
-        return self._commit(ref) if ref.startswith("refs/") and is_ref_name(ref) else ""
+        return self.git.commit_at(ref) if ref.startswith("refs/") and is_ref_name(ref) else ""
 
     def resolve(self, name: str) -> tuple[str, str]:
         """Return the full name and the commit of a branch or tag, as of the last fetch."""
@@ -150,9 +150,6 @@ class BareRepo:
         if os.path.isdir(self.folder):
             with _fetching[self.folder]:
                 self.git.using("gc.auto=6700", "gc.autoDetach=false").ask("gc", "--auto", "--quiet", "--no-prune")
-
-    def _commit(self, name: str) -> str:
-        return self.git.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
 
     def _create(self) -> None:
         if not os.path.isdir(self.folder):
