@@ -21,6 +21,7 @@ from bringup.cli.background_output import never_blocking_streams
 from bringup.cli.options.run_flags import add_isolation_flag, add_jobs_flag
 from bringup.cli.options.server_flags import ISOLATION_DESCRIPTIONS, strict_isolation
 from bringup.cli.options.subcommands import split_labels
+from bringup.cli.service_log import log_to_stderr
 from bringup.client.discovery import find_credentials
 from bringup.config.home import Home
 from bringup.config.model import check_group_name, load_config
@@ -56,8 +57,7 @@ def _run_agent(arguments: argparse.Namespace) -> int:
     except ModuleNotFoundError as error:
         raise missing_extra("an agent", error.name, "fleet") from None
 
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("bringup").setLevel(logging.INFO)
+    log_to_stderr(logging.INFO)
     name, home, (url, token) = _name(arguments.name), Home.from_environment(), find_credentials()
     hide_token()
     config = load_config(home)

@@ -24,6 +24,7 @@ from bringup import __version__
 from bringup.cli.background_output import never_blocking_streams
 from bringup.cli.options.run_flags import whole_number
 from bringup.cli.options.subcommands import read_secret_value, split_labels
+from bringup.cli.service_log import log_to_stderr
 from bringup.config.home import Home
 from bringup.config.model import load_config
 from bringup.errors import BringupError, quoted
@@ -77,8 +78,7 @@ def main(arguments: argparse.Namespace) -> int:
     config = config._replace(labels=(*split_labels(arguments.label), *(config.labels or ())))
     raise_open_files_limit()
     with never_blocking_streams(), closing(api), closing(Database(home)) as database:
-        logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-        logging.getLogger("bringup").setLevel(logging.INFO)
+        log_to_stderr(logging.INFO)
         machine = runner_machine(database, config, name)
         registrations = Registrations(home, api, name, arguments.group)
         with closing(RunHistory(database, config)) as history:

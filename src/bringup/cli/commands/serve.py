@@ -25,6 +25,7 @@ from bringup.cli.options.server_flags import (
     cluster_address,
     strict_isolation,
 )
+from bringup.cli.service_log import log_to_stderr
 from bringup.cli.views.text import printable
 from bringup.config.home import Home
 from bringup.errors import missing_extra
@@ -74,7 +75,7 @@ def _serve(arguments: argparse.Namespace) -> int:
     except ModuleNotFoundError as error:
         raise missing_extra("the server", error.name, "server") from None
 
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    log_to_stderr(logging.WARNING)
     home, endpoint = Home.from_environment(), Endpoint(arguments.listen, arguments.tls_cert, arguments.tls_key)
     cluster = cluster_address(arguments)
     isolation = None if arguments.fleet or cluster else strict_isolation(arguments.isolation, home)
