@@ -47,6 +47,7 @@ from bringup.worker.machine import LocalMachine
 
 _QUEUE_CHECK_SECONDS = 2
 _RETENTION_SECONDS = 3600
+_REVOKE_SECONDS = 1
 _CLOSING_BUSY_SECONDS = 1
 _LAST_LOG_SECONDS = 0.5
 
@@ -103,6 +104,7 @@ class Server:
             PeriodicTask("queue", self._check_queue),
             PeriodicTask("launcher", self._start_postponed_runs),
             PeriodicTask("retention", self._apply_retention),
+            PeriodicTask("tokens", self._revoke_job_tokens),
             *self.alerts.tasks,
         ]
 
@@ -196,6 +198,10 @@ class Server:
         with self.dispatcher.lock:
             labels = frozenset(self.dispatcher.pool.device_labels)
         self._device_labels.save(labels)
+
+    def _revoke_job_tokens(self) -> float:
+        self.forges.revoke_tokens_of_ended_jobs(self.database)
+        return _REVOKE_SECONDS
 
     def _apply_retention(self) -> float:
         collect_garbage(self.database, self.config, self.stop, dry_run=False)

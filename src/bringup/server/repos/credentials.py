@@ -12,6 +12,8 @@ from bringup.github_api.permissions import permissions_of
 from bringup.github_api.upstream import Upstream
 from bringup.job.spec import JobSpec
 from bringup.server.background import log
+from bringup.store.attempts import has_job_ended
+from bringup.store.database import Database
 from bringup.store.repos import RepoRecord
 from bringup.store.vault import SecretScope, Vault
 from bringup.tuples import NamedTuple
@@ -29,11 +31,11 @@ class JobToken(NamedTuple):
 
 
 class ForgeCredentials:
-    """This caches a client for each repository's forge, and tracks the tokens that jobs were given."""
+    """This caches a client for each repository's forge, and revokes the tokens that jobs were given."""
 
     def __init__(self, vault: Vault) -> None:
-        self.job_tokens: list[JobToken] = []  # whoever revokes one removes it
         self._vault = vault
+        self._job_tokens: list[JobToken] = []
         self._clients: dict[tuple[int, str], tuple[object, ForgeClient]] = {}
         self._lock = threading.Lock()
 
@@ -60,7 +62,7 @@ class ForgeCredentials:
         if not (app := self.forge_client(repo).app):
             return Upstream(repo.api_url, lambda: self.git_token(repo))
         app_token = InstallationToken(app, permissions_of(spec))
-        self.job_tokens.append(
+        self._job_tokens.append(
             JobToken(int(spec.github["run_id"]), int(spec.github["run_attempt"]), spec.key, app_token)
         )
         try:
@@ -70,6 +72,12 @@ class ForgeCredentials:
         except ForgeError as error:  # most jobs do not need it, and should not wait for GitHub
             log.warning("%s: %s", repo.name, error)
             return Upstream(repo.api_url, app_token.token)
+
+    def revoke_tokens_of_ended_jobs(self, database: Database) -> None:
+        """Revoke the GitHub App tokens of jobs that have ended. One that cannot be revoked stays for the next call."""
+        for token in self._job_tokens.copy():
+            if has_job_ended(database, token.run, token.attempt, token.job) and token.installation_token.revoke():
+                self._job_tokens.remove(token)
 
 
 def forge_client_of(repo: RepoRecord, credentials: Mapping[str, str]) -> ForgeClient:

@@ -19,13 +19,11 @@ from bringup.server.triggers.polling import Poller
 from bringup.server.triggers.run_listener import RunListener
 from bringup.server.triggers.schedules import CronScheduler
 from bringup.server.triggers.status_sender import StatusSender
-from bringup.store.attempts import has_job_ended
 from bringup.store.repos import RepoRecord
 from bringup.store.run_json import Time
 from bringup.units import DAY
 
 _LOOK_SECONDS = 0.2
-_REVOKE_SECONDS = 1
 _SYNC_SECONDS = 5
 _SETTLE_SECONDS = 0.5
 _CLEANUP_SECONDS = 3600
@@ -132,7 +130,6 @@ class RepoSupervisor:
     def enable(self) -> None:
         """Have the workers start with the server. Call it before `Server.start()`."""
         RunListener(self._server, self.wake)
-        self._server.add_periodic_task("tokens", partial(revoke_tokens, self._server))
         self._server.add_periodic_task("supervisor", self._supervise)
 
     def find(self, repo: int) -> RepoWorkers | None:
@@ -199,11 +196,3 @@ class RepoSupervisor:
         self._is_running = False
         self.sync_workers()
         return _SYNC_SECONDS
-
-
-def revoke_tokens(server: Server) -> float:
-    """Revoke the GitHub App tokens of jobs that have ended. A revocation that fails is retried."""
-    for token in server.forges.job_tokens.copy():
-        if has_job_ended(server.database, token.run, token.attempt, token.job) and token.installation_token.revoke():
-            server.forges.job_tokens.remove(token)
-    return _REVOKE_SECONDS
