@@ -17,7 +17,7 @@ from bringup.job.logs.step_log import StepLog
 from bringup.job.runner import JobRunner
 from bringup.job.warm_caches import StepProcess, WarmCaches
 from bringup.secrets.masking import MASK
-from bringup.store.events import JobStarted, Waiting
+from bringup.store.events import JobStarted
 from bringup.system.memory import MemoryWatch
 from bringup.system.stop_token import StopToken
 from bringup.worker.machine import LocalMachine
@@ -44,7 +44,7 @@ class JobAssignment:
         """Wait for the job's lease, and run the machine's hook. The job has the lease until `held` closes."""
         runner, machine, spec = self._runner, self._machine, self._recorded.spec
         holder = f"run {self._recorded.run.id}, {spec.key}"
-        self.lease = machine.device_manager.acquire(runner.pool.labels, holder=holder, stop=stop, tell=self._tell)
+        self.lease = machine.acquire_lease(runner.pool.labels, holder, stop, self._log, show_wait=runner.hook.say)
         held.callback(self.lease.close)
         machine_spec = machine.machine_spec(held, runner.work, spec.github["repository"])._replace(
             labels=runner.machine_spec.labels,
@@ -97,14 +97,6 @@ class JobAssignment:
     def run_after_hooks(self) -> bool:
         """Run the machine's hooks that follow a job, and return whether they succeeded."""
         return self._run_hooks(AFTER_HOOK_STEP, StopToken())
-
-    def _tell(self, sentence: str) -> None:
-        """Pass on what the devices report: to GitHub's log while the job waits, and later to bringup's alone."""
-        if self.lease:
-            self._log.note(sentence)
-        else:
-            self._runner.hook.say(sentence)
-            self._recorded.emit(Waiting(sentence.removeprefix("Waiting ").removesuffix(".")))
 
     def _run_hooks(self, name: str, stop: StopToken) -> bool:
         assert self.machine_spec

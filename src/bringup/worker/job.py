@@ -26,7 +26,7 @@ from bringup.runs.event import EventContext
 from bringup.runs.request import VarsAndSecrets
 from bringup.secrets.masking import Masker
 from bringup.secrets.redaction import restored
-from bringup.store.events import Event, JobFinished, JobRetried, JobStarted, Waiting
+from bringup.store.events import Event, JobFinished, JobRetried, JobStarted
 from bringup.system.process_marks import LeaseFds
 from bringup.system.stop_token import Stopped, StopToken
 from bringup.tuples import NamedTuple
@@ -192,7 +192,10 @@ class JobWorker:
         with ExitStack() as held:
             holder = f"run {spec.github['run_id']}, {spec.key}"
             locks = machine.lock_against_previous_try(held, holder, stop)
-            lease = self._acquire_lease(holder, avoid, busy_seconds)
+            log, named = self._log, self._named_devices()
+            lease = machine.acquire_lease(
+                labels, holder, stop, log, show_wait=log.note, avoid=avoid, busy_seconds=busy_seconds, named=named
+            )
             held.callback(lease.close)
             image = files.image() if kept else machine.image_for(labels)
             if image:
@@ -219,27 +222,6 @@ class JobWorker:
                 wait_for_reader=self._inputs.wait_for_reader,
             )
             yield runner, files, lease
-
-    def _acquire_lease(self, holder: str, avoid: Collection[str], busy_seconds: float) -> Lease:
-        """Wait for the job's lease. What the devices report until then is recorded as the reason for that wait."""
-        lease = None
-
-        def tell(sentence: str) -> None:
-            self._log.note(sentence)
-            if not lease:
-                self._emit(Waiting(sentence.removeprefix("Waiting ").removesuffix(".")))
-
-        labels, stop = self._inputs.labels, self._inputs.control.stop
-        lease = self._machine.device_manager.acquire(
-            labels,
-            holder=holder,
-            stop=stop,
-            tell=tell,
-            avoid=avoid,
-            busy_seconds=busy_seconds,
-            named=self._named_devices(),
-        )
-        return lease
 
     def _named_devices(self) -> list[Device]:
         """Return the devices that a trusted job asks for with options of its containers, such as --gpus."""

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 
 from bringup.config.blobs import credential_variables
 from bringup.config.home import Home
 from bringup.config.model import Config
+from bringup.devices.device import Device
 from bringup.devices.lease import Lease
 from bringup.devices.manager import DeviceManager
 from bringup.git.command import REPOSITORY_VARIABLES
@@ -19,6 +21,8 @@ from bringup.isolation.protocol import Folders, IsolationKind, MachineSpec
 from bringup.isolation.tool_cache import TOOL_FOLDER, ToolCache
 from bringup.isolation.work_folder import WorkFolder
 from bringup.job.hooks import Hooks
+from bringup.job.logs.step_log import StepLog
+from bringup.store.events import Waiting
 from bringup.system import this_machine
 from bringup.system.locks import locked
 from bringup.system.memory import memory_group
@@ -134,6 +138,37 @@ class LocalMachine:
         lock = held.enter_context(locked(path, stop=stop))
         held.callback(os.unlink, path)
         return (lock.descriptor,)
+
+    def acquire_lease(
+        self,
+        labels: Sequence[str],
+        holder: str,
+        stop: StopToken,
+        log: StepLog,
+        *,
+        show_wait: Callable[[str], None],
+        avoid: Collection[str] = (),
+        busy_seconds: float = math.inf,
+        named: Sequence[Device] = (),
+    ) -> Lease:
+        """Wait for a job's lease, as `DeviceManager.acquire` does.
+
+        What the devices report until then goes to `show_wait`, and is recorded as the reason for the wait.
+        What they report later goes to the log.
+        """
+        lease = None
+
+        def tell(sentence: str) -> None:
+            if lease:
+                log.note(sentence)
+            else:
+                show_wait(sentence)
+                log.emit(Waiting(sentence.removeprefix("Waiting ").removesuffix(".")))
+
+        lease = self.device_manager.acquire(
+            labels, holder=holder, stop=stop, tell=tell, avoid=avoid, busy_seconds=busy_seconds, named=named
+        )
+        return lease
 
     def with_lease(self, held: ExitStack, machine_spec: MachineSpec, lease: Lease) -> MachineSpec:
         """Return a MachineSpec with the devices, cores and memory of a lease."""
