@@ -15,7 +15,7 @@ from bringup.isolation.protocol import MachineSpec
 from bringup.job.hooks import AFTER_HOOK_STEP, BEFORE_HOOK_STEP
 from bringup.job.logs.step_log import StepLog
 from bringup.job.runner import JobRunner
-from bringup.job.warm_caches import StepProcess, WarmCaches
+from bringup.job.warm_caches import StepProcess, WarmCaches, reporting_failed_start
 from bringup.secrets.masking import MASK
 from bringup.store.events import JobStarted
 from bringup.system.memory import MemoryWatch
@@ -121,12 +121,11 @@ class JobAssignment:
         """Serve the warm caches to all steps as to one process, and return the variables for that."""
         assert self.machine_spec
         spec, services, token = self._recorded.spec, self._recorded.services, MASK.decode()
-        try:
+        with reporting_failed_start(self._log):
             self.warm_caches = WarmCaches(
                 spec, self.machine_spec, self._runner.sandbox, services, token, self._log, caches, None, message.text
             )
-        except BringupError as error:  # the disk is too full for their folders
-            self._log.notice(f"the warm caches are off: {error.cause}")
+        if not self.warm_caches:
             return {}
         if message.why_secret:
             self.warm_caches.note_secret()

@@ -47,7 +47,6 @@ from bringup.workflow.rendering import render
 
 if TYPE_CHECKING:
     from bringup.job.commands.problem_matchers import Matcher
-    from bringup.job.warm_caches import WarmCaches
 
 DEFAULT_TIMEOUT_SECONDS = 360 * 60
 DEFAULT_CANCEL_SECONDS = 5 * 60
@@ -149,19 +148,20 @@ class JobRunner:
         defaults = render(job.run_defaults or workflow.run_defaults, scope, {})  # a job's replace the workflow's whole
         steps = self._progress.step_contexts[()]
         if spec.warm:
-            state = state._replace(warm_caches=self._warm_caches(state, api.token))
+            state = self._with_warm_caches(state, api.token)
         return StepScope(state, {**contexts, "steps": steps}, status.conclusions, run_defaults=defaults)
 
-    def _warm_caches(self, state: JobState, token: str) -> WarmCaches | None:
-        from bringup.job.warm_caches import WarmCaches
+    def _with_warm_caches(self, state: JobState, token: str) -> JobState:
+        from bringup.job.warm_caches import WarmCaches, reporting_failed_start
 
         group = state.containers.group if state.containers.job_container_id else None
-        arguments = self.machine_spec, state.machine, self._services, token, self._log, self.cleanup
-        try:
-            return WarmCaches(self._spec, *arguments, group.forward if group else None)
-        except BringupError as error:  # the disk is too full for their folders
-            self._log.notice(f"the warm caches are off: {error.cause}")
-            return None
+        forward = group.forward if group else None
+        with reporting_failed_start(self._log):
+            caches = WarmCaches(
+                self._spec, self.machine_spec, state.machine, self._services, token, self._log, self.cleanup, forward
+            )
+            return state._replace(warm_caches=caches)
+        return state  # without them
 
     def _count_new_snapshots(self, since: float) -> None:
         from bringup.warm.quota import count_new_snapshots

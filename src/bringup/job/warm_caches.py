@@ -187,6 +187,15 @@ class WarmCaches:
 
 
 @contextmanager
+def reporting_failed_start(log: StepLog) -> Iterator[None]:
+    """Let a job go on without warm caches if they cannot be created, as when the disk is too full for their folders."""
+    try:
+        yield
+    except BringupError as error:
+        log.notice(f"the warm caches are off: {error.cause}")
+
+
+@contextmanager
 def _reporting_failure(log: StepLog, consequence: str) -> Iterator[None]:
     try:
         yield
