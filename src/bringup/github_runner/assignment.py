@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 
 from bringup.devices.lease import Lease
@@ -12,9 +12,10 @@ from bringup.github_runner.hook import export
 from bringup.github_runner.job_message import JobMessage
 from bringup.github_runner.runner import JitRunner
 from bringup.isolation.protocol import MachineSpec
-from bringup.job.hooks import AFTER_HOOK_STEP, BEFORE_HOOK_STEP
+from bringup.job.hooks import run_hooks
 from bringup.job.logs.step_log import StepLog
-from bringup.job.runner import JobRunner
+from bringup.job.spec import AFTER_HOOK_STEP, BEFORE_HOOK_STEP
+from bringup.job.state import JobStatus, SharedJobState
 from bringup.job.warm_caches import StepProcess, WarmCaches, reporting_failed_start
 from bringup.secrets.masking import MASK
 from bringup.store.events import JobStarted
@@ -56,7 +57,7 @@ class JobAssignment:
         if (limits := self.machine_spec.limits).cgroup:
             self.memory = MemoryWatch(limits.cgroup, limits.memory_bytes)
         self._recorded.emit(JobStarted(machine.name, "sandbox", self.lease.record))
-        if not self._run_hooks(BEFORE_HOOK_STEP, stop):
+        if not self._run_hooks(BEFORE_HOOK_STEP, machine.hooks.before, stop):
             stop.check()
             raise BringupError("a hook of the machine failed before the job could start")
 
@@ -96,24 +97,14 @@ class JobAssignment:
 
     def run_after_hooks(self) -> bool:
         """Run the machine's hooks that follow a job, and return whether they succeeded."""
-        return self._run_hooks(AFTER_HOOK_STEP, StopToken())
+        return self._run_hooks(AFTER_HOOK_STEP, self._machine.hooks.after, StopToken())
 
-    def _run_hooks(self, name: str, stop: StopToken) -> bool:
+    def _run_hooks(self, name: str, commands: Sequence[str], stop: StopToken) -> bool:
         assert self.machine_spec
-        hooks = self._machine.hooks
-        job_runner = JobRunner(
-            self._recorded.spec,
-            self.machine_spec,
-            self._recorded.services,
-            self._log,
-            self._step_numbers,
-            stop,
-            minted_token="",
-            keep_files=False,
-            saving_stop=StopToken,
-            wait_for_reader=lambda _: None,
-        )
-        return job_runner.run_hooks(hooks, name, hooks.before if name == BEFORE_HOOK_STEP else hooks.after)
+        recorded, limits = self._recorded, self.machine_spec.limits
+        status = JobStatus(stop, MemoryWatch(limits.cgroup, limits.memory_bytes))
+        shared = SharedJobState(recorded.spec, recorded.services, self._log, self._step_numbers, status)
+        return run_hooks(shared, self.machine_spec, self._machine.hooks, name, commands)
 
     def _start_warm_caches(
         self, message: JobMessage, env: Mapping[str, str], caches: ExitStack, stop: StopToken

@@ -5,38 +5,32 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
-from typing import TYPE_CHECKING
+from contextlib import closing, suppress
 
 from bringup.actions.api import for_forge, is_minted
 from bringup.actions.services import Services
 from bringup.errors import BringupError, explained
 from bringup.expressions.evaluator import Scope
 from bringup.expressions.values import ExactKeys, Value
-from bringup.isolation.host import HostMachine
 from bringup.isolation.protocol import JobMachine, MachineSpec
 from bringup.isolation.select import create_machine
 from bringup.job.api_access import ApiAccess
 from bringup.job.contexts import definition, job_contexts
 from bringup.job.debug.checkpoint import Checkpoint
-from bringup.job.hooks import AFTER_HOOK_STEP, BEFORE_HOOK_STEP, Hooks, run_hook
 from bringup.job.logs.step_log import StepLog
-from bringup.job.results.detect import ResultCollector
-from bringup.job.spec import JobSpec
+from bringup.job.spec import AFTER_HOOK_STEP, BEFORE_HOOK_STEP, Hooks, JobSpec
 from bringup.job.state import (
-    ActionResources,
     GracePeriod,
     JobContainers,
     JobState,
     JobStatus,
-    StepCache,
+    SharedJobState,
     StepProgress,
     StepScope,
 )
 from bringup.job.steps.execute import Work, minutes_to_seconds
 from bringup.job.steps.sequence import StepSequence, run_post_steps, run_pre_steps, run_step_body
 from bringup.store.events import TIMED_OUT, JobFinished
-from bringup.system.limits import Limits
 from bringup.system.memory import MemoryWatch
 from bringup.system.stop_token import Stopped, StopToken
 from bringup.tuples import NamedTuple
@@ -44,9 +38,6 @@ from bringup.workflow.cache_mode import can_save
 from bringup.workflow.model import Job
 from bringup.workflow.nodes import as_table
 from bringup.workflow.rendering import render
-
-if TYPE_CHECKING:
-    from bringup.job.commands.problem_matchers import Matcher
 
 DEFAULT_TIMEOUT_SECONDS = 360 * 60
 DEFAULT_CANCEL_SECONDS = 5 * 60
@@ -82,21 +73,18 @@ class JobRunner:
         self.status = JobStatus(
             stop, memory, keep_files=keep_files, saving_stop=saving_stop, wait_for_reader=wait_for_reader
         )
-        self.cleanup = ExitStack()
+        self._shared = SharedJobState(spec, services, log, step_numbers, self.status)
+        self.cleanup = self._shared.cleanup
         self._spec = spec
         self._services = services
         self._log = log
-        self._step_numbers = step_numbers
         self._minted_token = minted_token  # `github.token`, unless the job is to have the forge's
-        self._progress = StepProgress()
-        self._results = ResultCollector(log, self.status.shortage_retry, stop)
-        self._matchers: list[Matcher] = []
         self._contexts: Mapping[str, Value] = {}  # empty until the job has its machine
 
     def run(self, hooks: Hooks, resumed: Checkpoint | None, step_body: Work = run_step_body) -> JobResult:
         """Run the job between its hooks, from its first step or from a checkpoint. `step_body` does a step's work."""
         status = self.status
-        if self.run_hooks(hooks, BEFORE_HOOK_STEP, hooks.before):
+        if self._run_hooks(hooks, BEFORE_HOOK_STEP, hooks.before):
             with self.cleanup:
                 result = self._run_steps(resumed, step_body)
                 status.keep_files &= bool(result.checkpoint or (resumed and result.finished.result != "success"))
@@ -104,13 +92,13 @@ class JobRunner:
             was_interrupted = status.cancellation.stopped and not status.cancellation.timed_out
             if self._contexts and not was_interrupted and not self._spec.is_borrowing:
                 workspace = self._contexts["github"]["workspace"]
-                self._results.finish(self._spec, self.machine_spec, self._services, workspace)
+                self._shared.results.finish(self._spec, self.machine_spec, self._services, workspace)
         else:
             failed = JobFinished("failure", {}, "a hook failed before it could start", fault="machine")
             result = JobResult(failed if status.result == "failure" else JobFinished("cancelled", {}))
-        self._progress = StepProgress()  # what the job has set must not steer a command on the host
+        self._shared.progress = StepProgress()  # what the job has set must not steer a command on the host
         status.abort = GracePeriod(math.inf, status.cancellation)  # only force stops the machine's own clean-up
-        if not self.run_hooks(hooks, AFTER_HOOK_STEP, hooks.after) and result.finished.result == "success":
+        if not self._run_hooks(hooks, AFTER_HOOK_STEP, hooks.after) and result.finished.result == "success":
             failed = result.finished._replace(result="failure", reason="a hook failed after it", fault="machine")
             return JobResult(failed)
         return result
@@ -130,23 +118,24 @@ class JobRunner:
             self.cleanup.callback(self._count_new_snapshots, time.time())
         containers = JobContainers(self._log, self.cleanup)
         machine = self._create_machine(job, api, containers)
-        self.cleanup.callback(self._results.read_bazel_testlogs, machine)
+        self.cleanup.callback(self._shared.results.read_bazel_testlogs, machine)
         self._contexts = contexts = job_contexts(spec, machine, self.machine_spec.machine_name, api)
+        self._shared.debugging = "debug" in contexts["runner"]
         for secret in contexts["secrets"].values():  # a caller may have built new ones
             masker.add(secret)
         if self._services.api.has_app_token:
             api.keep_token_valid(contexts)
         job_context = {"check_run_id": spec.check_run_id, **self._workflow_identity(), **containers.context}
-        state = self._new_state(machine, api, contexts, job_context, containers)
+        state = self._shared.on_machine(self.machine_spec, machine, api, contexts, job_context, containers)
         scope = Scope(contexts)
         timeout = minutes_to_seconds(render(job.timeout_minutes, scope)) or DEFAULT_TIMEOUT_SECONDS
         grace = minutes_to_seconds(render(job.cancel_timeout_minutes, scope)) or DEFAULT_CANCEL_SECONDS
         status.cancellation = StopToken(timeout, status.cancellation)
         status.abort = GracePeriod(grace, status.cancellation)
-        self._progress.env |= {**render(workflow.env, scope, {}), **render(job.env, scope, {}), **spec.env}
-        scope = Scope({**contexts, "env": ExactKeys(self._progress.env)})
+        self._shared.progress.env |= {**render(workflow.env, scope, {}), **render(job.env, scope, {}), **spec.env}
+        scope = Scope({**contexts, "env": ExactKeys(self._shared.progress.env)})
         defaults = render(job.run_defaults or workflow.run_defaults, scope, {})  # a job's replace the workflow's whole
-        steps = self._progress.step_contexts[()]
+        steps = self._shared.progress.step_contexts[()]
         if spec.warm:
             state = self._with_warm_caches(state, api.token)
         return StepScope(state, {**contexts, "steps": steps}, status.conclusions, run_defaults=defaults)
@@ -184,55 +173,12 @@ class JobRunner:
             self.machine_spec = with_socket_proxies(self.cleanup, self.machine_spec, self._log.warning)
         return machine or self.cleanup.enter_context(closing(create_machine(self.machine_spec)))
 
-    def _new_state(
-        self,
-        machine: JobMachine,
-        api: ApiAccess | None,
-        contexts: Mapping[str, Value],
-        job_context: Mapping[str, Value],
-        containers: JobContainers,
-    ) -> JobState:
-        return JobState(
-            spec=self._spec,
-            machine_spec=self.machine_spec,
-            machine=machine,
-            api=api,
-            contexts=contexts,
-            job_context=job_context,
-            services=self._services,
-            log=self._log,
-            new_step_log=self._new_step_log,
-            cleanup=self.cleanup,
-            status=self.status,
-            progress=self._progress,
-            containers=containers,
-            actions=ActionResources(self._spec.frames[-1].origin),
-            results=self._results,
-            matchers=self._matchers,
-            cache=StepCache(),
-        )
+    def _run_hooks(self, hooks: Hooks, name: str, commands: Sequence[str]) -> bool:
+        if not commands:
+            return True
+        from bringup.job.hooks import run_hooks
 
-    def _new_step_log(self) -> StepLog:
-        debugging = "debug" in self._contexts.get("runner", ())
-        return StepLog(next(self._step_numbers), self._log.masker, self._log.emit, debugging=debugging)
-
-    def run_hooks(self, hooks: Hooks, name: str, commands: Sequence[str]) -> bool:
-        """Run the commands on the host until one fails, and return whether all succeeded."""
-        for command in commands:
-            spec = self._spec._replace(frames=self._spec.frames[-1:])
-            on_host = self.machine_spec._replace(
-                environment={**hooks.environment, **self.machine_spec.environment},
-                limits=Limits(self.machine_spec.limits.resources),
-            )
-            with closing(HostMachine(on_host)) as host:
-                contexts = job_contexts(spec, host, on_host.machine_name, None)
-                state = self._new_state(host, None, contexts, {}, JobContainers(self._log, self.cleanup))
-                outcome = run_hook(state, name, command, hooks.minutes)
-            if outcome == "failure":
-                hooks.on_failure(f"the hook '{command}' failed in run {spec.github['run_id']}")
-            if outcome != "success":
-                return False
-        return True
+        return run_hooks(self._shared, self.machine_spec, hooks, name, commands)
 
     def _run_steps(self, resumed: Checkpoint | None, step_body: Work) -> JobResult:
         spec, status = self._spec, self.status

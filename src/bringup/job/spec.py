@@ -1,9 +1,9 @@
-"""Define a job as a value, and the channel by which it is cancelled."""
+"""Define what a job is run with: the job as a value, the channel that cancels it, and the machine's hooks."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from bringup.expressions.values import Value
 from bringup.schedule.messages import FAIL_FAST_REASON, CallFrame
@@ -17,6 +17,7 @@ from bringup.workflow.source import SourceFile
 
 # In the `env` of a server's jobs. It is the same in every run, since `env` tells which results can be compared.
 SERVER_URL_VARIABLE = "BRINGUP_SERVER_URL"
+BEFORE_HOOK_STEP, AFTER_HOOK_STEP = "Set up runner", "Complete runner"  # as GitHub names them
 
 
 class JobSpec(NamedTuple):
@@ -96,3 +97,13 @@ class JobControl:
         if force or not is_fail_fast:
             self.stop_saving.request(force=force)
         self.stop.request(force=force)
+
+
+class Hooks(NamedTuple):
+    """The commands to run before and after each job, with their time limit."""
+
+    before: Sequence[str] = ()
+    after: Sequence[str] = ()
+    minutes: float = 10
+    on_failure: Callable[[str], None] = print
+    environment: Mapping[str, str] = {}  # the machine's own, which hooks have even around an untrusted job

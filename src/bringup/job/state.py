@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Literal
 
@@ -64,9 +64,9 @@ class JobStatus:
         cancellation: StopToken,
         memory: MemoryWatch,
         *,
-        keep_files: bool,
-        saving_stop: Callable[[], StopToken],
-        wait_for_reader: Callable[[StopToken], None],
+        keep_files: bool = False,
+        saving_stop: Callable[[], StopToken] = StopToken,
+        wait_for_reader: Callable[[StopToken], None] = lambda _: None,
     ) -> None:
         self.cancellation = cancellation
         self.abort = cancellation  # ends even the steps that cancellation leaves running
@@ -212,6 +212,57 @@ class JobState(NamedTuple):
         from bringup.actions.redacting import RedactingServices
 
         return RedactingServices(self.services, self.log.masker, self.contexts["github"]["repository"])
+
+
+class SharedJobState:
+    """This holds what a job's hooks and its steps have in common, and creates the JobState of each."""
+
+    def __init__(
+        self, spec: JobSpec, services: Services, log: StepLog, step_numbers: Iterator[int], status: JobStatus
+    ) -> None:
+        self.spec = spec
+        self.log = log
+        self.cleanup = ExitStack()
+        self.progress = StepProgress()
+        self.results = ResultCollector(log, status.shortage_retry, status.cancellation)
+        self.debugging = False  # whether steps write their debug lines
+        self._services = services
+        self._step_numbers = step_numbers
+        self._status = status
+        self._matchers: list[Matcher] = []
+
+    def on_machine(
+        self,
+        machine_spec: MachineSpec,
+        machine: JobMachine,
+        api: ApiAccess | None,
+        contexts: Mapping[str, Value],
+        job_context: Mapping[str, Value],
+        containers: JobContainers,
+    ) -> JobState:
+        """Return the state for steps that run on a machine."""
+        return JobState(
+            spec=self.spec,
+            machine_spec=machine_spec,
+            machine=machine,
+            api=api,
+            contexts=contexts,
+            job_context=job_context,
+            services=self._services,
+            log=self.log,
+            new_step_log=self._new_step_log,
+            cleanup=self.cleanup,
+            status=self._status,
+            progress=self.progress,
+            containers=containers,
+            actions=ActionResources(self.spec.frames[-1].origin),
+            results=self.results,
+            matchers=self._matchers,
+            cache=StepCache(),
+        )
+
+    def _new_step_log(self) -> StepLog:
+        return StepLog(next(self._step_numbers), self.log.masker, self.log.emit, debugging=self.debugging)
 
 
 class StepScope(NamedTuple):

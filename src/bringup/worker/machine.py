@@ -20,8 +20,8 @@ from bringup.isolation.images.store import ImageStore
 from bringup.isolation.protocol import Folders, IsolationKind, MachineSpec
 from bringup.isolation.tool_cache import TOOL_FOLDER, ToolCache
 from bringup.isolation.work_folder import WorkFolder
-from bringup.job.hooks import Hooks
 from bringup.job.logs.step_log import StepLog
+from bringup.job.spec import Hooks
 from bringup.store.events import Waiting
 from bringup.system import this_machine
 from bringup.system.locks import locked

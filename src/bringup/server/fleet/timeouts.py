@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 from bringup.errors import BringupError
 from bringup.expressions.evaluator import Scope
 from bringup.job.contexts import definition
-from bringup.job.hooks import AFTER_HOOK_STEP, BEFORE_HOOK_STEP
 from bringup.job.runner import DEFAULT_CANCEL_SECONDS, DEFAULT_TIMEOUT_SECONDS
+from bringup.job.spec import AFTER_HOOK_STEP, BEFORE_HOOK_STEP
 from bringup.job.steps.execute import minutes_to_seconds
 from bringup.server.fleet.host import AgentHost
 from bringup.server.fleet.placement import Placement
