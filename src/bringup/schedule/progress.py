@@ -10,8 +10,9 @@ from collections.abc import Collection, Mapping
 from typing import Literal
 
 from bringup.expressions.evaluator import Scope
-from bringup.expressions.values import UNKNOWN, Undecided, Value, look_up, overlaid
+from bringup.expressions.values import UNKNOWN, Undecided, Value, overlaid
 from bringup.schedule.concurrency import ConcurrencyGate
+from bringup.schedule.conditions import condition_holds, might_run_if_passed, why_skipped
 from bringup.schedule.legs import stand_in, strategy_of
 from bringup.schedule.messages import (
     FAIL_FAST_REASON,
@@ -28,7 +29,7 @@ from bringup.schedule.selection import EarlierLeg, job_path_of, keys_by_job, key
 from bringup.schedule.state import ScheduleState, worst
 from bringup.workflow.inputs import inputs_from_call
 from bringup.workflow.model import Job, Result, Workflow, WorkflowCall
-from bringup.workflow.rendering import holds, render
+from bringup.workflow.rendering import render
 from bringup.workflow.source import WorkflowError
 
 
@@ -107,7 +108,6 @@ class JobProgress:
         self._runs_again = False  # in a rerun of chosen jobs, and so those that need it do too
         self._is_left_out = False
         self._fail_fast, self._max_parallel = True, 1
-        # success() and failure() look at every ancestor, and not only at the jobs that this one needs.
         self._ancestry: dict[str, Result | None] = {}
 
     def context(self) -> Value:
@@ -180,9 +180,7 @@ class JobProgress:
             except Undecided:
                 runs, base = True, base._replace(caveat=f"it runs if {self.job.condition}")
             if not runs:
-                cancelled = self.parent.cancelled_for
-                self._is_left_out = not cancelled and self._might_run_if_needs_passed()
-                return self._settle(base, "cancelled" if cancelled else "skipped", cancelled or self._why_skipped())
+                return self._skip(base)
             contexts = self._contexts()
             strategy = strategy_of(self.job, base, caller, {**state.contexts, **contexts}, state.matrix_filter)
         except WorkflowError as error:
@@ -239,40 +237,18 @@ class JobProgress:
         }
 
     def _condition_holds(self) -> bool:
-        return self._condition_holds_with(self._ancestry, self._contexts())
+        contexts = {**self.parent.state.contexts, **self._contexts()}
+        return condition_holds(self.job, self._ancestry, contexts, cancelled=self.parent.cancelled_for is not None)
 
-    def _might_run_if_needs_passed(self) -> bool:
-        """Tell whether a job is skipped because of the jobs before it, and not by its own `if` alone."""
-        if not (incomplete := [name for name in self._ancestry if self.parent.jobs[name].is_incomplete]):
-            return False
-        contexts = self._contexts()
-        for name in set(incomplete).intersection(self.job.needs):
-            contexts["needs"][name] = {"result": "success", "outputs": UNKNOWN}
-        try:
-            return self._condition_holds_with(self._ancestry | dict.fromkeys(incomplete, "success"), contexts)
-        except (WorkflowError, Undecided):
-            return True
-
-    def _condition_holds_with(self, ancestry: Mapping[str, Result | None], contexts: Mapping[str, Value]) -> bool:
-        cancelled = self.parent.cancelled_for is not None
-
-        def results(names: tuple[str, ...]) -> set[Result | None]:
-            return {look_up(ancestry, name) for name in names or ancestry}
-
-        functions: dict[str, Value] = {
-            "always": lambda: True,
-            "cancelled": lambda: cancelled,
-            "success": lambda *names: not cancelled and results(names) <= {"success"},
-            "failure": lambda *names: not cancelled and "failure" in results(names),
-        }
-        return holds(self.job.condition, Scope({**self.parent.state.contexts, **contexts}, functions))
-
-    def _why_skipped(self) -> str:
-        words = {"failure": "failed", "cancelled": "was cancelled", "skipped": "was skipped"}
-        for name, result in self._ancestry.items():
-            if result in words and self.job.condition.implies_success:
-                return f"it depends on '{name}', which {words[result]}"
-        return f"its condition is false: {self.job.condition}"
+    def _skip(self, leg: Leg) -> None:
+        """End a job whose condition does not hold."""
+        if self.parent.cancelled_for:
+            self._settle(leg, "cancelled", self.parent.cancelled_for)
+            return
+        contexts = {**self.parent.state.contexts, **self._contexts()}
+        incomplete = [name for name in self._ancestry if self.parent.jobs[name].is_incomplete]
+        self._is_left_out = might_run_if_passed(self.job, self._ancestry, contexts, incomplete)
+        self._settle(leg, "skipped", why_skipped(self.job, self._ancestry))
 
 
 class LegProgress:

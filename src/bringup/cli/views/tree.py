@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Iterator
 
 from bringup.cli.views.text import MARKS, printable
-from bringup.insight.step_details import step_details
 from bringup.store.records import JobRecord, RunRecord
 from bringup.tuples import NamedTuple
 from bringup.units import duration
@@ -54,6 +53,8 @@ def step_rows(job: JobRecord, numbers: Iterable[int]) -> Iterator[TreeRow]:
         if step.end is None:
             yield TreeRow(2, *MARKS[None], printable(step.name), _elapsed(step.started, None))
         else:
+            from bringup.insight.step_details import step_details
+
             outcome = step.end.outcome
             seconds = "" if outcome == "skipped" else duration(step.end.seconds)
             remark = "continue-on-error" if outcome != step.end.conclusion else step.end.reason or ""
