@@ -6,6 +6,7 @@ from bringup.store.repos import Repos
 from bringup.store.tokens import AccessToken, Role
 from bringup.tuples import NamedTuple
 
+_MAX_CACHED_CALLERS = 256
 _INCLUDES: dict[Role | None, tuple[Role, ...]] = {
     None: (),
     "viewer": ("viewer",),
@@ -62,27 +63,52 @@ memory, and never waits for the forge or the database.
 """
 
 
+class _CachedCaller(NamedTuple):
+    """This is a caller, with copies of all that it was worked out from."""
+
+    token: AccessToken
+    roles: Roles
+    full_names: Mapping[int, str]
+    caller: Caller
+
+
 class Callers:
     """This works out what a token may do now."""
 
     def __init__(self, repos: Repos, person_roles: PersonRoles | None = None) -> None:
         self._full_names = repos.full_names
         self._person_roles = person_roles
+        self._cached: dict[int, _CachedCaller] = {}  # by the token's id
 
     def of(self, token: AccessToken | None) -> Caller:
         """Return the caller behind a token. A person's token has no more than the person has, nor than it says."""
         if not token:
             return NOBODY
+        if token.person is None and token.repos is None:
+            return Caller(token.name, token.role)
         roles = Roles(token.role, {})
         if token.person is not None:
             roles = self._person_roles(token.person) if self._person_roles else NO_ROLES
-        repo_roles = {}
-        for repo_id in roles.repos if token.repos is None else token.repos:
-            role = _lower(_higher(roles.server, roles.repos.get(repo_id)), token.role)
-            if role and (full_name := self._full_names.get(repo_id)):
-                repo_roles[full_name] = role
-        server_role = _lower(roles.server, token.role) if token.repos is None else None
-        return Caller(token.name, server_role, repo_roles)
+        # A stream asks for each message. All inputs are compared each time, so a right that ends does so at once.
+        cached = self._cached.get(token.id)
+        if cached and (cached.token, cached.roles, cached.full_names) == (token, roles, self._full_names):
+            return cached.caller
+        roles, full_names = Roles(roles.server, dict(roles.repos)), dict(self._full_names)
+        caller = _caller_of(token, roles, full_names)
+        if len(self._cached) >= _MAX_CACHED_CALLERS:
+            self._cached.clear()
+        self._cached[token.id] = _CachedCaller(token, roles, full_names, caller)
+        return caller
+
+
+def _caller_of(token: AccessToken, roles: Roles, full_names: Mapping[int, str]) -> Caller:
+    repo_roles = {}
+    for repo_id in roles.repos if token.repos is None else token.repos:
+        role = _lower(_higher(roles.server, roles.repos.get(repo_id)), token.role)
+        if role and (full_name := full_names.get(repo_id)):
+            repo_roles[full_name] = role
+    server_role = _lower(roles.server, token.role) if token.repos is None else None
+    return Caller(token.name, server_role, repo_roles)
 
 
 def _lower(one: Role | None, other: Role) -> Role | None:
