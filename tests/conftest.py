@@ -41,7 +41,8 @@ def pytest_terminal_summary(terminalreporter):
     result = yield
     if skipped := terminalreporter.stats.get("skipped"):
         reasons = [report.longrepr[2].removeprefix("Skipped: ") for report in skipped]
-        terminalreporter.write_line(skip_summary(reasons), yellow=True)
+        for line in skip_summary(reasons):
+            terminalreporter.write_line(line, yellow=True)
     return result
 
 

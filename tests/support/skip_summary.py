@@ -1,34 +1,45 @@
-"""Sum up in one line which tests were skipped, and how to get what they need."""
+"""Say which tests were skipped and how to get what they need, with one sentence for each need."""
 
 import re
 from collections import Counter
+from textwrap import shorten
 
-PACKAGES = "run 'sudo .ci/packages'"
-PROGRAMS = "run '.ci/programs' with micromamba on the PATH"
-# A pattern of the reason, what is missing, and how to get it. The first that matches counts.
+PACKAGES = "which 'sudo .ci/packages' installs"
+PROGRAMS = "which '.ci/programs' installs if micromamba is on the PATH"
+# A pattern of the reason, and what such a test needs. The first that matches counts.
 NEEDS = [
-    (r"podman|container engine", "podman", PACKAGES),
-    (r"chromium", "Chromium", PACKAGES),
-    (r"git-lfs", "git-lfs", PACKAGES),
-    (r"ninja|C compiler|libbenchmark", "build tools", PACKAGES),
-    (r"GitHub's runner", "GitHub's runner", "see docs/runner-comparison.md"),
-    (r"gitea", "Gitea", PROGRAMS),
-    (r"temporal", "Temporal", PROGRAMS),
-    (r"SeaweedFS", "SeaweedFS", PROGRAMS),
-    (r"\bgh\b", "gh", PROGRAMS),
-    (r"docker-registry", "docker-registry", PACKAGES),
-    (r"\bnode\b|toolkit", "Node.js", "install Node.js and npm"),
-    (r"(needs|takes) root", "root", "run as root"),
-    (r"no sandbox", "the sandbox", "see 'bringup doctor'"),
+    (r"--stress", "the flag --stress"),
+    (r"podman|container engine", f"podman, {PACKAGES}"),
+    (r"chromium", f"Chromium, {PACKAGES}"),
+    (r"git-lfs", f"git-lfs, {PACKAGES}"),
+    (r"ninja|C compiler|libbenchmark", f"build tools, {PACKAGES}"),
+    (r"GitHub's runner", "GitHub's runner, which docs/runner-comparison.md says how to get"),
+    (r"gitea", f"Gitea, {PROGRAMS}"),
+    (r"temporal", f"Temporal, {PROGRAMS}"),
+    (r"SeaweedFS", f"SeaweedFS, {PROGRAMS}"),
+    (r"\bgh\b", f"gh, {PROGRAMS}"),
+    (r"docker-registry", f"docker-registry, {PACKAGES}"),
+    (r"\bnode\b|toolkit", "Node.js and npm"),
+    (r"(needs|takes|only) root", "to run as root"),
+    (r"no sandbox", "the sandbox, and 'bringup doctor' says why there is none"),
 ]
+MAX_REASON_LENGTH = 80
 
 
 def skip_summary(reasons):
-    counts, remedies = Counter(), {}
+    """Return the lines of the summary, the most common need first."""
+    needs, others = Counter(), Counter()
     for reason in reasons:
-        known = [(need, remedy) for pattern, need, remedy in NEEDS if re.search(pattern, reason, re.IGNORECASE)]
-        need, remedy = known[0] if known else (" ".join(reason.split())[:60], "see 'scripts/test -rs'")
-        counts[need] += 1
-        remedies.setdefault(remedy, {})[need] = None
-    parts = [f"{', '.join(f'{need} ({counts[need]})' for need in needs)}: {how}" for how, needs in remedies.items()]
-    return f"Skipped {len(reasons)} {'test' if len(reasons) == 1 else 'tests'}. For {'; for '.join(parts)}."
+        known = [need for pattern, need in NEEDS if re.search(pattern, reason, re.IGNORECASE)]
+        if known:
+            needs[known[0]] += 1
+        else:
+            others[shorten(reason, MAX_REASON_LENGTH, placeholder="...")] += 1
+    lines = []
+    for need, count in needs.most_common():
+        subject = "1 skipped test needs" if count == 1 else f"{count} skipped tests need"
+        lines.append(f"{subject} {need}.")
+    for reason, count in others.most_common():
+        subject = "1 test was" if count == 1 else f"{count} tests were"
+        lines.append(f'{subject} skipped with the reason "{reason}".')
+    return lines
