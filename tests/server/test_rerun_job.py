@@ -60,6 +60,20 @@ def test_on_a_laptop(project):
     assert "did you mean 'build'" in project.bringup("rerun", "--job", "biuld").stderr
 
 
+def test_a_resume_does_not_go_on_in_files_from_before_a_needed_job_ran_again(project):
+    jobs = """
+    build: {runs-on: any, outputs: {of: '${{ github.run_attempt }}'}, steps: [run: test $GITHUB_RUN_ATTEMPT != 2]}
+    test:
+      needs: build
+      runs-on: any
+      steps: [run: 'echo ${{ needs.build.outputs.of }} > build', run: say $(cat build); test $GITHUB_RUN_ATTEMPT != 1]
+    """
+    assert project.jobs(jobs).run().said == ["1"]
+    assert project.bringup("rerun", "--job", "build").code == 1
+    resumed = project.bringup("resume")
+    assert (resumed.code, resumed.said) == (0, ["3"])
+
+
 def test_in_called_workflows(lab):
     def rerun(*names):
         lab.server.operations.rerun(run, PAT, jobs=names)

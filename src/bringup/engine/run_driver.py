@@ -222,7 +222,7 @@ class RunDriver:
     def _job_inputs(self, leg: Leg, frames: tuple[CallFrame, ...], control: JobControl) -> JobInputs:
         request, previous_attempt, job = self._request, self._previous_attempt, self.record.jobs[leg.key]
         kept = previous_attempt.kept_for(leg) if previous_attempt else None
-        if kept and previous_attempt and not previous_attempt.resumes:
+        if kept and previous_attempt and not previous_attempt.resumes_in(kept, leg):
             discard_kept(self.resources.database.home, kept)
             kept = None
         environment = self.resources.environments(leg.environment) if leg.environment else VarsAndSecrets()

@@ -124,6 +124,11 @@ class PreviousAttempt:
             None,
         )
 
+    def resumes_in(self, kept: KeptJob, leg: Leg) -> bool:
+        """Tell whether a leg goes on in its kept files. It does not if a job that it needs has run again since."""
+        needed = [job for job in self.run.jobs.values() if any(is_within(job.leg.job, need) for need in leg.needs)]
+        return self.resumes and not any(job.finished and job.finished > kept.time for job in needed)
+
     def reusable(self, leg: Leg) -> JobRecord | None:
         """Return the leg's earlier success, unless it is to run again.
 
