@@ -14,6 +14,9 @@ Source = Literal["webhook", "poll", "run"]
 Outcome = Literal["done", "failed"]
 Payload = Mapping[str, Any]
 
+_COLUMNS = "key, source, event, payload, received"
+_WAITING = "deliveries INDEXED BY waiting_deliveries WHERE repo = ? AND state = 'waiting'"
+
 
 class InboxDelivery(NamedTuple):
     """An event from a webhook, a poll or another run, in GitHub's shape."""
@@ -50,13 +53,18 @@ class Inbox:
 
     def first(self) -> InboxDelivery | None:
         """Return the oldest delivery that waits."""
-        if not (rows := self._waiting("key, source, event, payload, received")):
-            return None
-        return InboxDelivery(**rows[0])._replace(payload=json.loads(rows[0]["payload"]))
+        rows = self._database.query(f"SELECT {_COLUMNS} FROM {_WAITING} ORDER BY id LIMIT 1", self._repo)
+        return _delivery(rows[0]) if rows else None
+
+    def waiting(self, event: str, containing: str = "") -> list[InboxDelivery]:
+        """Return the waiting deliveries of an event whose payloads contain a text."""
+        sql = f"SELECT {_COLUMNS} FROM {_WAITING} AND event = ? AND instr(payload, ?)"
+        return [_delivery(row) for row in self._database.query(sql, self._repo, event, containing)]
 
     def backlog(self) -> Backlog:
         """Return how many deliveries wait, and since when."""
-        return Backlog(**self._waiting("count(*) AS size, min(received) AS since")[0])
+        sql = f"SELECT count(*) AS size, min(received) AS since FROM {_WAITING}"
+        return Backlog(**self._database.query(sql, self._repo)[0])
 
     def finish(self, delivery: InboxDelivery, state: Outcome) -> None:
         """Mark a delivery as done or failed, and drop its payload."""
@@ -74,6 +82,6 @@ class Inbox:
         sql = "DELETE FROM deliveries WHERE repo = ? AND received < ? AND state != 'waiting'"
         self._database.query(sql, self._repo, before)
 
-    def _waiting(self, columns: str) -> list[Any]:
-        waiting = "deliveries INDEXED BY waiting_deliveries WHERE repo = ? AND state = 'waiting'"
-        return self._database.query(f"SELECT {columns} FROM {waiting} ORDER BY id LIMIT 1", self._repo)
+
+def _delivery(row: Mapping[str, Any]) -> InboxDelivery:
+    return InboxDelivery(**row)._replace(payload=json.loads(row["payload"]))

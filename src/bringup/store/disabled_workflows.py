@@ -24,6 +24,15 @@ class MissedRun(NamedTuple):
     name: str  # of its workflow
 
 
+class UnreportedTrigger(NamedTuple):
+    """A trigger whose missed runs have not yet been reported to the forge."""
+
+    trigger_id: int
+    repo: int
+    head_sha: str
+    event: str
+
+
 class DisabledWorkflows:
     """This holds the disabled workflows of one repository."""
 
@@ -46,7 +55,8 @@ class DisabledWorkflows:
 
     def add_missed_run(self, trigger_id: int, missed: MissedRun) -> None:
         """Store a run that a trigger did not start. It is deleted with the trigger."""
-        self._database.query("INSERT INTO missed_runs VALUES (?, ?, ?, ?, ?)", trigger_id, *map(well_formed, missed))
+        sql = "INSERT INTO missed_runs (cause, head_sha, event, path, name) VALUES (?, ?, ?, ?, ?)"
+        self._database.query(sql, trigger_id, *map(well_formed, missed))
 
     def missed_runs(self, head_sha: str) -> list[MissedRun]:
         """Return the runs that a commit has missed."""
@@ -55,3 +65,17 @@ class DisabledWorkflows:
             " WHERE head_sha = ? AND repo = ? ORDER BY path"
         )
         return [MissedRun(**row) for row in self._database.query(sql, head_sha, self._repo)]
+
+
+def unreported_triggers(database: Database) -> list[UnreportedTrigger]:
+    """Return the triggers of all repositories whose missed runs have not been reported yet, the oldest first."""
+    sql = (
+        "SELECT DISTINCT cause AS trigger_id, repo, head_sha, event FROM missed_runs INDEXED BY unreported_missed_runs"
+        " JOIN causes ON id = cause WHERE NOT is_reported ORDER BY cause"
+    )
+    return [UnreportedTrigger(**row) for row in database.query(sql)]
+
+
+def mark_trigger_reported(database: Database, trigger_id: int) -> None:
+    """Record that the missed runs of a trigger have been reported."""
+    database.query("UPDATE missed_runs SET is_reported = 1 WHERE cause = ?", trigger_id)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Mapping
+from typing import Any
 
 from bringup.store.database import Database
 from bringup.store.deliveries import Backlog, Payload
@@ -44,10 +46,12 @@ class PendingMerges:
         rows = self._database.query(
             f"SELECT {_COLUMNS} FROM pending_merges WHERE id IN ({oldest}) ORDER BY id", self._repo
         )
-        return [
-            PendingMerge(**row)._replace(payload=json.loads(row["payload"]), is_late=bool(row["is_late"]))
-            for row in rows
-        ]
+        return [_pending_merge(row) for row in rows]
+
+    def waiting(self, event: str, containing: str) -> list[PendingMerge]:
+        """Return the pending merges of an event whose payloads contain a text."""
+        sql = f"SELECT {_COLUMNS} FROM pending_merges WHERE repo = ? AND event = ? AND instr(payload, ?)"
+        return [_pending_merge(row) for row in self._database.query(sql, self._repo, event, containing)]
 
     def backlog(self) -> Backlog:
         """Return how many events wait, and since when."""
@@ -57,3 +61,7 @@ class PendingMerges:
     def remove(self, pending: PendingMerge) -> None:
         """Delete a pending merge that has been dealt with."""
         self._database.query("DELETE FROM pending_merges WHERE repo = ? AND key = ?", self._repo, pending.key)
+
+
+def _pending_merge(row: Mapping[str, Any]) -> PendingMerge:
+    return PendingMerge(**row)._replace(payload=json.loads(row["payload"]), is_late=bool(row["is_late"]))

@@ -132,7 +132,7 @@ class ForgeLab(Lab):
         """Until all runs have ended, and all that follows from that is done."""
         sql = (
             "SELECT 1 FROM followed UNION SELECT 1 FROM deliveries WHERE state = 'waiting'"
-            " UNION SELECT 1 FROM pending_merges"
+            " UNION SELECT 1 FROM pending_merges UNION SELECT 1 FROM missed_runs WHERE NOT is_reported"
             " UNION SELECT 1 FROM statuses WHERE turn IS NOT NULL"
         )
         eventually(lambda: not self.server.database.query(sql))

@@ -48,3 +48,15 @@ def test_what_a_disabled_workflow_does(lab, monkeypatch):
     assert len(lab.deliver("push", lab.push("refs/heads/topic", sha))) == 3
     lab.settle()
     assert set(lab.github.states(sha).values()) == {"success"}
+
+
+def test_a_missed_run_is_reported_although_its_event_starts_no_other(lab):
+    lab.workflow("[pull_request, pull_request_target]").workflow("push", "other").register_repo()
+    DisabledWorkflows(lab.server.database, lab.repo.id).disable(PATH, DisabledWorkflow("ada", time.time(), ""))
+    head = lab.commit()
+    lab.deliver("push", lab.push("refs/heads/topic", head))
+    assert lab.deliver("pull_request", {"action": "opened", "pull_request": lab.pull(head)}) == []
+    lab.settle()
+    assert lab.health()["errors"] == []
+    missed = dict.fromkeys(["main (pull_request)", "main (pull_request_target)"], "pending")
+    assert lab.github.states(head) == {"other (push)": "success", "other / build (push)": "success", **missed}

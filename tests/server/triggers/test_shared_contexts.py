@@ -1,10 +1,15 @@
 """A context is a success only if all that shares it is."""
 
+import threading
+
 import pytest
 from mock_github import REPOSITORY
 from project import eventually
 
+from bringup.server.repos.bare_repo import RemoteUnreachable
+from bringup.server.runs.launcher import Launcher
 from bringup.server.runs.operations import User
+from bringup.server.triggers import status_sender
 from bringup.server.triggers.combined_statuses import combine_statuses
 from bringup.server.triggers.statuses import statuses_of
 from bringup.store.events import JobFinished, JobQueued
@@ -151,6 +156,47 @@ def test_a_matrix_that_was_left_out_follows_its_legs_after_a_rerun(lab):
     lab.server.operations.rerun(int(run["id"]), User("pat"), only_failed=False)
     lab.settle()
     assert sorted(lab.github.states(run["sha"]).values()) == ["error"] * 3 + ["failure"] * 2
+
+
+@pytest.mark.parametrize("second", ["tag", "label", "ignored label"])
+def test_a_success_waits_for_a_received_event_of_its_commit(lab, monkeypatch, second):
+    def start_second_late(launcher, repo, trigger):
+        if trigger.event == event and len(lab.runs()) == 1 and not is_released.is_set():
+            raise RemoteUnreachable("it is down")
+        return start(launcher, repo, trigger)
+
+    start, is_released = Launcher.start, threading.Event()
+    monkeypatch.setattr(Launcher, "start", start_second_late)
+    monkeypatch.setattr(status_sender, "_PENDING_JOB_SECONDS", 0)
+    workflow(lab, {"test": step(AWAIT)}, "{push: {branches: main}, pull_request: {types: opened}}", "a.yml")
+    workflow(lab, {"test": step("exit 1")}, "{push: {tags: v1}, pull_request: {types: labeled}}", "b.yml")
+    lab.workflow("{workflow_run: {workflows: [other]}}", "after")  # its deliveries show that a run's end was seen
+    sha, event = lab.register_repo().commit(), "push" if second == "tag" else "pull_request"
+    if second == "tag":
+        lab.deliver("push", lab.push(sha=sha))
+        lab.send("push", lab.push("refs/tags/v1", sha))
+    else:
+        pull_event(lab, "opened", sha)
+        action = "labeled" if second == "label" else "unlabeled"
+        lab.send("pull_request", {"action": action, "pull_request": lab.pull(sha)})
+    (lab.project.scratch / "go").touch()
+    eventually(lambda: lab.server.database.query("SELECT 1 FROM deliveries WHERE key LIKE 'run-%-completed'"))
+    eventually(lambda: not lab.health()["statuses_waiting"])
+    if second == "tag":
+        lab.restart()
+    is_released.set()
+    lab.settle()
+    for context in f"CI ({event})", f"CI / test ({event})":
+        assert ever_sent(lab, context) - {"pending"} == {"success" if second == "ignored label" else "failure"}
+
+
+def test_a_target_workflow_that_cannot_run_fails_its_name(lab):
+    workflow(lab, {"test": step("exit 0")}, "pull_request_target", "a.yml")
+    lab.project.workflow("name: CI\non: pull_request_target\njobs: {test: {uses: ./.github/workflows/no.yml}}", "b.yml")
+    pull_event(lab, "opened", head := lab.register_repo().commit())
+    lab.settle()
+    assert ever_sent(lab, "CI (pull_request_target)") - {"pending"} == {"failure"}
+    assert "no.yml" in lab.runs()[1]["reason"] and lab.runs()[1]["head_sha"] == head
 
 
 def pull_event(lab, action, head, number=1, **fields):

@@ -16,6 +16,7 @@ from bringup.runs.rerun import PreviousAttempt, StoredInvocation
 from bringup.server.background import log
 from bringup.server.borrowing.planning import NO_REPO, plan_borrowing
 from bringup.server.queue.approvals import REVIEW_DAYS
+from bringup.server.repos.workflows import workflow_name
 from bringup.server.runs.planning import PlannedRun, RunTrigger, plan_rerun, plan_runs
 from bringup.server.runs.resources import ResourceProvider
 from bringup.store.database import Database
@@ -215,10 +216,10 @@ class Launcher:
                     self.check_enabled(repo.id, path)
                 planned_runs.append(planned)
             except WorkflowDisabled as error:
-                if trigger.workflows:
+                if trigger.is_requested:
                     raise
                 log.debug("%s: %s at %s: %s", repo.name, trigger.event, trigger.sha[:12], error.cause)
-                name = planned.request.workflow.name if isinstance(planned.request, RunRequest) else path
+                name = workflow_name(self._provider.bare_repo(repo), trigger.sha, path)
                 missed_runs.append(MissedRun(planned.metadata.provenance.head_sha, trigger.event, path, name))
         return planned_runs, missed_runs
 

@@ -37,9 +37,13 @@ class RunTrigger(NamedTuple):
     head_sha: str = ""  # the commit that statuses go to, if that is not `sha`
     pull: int | None = None
     is_late: bool = False  # it came out of order, and its ref has moved on
-    # For a person's or a schedule's choice. With `workflows` no filter applies, and one that cannot run is an error.
-    workflows: Sequence[str] = ()  # paths, or names in .github/workflows
+    workflows: Sequence[str] = ()  # only these start, with no filter; paths, or names in .github/workflows
     options: RunOptions = RunOptions(filters=True)  # its event, ref and payload are replaced by those above
+
+    @property
+    def is_requested(self) -> bool:
+        """Tell whether a person, a job or a schedule asked for its workflows, and gets an error if one cannot run."""
+        return bool(self.workflows) and not self.pull
 
 
 class PlannedRun(NamedTuple):
@@ -52,7 +56,7 @@ class PlannedRun(NamedTuple):
 
 
 def plan_runs(provider: ResourceProvider, repo: RepoRecord, trigger: RunTrigger) -> list[PlannedRun]:
-    """Return the runs that a trigger starts. Raises BringupError if a workflow that it names cannot run."""
+    """Return the runs that a trigger starts. Raises BringupError if a requested workflow cannot run."""
     if trigger.origin != "upload":
         provider.check_not_replaced(repo)
     bare_repo = provider.bare_repo(repo)
@@ -73,7 +77,7 @@ def plan_runs(provider: ResourceProvider, repo: RepoRecord, trigger: RunTrigger)
     planned = []
     for path in dict.fromkeys(map(workflows.find, trigger.workflows)) or workflows.paths:
         run, is_started = _plan(provider, repo, workflows, repository, path, invocation, metadata)
-        if trigger.workflows and isinstance(run.request, BringupError):
+        if trigger.is_requested and isinstance(run.request, BringupError):
             raise run.request
         if is_started:
             planned.append(run)

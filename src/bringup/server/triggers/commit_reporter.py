@@ -12,11 +12,12 @@ from bringup.server.triggers.context import RepoContext
 from bringup.server.triggers.pull_requests import base_ref_of
 from bringup.server.triggers.refs import CLOSED, pull_ref
 from bringup.server.triggers.statuses import SHOWN_AS, AttemptStatuses, statuses_of, statuses_of_missed_run
+from bringup.server.triggers.waiting_events import has_waiting_event
 from bringup.store.attempts import attempts_of_commit, event_payload
 from bringup.store.disabled_workflows import DisabledWorkflows
 from bringup.store.records import RunRecord
 from bringup.store.run_metadata import FORK, RunMetadata
-from bringup.store.statuses import Status
+from bringup.store.statuses import PASSING, Status
 from bringup.workflow.model import Workflow
 
 _CACHED_ATTEMPTS = 2000
@@ -37,13 +38,29 @@ class CommitReporter:
         self._statuses: OrderedDict[tuple[int, int], AttemptStatuses] = OrderedDict()  # by run and attempt
         self._in_progress: dict[tuple[int, int], _UnfinishedAttempt] = {}
 
-    def report(self, context: RepoContext, run: RunRecord, metadata: RunMetadata) -> None:
-        """Queue the statuses that have changed with an attempt."""
-        if not (run.info.event in SHOWN_AS and context.repo.api_url and context.forge_client().has_credentials):
-            return
+    def report(self, context: RepoContext, run: RunRecord, metadata: RunMetadata) -> bool:
+        """Queue the statuses that have changed with an attempt, and return False if a success has to wait."""
+        if not _has_statuses(context, run.info.event):
+            return True
         self._statuses[run.id, run.attempt] = self._statuses_of(context, run, metadata)
-        server, sha = context.server, metadata.provenance.head_sha
-        events = [event for event, shown in SHOWN_AS.items() if shown == SHOWN_AS[run.info.event]]
+        sha = metadata.provenance.head_sha
+        # An event may start a run with the same names. It waits until its runs are stored, so this order misses none.
+        must_wait = has_waiting_event(context, sha, run.info.event)
+        statuses = self._combined_statuses(context, sha, run.info.event)
+        if run.result:
+            statuses += _ends_of_lost_contexts(context.outbox.pending_of(sha, run.id), statuses)
+        ready = _not_passing(statuses) if must_wait else statuses
+        context.outbox.post(sha, ready)
+        return ready == statuses
+
+    def report_missed_runs(self, context: RepoContext, sha: str, event: str) -> None:
+        """Queue the pending statuses of the disabled workflows that have missed an event."""
+        if _has_statuses(context, event):
+            context.outbox.post(sha, _not_passing(self._combined_statuses(context, sha, event)))
+
+    def _combined_statuses(self, context: RepoContext, sha: str, event: str) -> list[Status]:
+        server = context.server
+        events = [other for other, shown in SHOWN_AS.items() if shown == SHOWN_AS[event]]
         attempts = []
         for key in attempts_of_commit(server.database, context.repo.id, sha, events):
             with suppress(NotFound):  # retention has just removed it
@@ -51,12 +68,9 @@ class CommitReporter:
         closed_refs = {ref for ref in {one.ref for one in attempts} if context.known_refs.of(ref) == CLOSED}
         missed_runs = DisabledWorkflows(server.database, context.repo.id).missed_runs(sha)
         missed = [statuses_of_missed_run(one) for one in missed_runs if one.event in events]
-        statuses = combine_statuses(attempts, closed_refs, missed)
-        if run.result:
-            statuses += _ends_of_lost_contexts(context.outbox.pending_of(sha, run.id), statuses)
-        context.outbox.post(sha, statuses)
         while len(self._statuses) > max(_CACHED_ATTEMPTS, len(attempts)):
             self._statuses.popitem(last=False)
+        return combine_statuses(attempts, closed_refs, missed)
 
     def _cached_statuses(self, context: RepoContext, key: tuple[int, int]) -> AttemptStatuses:
         if key not in self._statuses:
@@ -85,6 +99,14 @@ class CommitReporter:
         review = server.run_metadata.review_of(run, FORK)
         is_unapproved = metadata.provenance.origin == "fork" and not (review and review.approved)
         return statuses._replace(ref=pull_ref(pull), base=known.base, is_unapproved=is_unapproved)
+
+
+def _has_statuses(context: RepoContext, event: str) -> bool:
+    return event in SHOWN_AS and bool(context.repo.api_url) and context.forge_client().has_credentials
+
+
+def _not_passing(statuses: list[Status]) -> list[Status]:
+    return [status for status in statuses if status.state not in PASSING]
 
 
 def _ends_of_lost_contexts(pending: list[Status], reported: list[Status]) -> list[Status]:

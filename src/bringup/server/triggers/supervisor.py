@@ -53,16 +53,17 @@ class Health(TypedDict):
 class RepoWorkers:
     """This holds the threads of one repository: deliveries, merges, polls, schedules, statuses and cleanup."""
 
-    def __init__(self, server: Server, repo: RepoRecord) -> None:
+    def __init__(self, server: Server, repo: RepoRecord, on_event_done: Callable[[], None]) -> None:
         self.delivery_worker, self.poller = DeliveryWorker(repo.name), Poller(repo.name)
         self.cron_scheduler, self.sender = CronScheduler(repo.name), StatusSender(repo.name)
         self.merge_worker = MergeWorker(repo.name)
         self._new_context = partial(RepoContext, server, repo.id)
+        self._on_event_done = on_event_done
         self._has_fetched = False
         names = "events", "merges", "polls", "schedules", "statuses", "cleanup"
         works = (
             self._process,
-            self.merge_worker.work,
+            self._merge,
             self._poll,
             self._run_schedules,
             self.sender.work,
@@ -94,6 +95,12 @@ class RepoWorkers:
         if not (seconds := self.delivery_worker.work(context)):
             self.tasks["schedules"].wake()
             self.tasks["merges"].wake()
+            self._on_event_done()
+        return seconds
+
+    def _merge(self, context: RepoContext) -> float:
+        if not (seconds := self.merge_worker.work(context)):
+            self._on_event_done()
         return seconds
 
     def _poll(self, context: RepoContext) -> float:
@@ -126,10 +133,11 @@ class RepoSupervisor:
         self._workers: dict[int, RepoWorkers] = {}
         self._lock = threading.Lock()
         self._is_running = False
+        self._run_listener: RunListener | None = None
 
     def enable(self) -> None:
         """Have the workers start with the server. Call it before `Server.start()`."""
-        RunListener(self._server, self.wake)
+        self._run_listener = RunListener(self._server, self.wake)
         self._server.add_periodic_task("supervisor", self._supervise)
 
     def find(self, repo: int) -> RepoWorkers | None:
@@ -152,7 +160,7 @@ class RepoSupervisor:
             repos = {repo.id: repo for repo in self._server.repos.all()} if self._is_running else {}
             ended = [self._workers.pop(gone) for gone in self._workers.keys() - repos.keys()]
             for new in repos.keys() - self._workers.keys():
-                self._workers[new] = RepoWorkers(self._server, repos[new])
+                self._workers[new] = RepoWorkers(self._server, repos[new], self._wake_run_listener)
                 for task in self._workers[new].tasks.values():
                     task.start()
         for workers in ended:
@@ -162,7 +170,7 @@ class RepoSupervisor:
     def health(self, repo: RepoRecord) -> Health:
         """Describe a repository's polls, backlogs and errors."""
         context = RepoContext(self._server, repo.id)
-        workers = self.find(repo.id) or RepoWorkers(self._server, repo)
+        workers = self.find(repo.id) or RepoWorkers(self._server, repo, self._wake_run_listener)
         deliveries, statuses = context.inbox.backlog(), context.outbox.backlog()
         merges = context.pending_merges.backlog()
         backoffs = {
@@ -184,6 +192,10 @@ class RepoSupervisor:
                 Trouble(of=of, message=one.message, since=one.since) for of, one in backoffs.items() if one.message
             ],
         )
+
+    def _wake_run_listener(self) -> None:
+        if self._run_listener:
+            self._run_listener.wake()
 
     def _supervise(self) -> float:
         """Keep the workers in sync until the server stops, and then end their threads."""
