@@ -90,6 +90,20 @@ def test_a_success_waits_for_a_matrix_whose_legs_are_not_all_stored_yet():
     assert {status.context: status.state for status in combined}["CI / test (2) (push)"] == "pending"
 
 
+def test_a_leg_does_not_pass_if_its_namesakes_matrix_was_left_out(lab):
+    test = "needs: build, strategy: {matrix: {n: [1]}}, " + step("exit 0")
+    workflow(lab, {"build": step("exit 0"), "test": test, "lint": step("exit 0")}, file="a.yml")
+    workflow(lab, {"build": step('test -e "$SCRATCH/mended"'), "test": test}, file="b.yml")
+    _, failing = lab.register_repo().deliver("push", lab.push())
+    lab.settle()
+    assert ever_sent(lab, "CI / test (1) (push)") - {"pending"} == {"error"}
+    assert lab.github.states(failing["sha"])["CI / lint (push)"] == "success"
+    (lab.project.scratch / "mended").touch()
+    lab.server.operations.rerun(int(failing["id"]), User("pat"), jobs=["build"])
+    lab.settle()
+    assert set(lab.github.states(failing["sha"]).values()) == {"success"}
+
+
 def test_jobs_and_legs_with_one_name_have_the_worst_state(lab):
     matrix = f"strategy: {{fail-fast: false, matrix: {{text: [{'x' * 120}], code: [1, 0]}}}}"
     jobs = {
@@ -242,4 +256,4 @@ def test_a_forks_unapproved_copy_of_an_open_pull_request_does_not_count(lab, bas
     copy = pull_event(lab, "opened", head, 2, fork="stranger/compiler", base=to_base)
     lab.server.operations.review(copy, User("pat"), approved=False)
     lab.settle()
-    assert lab.github.states(head)["CI (pull_request)"] == ("success" if base == "main" and is_open else "error")
+    assert list(lab.github.states(head).values()) == ["success" if base == "main" and is_open else "error"] * 2

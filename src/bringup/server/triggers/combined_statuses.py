@@ -33,7 +33,8 @@ def combine_statuses(
     combined = []
     # GitHub ignores the case of a context and Gitea does not, so each spelling gets the status of all.
     for context, (attempt, status) in latest.items():
-        worst = _worst(sharing.get(context.casefold()) or _in_place_of(attempt, status, current))
+        shared = sharing.get(context.casefold()) or _in_place_of(attempt, status, current)
+        worst = _worst([*shared, *_unexpanded_namesakes(context, current)])
         combined.append(_held_for_upcoming_jobs(worst._replace(context=context), current))
     return combined
 
@@ -100,6 +101,16 @@ def _in_place_of(
     return legs or unexpanded or [(replaced, one) for one in own]
 
 
+def _unexpanded_namesakes(context: str, current: Sequence[AttemptStatuses]) -> list[tuple[AttemptStatuses, Status]]:
+    """Return the jobs that did not pass, and would have had a leg with a context if they had run."""
+    return [
+        (attempt, status)
+        for attempt in current
+        for start, status in attempt.unexpanded.items()
+        if context.casefold().startswith(start.casefold()) and not _has_job(attempt, context)
+    ]
+
+
 def _worst(sharing: Sequence[tuple[AttemptStatuses, Status]]) -> Status:
     """Return the worst status, with the workflow or the ref that it is from if the others have another."""
 
@@ -130,4 +141,8 @@ def _may_get(attempt: AttemptStatuses, context: str) -> bool:
     if any(context.startswith(start.casefold()) for start in attempt.upcoming):
         return True
     is_possible = any(context.startswith(start.casefold()) for start in attempt.possible)
-    return is_possible and all(job.context.casefold() != context for job in attempt.jobs)
+    return is_possible and not _has_job(attempt, context)
+
+
+def _has_job(attempt: AttemptStatuses, context: str) -> bool:
+    return any(job.context.casefold() == context.casefold() for job in attempt.jobs)

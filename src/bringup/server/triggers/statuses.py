@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from bringup.schedule.selection import job_of
 from bringup.store.disabled_workflows import MissedRun
 from bringup.store.records import JobRecord, RunRecord
-from bringup.store.statuses import NO_RUN, State, Status
+from bringup.store.statuses import NO_RUN, PASSING, PENDING, State, Status
 from bringup.tuples import NamedTuple
 from bringup.workflow.model import Job, Workflow
 from bringup.workflow.nodes import Scalar, Template
@@ -31,6 +31,7 @@ class AttemptStatuses(NamedTuple):
     jobs: list[Status]
     upcoming: tuple[str, ...]  # how the contexts begin of the jobs that still wait for their needs
     possible: tuple[str, ...]  # the same for jobs that it may yet get: named by an expression, or in a called workflow
+    unexpanded: Mapping[str, Status] = {}  # the jobs that ended before they got their legs, by how those would begin
     base: str = ""  # the base branch of its pull request
     is_unapproved: bool = False  # it is of a fork, and waits for approval or never got it
 
@@ -56,7 +57,10 @@ def statuses_of(
         for key, job in run.jobs.items()
     ]
     upcoming, possible = _future_contexts(run, workflow) if workflow and not run.result else ([], [])
-    return AttemptStatuses(run.info.workflow, run.info.ref, inputs, whole, jobs, tuple(upcoming), tuple(possible))
+    unexpanded = _unexpanded_jobs(run, workflow, whole, jobs) if workflow else {}
+    return AttemptStatuses(
+        run.info.workflow, run.info.ref, inputs, whole, jobs, tuple(upcoming), tuple(possible), unexpanded
+    )
 
 
 def statuses_of_missed_run(missed: MissedRun) -> AttemptStatuses:
@@ -133,6 +137,23 @@ def _future_contexts(run: RunRecord, workflow: Workflow) -> tuple[list[str], lis
         elif job.id not in known or job.call or (job.strategy and job.id not in begun):  # legs are stored one by one
             possible += starts or [_sanitize(f"{workflow.name} /")]
     return upcoming, possible
+
+
+def _unexpanded_jobs(run: RunRecord, workflow: Workflow, whole: Status, jobs: Sequence[Status]) -> dict[str, Status]:
+    """Return the status of each job that ended without its legs and did not pass, by how their contexts would begin."""
+    known = {job_of(key) for key in run.jobs}
+    by_key = {status.job: status for status in jobs}
+    unexpanded = {}
+    for job in workflow.jobs.values():
+        if run.result and job.id not in known:  # as in a fork's run that was rejected
+            status = whole
+        elif (job.strategy or job.call) and job.id in by_key:
+            status = by_key[job.id]
+        else:
+            continue
+        if status.state not in (*PASSING, *PENDING):
+            unexpanded |= dict.fromkeys(_context_starts(workflow, job), status)
+    return unexpanded
 
 
 def _context_starts(workflow: Workflow, job: Job) -> list[str]:
