@@ -143,7 +143,7 @@ def _unexpanded_jobs(run: RunRecord, workflow: Workflow, whole: Status, jobs: Se
     """Return the status of each job that ended without its legs and did not pass, by how their contexts would begin."""
     known = {job_of(key) for key in run.jobs}
     by_key = {status.job: status for status in jobs}
-    unexpanded = {}
+    unexpanded: dict[str, Status] = {}
     for job in workflow.jobs.values():
         if run.result and job.id not in known:  # as in a fork's run that was rejected
             status = whole

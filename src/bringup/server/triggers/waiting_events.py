@@ -1,6 +1,6 @@
 """Find out whether the server has received an event about a commit, and has yet to store its runs."""
 
-from bringup.runs.event import text_at
+from bringup.expressions.values import text_at
 from bringup.server.triggers.context import RepoContext
 from bringup.server.triggers.refs import ref_update_in
 
