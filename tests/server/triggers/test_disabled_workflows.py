@@ -34,6 +34,7 @@ def test_what_a_disabled_workflow_does(lab, monkeypatch):
     shown = lab.github.shown(sha)["main (push)"]
     assert shown["description"] == "main.yml: Not run: the workflow was disabled"
     assert shown["target_url"] == "https://ci.example.com/repos/compiler"
+    assert lab.send("status", {"target_url": shown["target_url"]}) == "ignored"
     assert lab.wait(int(namesake["id"]))["result"] == "success"
     with pytest.raises(WorkflowDisabled, match=r"ada has disabled the workflow main\.yml: no cards"):
         lab.server.operations.dispatch(lab.repo, "main", "", {}, User("pat"))

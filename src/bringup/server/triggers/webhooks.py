@@ -155,7 +155,8 @@ def _delivery(repo: RepoRecord, headers: Mapping[str, str], body: bytes) -> Inbo
 
 def _is_own_status(server: Server, delivery: InboxDelivery) -> bool:
     """Tell whether a webhook only repeats a status that this server sent. It is not worth a write or a fetch."""
-    return delivery.event == "status" and text_at(delivery.payload, "target_url").startswith(f"{server.url}/runs/")
+    own_links = f"{server.url}/runs/", f"{server.url}/repos/"
+    return delivery.event == "status" and text_at(delivery.payload, "target_url").startswith(own_links)
 
 
 def _parsed(body: bytes) -> dict[str, Any]:
