@@ -76,6 +76,26 @@ def test_on_an_image_the_hosts_ccache_works_and_apt_downloads_once(on_image, sit
     assert sorted(site.downloads) == ["inner.deb", "outer.deb"]
 
 
+def test_apt_needs_no_download_of_a_package_that_the_machine_has_cached(on_image, site):
+    write_apt_repository(site.folder)
+    (site.folder / "inner.deb").rename(on_image.root / "test-inner_1_all.deb")
+    on_image.write({"seed.sh": "sudo cp *.deb /var/cache/apt/archives/"})
+    on_image.configure('[warm]\nnever_snapshot = ["Install"]')
+    steps = f"""
+        - uses: actions/checkout@v4
+        - run: sh seed.sh
+        - name: Install
+          run: |
+            echo "deb [trusted=yes] {site.url} ./" | sudo tee /etc/apt/sources.list
+            sudo apt-get -o Acquire::http::Proxy=DIRECT update
+            sudo apt-get -o Acquire::http::Proxy=DIRECT install -y test-outer
+        - run: say $(cat /usr/share/test-inner)
+        """
+    for _ in range(2):
+        assert run_steps(on_image, steps, "--warm").said == ["inner is installed"]
+    assert site.downloads == ["outer.deb"]
+
+
 @needs_ccache
 def test_in_a_container_the_hosts_ccache_works(boxed):  # noqa: F811
     boxed.in_box(f"{COMPILE}- run: cc -c a.c -o b.o; say $(cat b.o)\n")

@@ -142,11 +142,12 @@ class WarmCaches:
     @contextmanager
     def _keeping_downloads(self, downloads: DownloadCaches, process: StepProcess) -> Iterator[dict[str, str]]:
         step, env = f"{self._identity}\n{process.step}", process.env
+        apt_commands = downloads.prepare_apt(process.script)
         before = restored = downloads.present(env)
         with _reporting_failure(process.log, "earlier downloads are not restored"):
             if downloads.restore(step, env, process.stop):
                 restored = downloads.present(env)
-        with self._configuring_apt(downloads.apt_commands(process.script), process.stop):
+        with self._configuring_apt(apt_commands, process.stop):
             yield downloads.variables(env)
         with _reporting_failure(process.log, "the downloads are not kept"):
             after = downloads.present(env)

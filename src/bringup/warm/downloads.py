@@ -9,8 +9,10 @@ import os
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from glob import glob
 
+from bringup.errors import BringupError
 from bringup.isolation.protocol import JobMachine
 from bringup.system.stop_token import StopToken
 from bringup.units import DAY
@@ -26,6 +28,7 @@ _MOVED_CACHES = {
     "npm": ("npm_config_cache", r"(?i)/\.npm\b|npm.(config.)?(get.)?cache|^cache\nnpm"),
 }
 _REGISTRY_LOGIN = re.compile(r"(?i)^(npm|node_auth|uv|pip|cargo|julia)_(\w*(token|password|auth)|.*://[^/@\s]+@)")
+_APT_ARCHIVES = "/var/cache/apt/archives"
 _OWN_APT_CACHE = r"var/cache/apt|cache-apt|Dir::Cache"
 
 # The downloads below the job's own folder, below Cargo's cache and below Julia's artifacts.
@@ -55,6 +58,7 @@ class DownloadCaches:
         self._store = store
         self._access = access
         self._job_text = job_text
+        self._has_linked_packages = False
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables to add to those of a process."""
@@ -68,11 +72,15 @@ class DownloadCaches:
             variables["UV_LINK_MODE"] = env.get("UV_LINK_MODE", "copy")
         return variables
 
-    def apt_commands(self, script: str) -> tuple[list[str], list[str]] | None:
-        """Return the commands to run before and after a script, so that apt keeps its downloads in the job's folder."""
+    def prepare_apt(self, script: str) -> tuple[list[str], list[str]] | None:
+        """Make a folder for apt's downloads, and return the commands that make apt use it for a script, and stop."""
         if not re.search(r"\bapt|\bsudo\b", script) or re.search(_OWN_APT_CACHE, self._job_text):
             return None
         os.makedirs(self._machine.reach(f"{self._folder}/apt/partial"), exist_ok=True)
+        if not self._has_linked_packages:
+            self._has_linked_packages = True
+            with suppress(BringupError):  # this user cannot reach into the container
+                self._link_cached_packages()
         text = f'Dir::Cache::Archives "{self._folder}/apt"; Binary::apt::APT::Keep-Downloaded-Packages "true";'
         return ["sh", "-c", _CONFIGURE_APT, "sh", text], ["sh", "-c", _CONFIGURE_APT]
 
@@ -113,6 +121,13 @@ class DownloadCaches:
         julia = env.get("JULIA_DEPOT_PATH", "").partition(":")[0] or f"{home}/.julia"
         folders = self._folder, f"{cargo}/registry/cache", f"{julia}/artifacts"
         return [os.path.normpath(os.path.join(self._machine.folders.workspace, folder)) for folder in folders]
+
+    def _link_cached_packages(self) -> None:
+        """Show apt the packages in its usual cache, which a cold run installs with no download."""
+        folder = self._machine.reach(f"{self._folder}/apt/.")
+        for name in glob("*.deb", root_dir=self._machine.reach(f"{_APT_ARCHIVES}/.")):
+            with suppress(FileExistsError):
+                os.symlink(f"{_APT_ARCHIVES}/{name}", os.path.join(folder, name))
 
 
 def _key(step: str) -> str:
