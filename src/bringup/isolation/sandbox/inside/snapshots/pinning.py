@@ -17,7 +17,7 @@ UNPINNING_CALLS = {
     *("execve", "execveat", "setuid", "setreuid", "setresuid"),
 }
 
-_CALLS_BEFORE_PINNING = 16  # in a row, by one thread
+_CALLS_BEFORE_PINNING = 4  # in a row, by one thread
 _PIN_SECONDS = 0.1  # then the kernel may choose a better core
 
 
