@@ -53,12 +53,12 @@ make_record() {
     messages=$BRINGUP_COMPILATION.messages
     true >"$record" && true >"$start" || return
     LC_ALL=C "$@" -dD -dI -v -o "$text" 2>"$messages" || return
+    paths=$(LC_ALL=C awk -f @FOLDER@/searched-paths.awk "$messages" "$text" 2>/dev/null) &&
+        find_existing_paths && drop_paths_in_missing_folders && checksum_files || paths=
+    # The result's checksums come after the record's, so that a file's new content never stands for an old result.
     description=$(describe_result) || return
-    paths=$(LC_ALL=C awk -f @FOLDER@/searched-paths.awk "$messages" "$text" 2>/dev/null) || paths=
     printf '%s\n' "$description" >>"$text" && result=$(sha1sum <"$text") || return
-    [ -n "$paths" ] || return 0
-    find_existing_paths
-    if drop_paths_in_missing_folders && checksum_files && can_store_record; then
+    if [ -n "$paths" ] && can_store_record; then
         printf '%s\n' "$result" "$checksum_of_files" "$paths" >"$record" && request PUT
     fi
     return 0
@@ -76,7 +76,7 @@ can_store_record() {
     fi
     # A file that has changed since the preprocessor started may not be what it read.
     changed=$(with_paths "$existing_files" sh -c 'find -L "$@" -prune -cnewer "$0"' "$start" 2>&1) || return
-    [ -z "$changed" ] && sources_are_unchanged
+    [ -z "$changed" ]
 }
 
 # Sets `existing_paths` and `existing_files`.

@@ -74,22 +74,25 @@ function read_source(file,    text, part, status, lines, number) {
     }
 }
 
-FILENAME == ARGV[1] {
-    if (/^End of search list/) end_search_list()
-    else if (/search starts here:$/) is_in_list = 1
-    else if (/\((framework directory|headermap)\)$|: not a directory/) give_up()
-    else if (sub(/^ignoring (nonexistent|duplicate) directory "/, "") && sub(/"$/, "")) search_folders[$0] = 1
-    else if (is_in_list && !has_search_list && sub(/^ /, "")) search_folders[$0] = 1
-    next
+BEGIN {
+    while ((getline < ARGV[1]) > 0) {
+        if (/^End of search list/) end_search_list()
+        else if (/search starts here:$/) is_in_list = 1
+        else if (/\((framework directory|headermap)\)$|: not a directory/) give_up()
+        else if (sub(/^ignoring (nonexistent|duplicate) directory "/, "") && sub(/"$/, "")) search_folders[$0] = 1
+        else if (is_in_list && !has_search_list && sub(/^ /, "")) search_folders[$0] = 1
+    }
+    ARGV[1] = ""
 }
+
+# Nine lines in ten are neither a directive nor have a string.
+!/["#]/ { next }
 
 /^#define / {
     sub(/\(.*/, "", $2)
     macros[$2] = 1
     next
 }
-
-!index($0, "\"") && !/^#i/ { next }
 
 # A line marker. The flag 1 enters a file, and 2 returns from one.
 /^# [0-9]+ "/ {
