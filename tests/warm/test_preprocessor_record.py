@@ -122,6 +122,15 @@ def test_a_search_folder_that_was_a_file_or_has_gone_is_noticed(project):
     assert values(project, "#include <value.h>", script) == ["1", "2", "2", "failed"]
 
 
+@pytest.mark.parametrize("folder", ["first/", "./", "-dash", "a\tb"])
+def test_a_header_that_appears_in_a_new_inner_folder_is_noticed(project, folder):
+    script = f"""
+        define 1 third/lib/inner/value.h; build '-I{folder}' -Ithird
+        define 2 './{folder}/lib/inner/value.h'; build '-I{folder}' -Ithird
+        """
+    assert values(project, "#include <lib/inner/value.h>", script) == ["1", "2"]
+
+
 def test_a_header_with_pragma_once_and_its_copy_are_told_apart(project):
     script = r"""
         printf '#pragma once\n#ifdef VALUE\n#define VALUE "twice"\n#else\n#define VALUE "once"\n#endif\n' > first/a.h
@@ -129,6 +138,14 @@ def test_a_header_with_pragma_once_and_its_copy_are_told_apart(project):
         touch -d 2001-01-01 second/b.h; build
         """
     assert values(project, "#include <a.h>\n#include <b.h>", script) == ["once", "twice"]
+
+
+def test_a_header_with_pragma_once_that_has_two_paths_gets_a_record(project):
+    script = r"""
+        printf '#pragma once\n#define VALUE "1"\n' > first/a.h
+        build; build
+        """
+    assert said(project, '#include <a.h>\n#include "../first/a.h"', script) == ["1 preprocessed", "1"]
 
 
 @pytest.mark.parametrize("options", ["", "-include stddef.h"])

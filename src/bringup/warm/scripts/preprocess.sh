@@ -5,14 +5,19 @@
 . @FOLDER@/common.sh
 . @FOLDER@/preprocessor-record.sh
 
-# Sets `commands` and `compiler`.
+# Sets `commands`, `backend`, `compiler` and `backend_commands`, which is all from the first indented line on.
 ask_driver() {
     commands=$("$@" '-###' 2>&1)
-    backend=${commands#*"$newline "}
-    backend=${backend#"(in-process)$newline "}
-    backend=${backend%% *}
-    backend=${backend#\"}
-    backend=${backend%\"}
+    backend= backend_commands=
+    set -f
+    IFS=$newline
+    for line in $commands; do # ${commands#*…} would take dash a time that grows with the square of the length
+        case $backend_commands$line in " (in-process)") ;; " "*) backend_commands=$backend_commands$line$newline ;; esac
+    done
+    IFS=' "'
+    for backend in $backend_commands; do [ -z "$backend" ] || break; done
+    set +f
+    unset IFS
     [ -x "$backend" ] || return # it is neither GCC nor Clang, whatever its name
     compiler=$(describe_compiler "$1" "$backend")
 }

@@ -5,11 +5,12 @@ record=$BRINGUP_COMPILATION.record
 source_checksums=$BRINGUP_COMPILATION.sources
 newline='
 '
+tab='	'
 
 # With C, the preprocessor is as quick as checking a record.
 can_use_a_record() {
     case ${backend##*/},$commands in cc1plus,* | *'"-x" "c++"'*) ;; *) return 1 ;; esac
-    case ${commands#*"$newline "} in
+    case $backend_commands in
     # These read or write files that the output does not name, or search in other ways.
     *[\ \"]-include* | *-imacros* | *[\ \"]-M* | *[\ \"]-I-* | *-remap* | *-ivfsoverlay* | *-fms-compatibility[\ \"]*) return 1 ;;
     *[\ \"]-P[\ \"]* | *__has_* | *-fplugin* | *\"-load\"* | *-traditional* | *-fdirectives-only* | *[\ \"]@*) return 1 ;;
@@ -28,7 +29,7 @@ can_use_a_record() {
 # Writes what stands for the preprocessor's result into "$text".
 preprocess_with_a_record() {
     name=$(printf '%s\n' "$PWD" "$commands" "$compiler" "$CPATH" "$CPLUS_INCLUDE_PATH" | sha1sum) || return
-    url=$cache_url/preprocessor-2/${name%% *}
+    url=$cache_url/preprocessor-3/${name%% *}
     request GET && record_is_current || make_record "$@" || return
     echo "$result" >"$text"
 }
@@ -54,7 +55,7 @@ make_record() {
     true >"$record" && true >"$start" || return
     LC_ALL=C "$@" -dD -dI -v -o "$text" 2>"$messages" || return
     paths=$(LC_ALL=C awk -f @FOLDER@/searched-paths.awk "$messages" "$text" 2>/dev/null) &&
-        find_existing_paths && drop_paths_in_missing_folders && checksum_files || paths=
+        find_existing_paths && checksum_files || paths=
     # The result's checksums come after the record's, so that a file's new content never stands for an old result.
     description=$(describe_result) || return
     printf '%s\n' "$description" >>"$text" && result=$(sha1sum <"$text") || return
@@ -67,43 +68,48 @@ make_record() {
 can_store_record() {
     # Whether GCC uses a precompiled header depends on more than these paths.
     case $existing_paths in *".gch$newline"*) return 1 ;; esac
-    # `#pragma once` tells two copies of a header apart by their times or inodes.
-    headers=$(with_paths "$real_paths" grep -ls 'pragma.*once' /dev/null)
-    [ $? -le 2 ] || return
-    if [ -n "$headers" ]; then
-        headers=$(printf '%s\n' "$headers" | LC_ALL=C sort -u)
-        [ -z "$(with_paths "$headers" cksum | LC_ALL=C sed 's| /.*||' | sort | uniq -d)" ] || return
-    fi
+    has_no_copies_with_pragma_once || return
     # A file that has changed since the preprocessor started may not be what it read.
     changed=$(with_paths "$existing_files" sh -c 'find -L "$@" -prune -cnewer "$0"' "$start" 2>&1) || return
     [ -z "$changed" ]
 }
 
-# Sets `existing_paths` and `existing_files`.
+# `#pragma once` tells two copies of a header apart by their times or inodes. Two paths of one file are no copies.
+has_no_copies_with_pragma_once() {
+    repeated=$(printf '%s\n' "$contents" | LC_ALL=C awk '
+        { path = substr($0, length($1) + 3) }
+        $1 in previous { print previous[$1]; print path }
+        { previous[$1] = path }
+    ') || return
+    [ -n "$repeated" ] || return 0
+    headers=$(with_paths "$repeated" grep -l 'pragma.*once' /dev/null)
+    case $? in 0) ;; 1) return 0 ;; *) return 1 ;; esac
+    headers=$(with_paths "$headers" realpath | LC_ALL=C sort -u)
+    [ -z "$(with_paths "$headers" cksum | LC_ALL=C sed 's| /.*||' | sort | uniq -d)" ]
+}
+
+# Sets `existing_paths` and `existing_files`. Most folders are missing, and so then are the names in them.
 find_existing_paths() {
     existing_paths= existing_files=
     set -f
     IFS=$newline
-    for path in $paths; do
-        [ -e "$path" ] || continue
-        existing_paths=$existing_paths$path$newline
-        [ -f "$path" ] && existing_files=$existing_files$path$newline
+    for line in $paths; do
+        IFS=$tab
+        set -- $line
+        [ -e "$1" ] || continue
+        folder=$1 files= others=$1$newline
+        shift
+        for name; do
+            [ -e "$folder$name" ] || continue
+            if [ -f "$folder$name" ]; then files=$files$folder$name$newline; else others=$others$folder$name$newline; fi
+        done
+        existing_paths=$existing_paths$others$files existing_files=$existing_files$files
     done
     set +f
     unset IFS
 }
 
-# Most paths are in a folder that is missing, and stay missing for as long as that is.
-drop_paths_in_missing_folders() {
-    paths=$(printf '%s\n' "$existing_paths" "$paths" | LC_ALL=C awk '
-        !is_second_list { exists[$0] = 1; is_second_list = !length; next }
-        { folder = $0; sub(/\/[^\/]*$/, "", folder) }
-        !(folder in missing) { print }
-        !($0 in exists) { missing[$0] = 1 }
-    ')
-}
-
-# Sets `checksum_of_files` and `real_paths`.
+# Sets `checksum_of_files`, and `contents` with that of each file.
 # Where links lead counts too, since GCC looks beside a system header's real path and drops a folder that it has twice.
 checksum_files() {
     real_paths=$(with_paths "$existing_paths" realpath 2>/dev/null) || return
@@ -112,11 +118,12 @@ checksum_files() {
 }
 
 # Runs a command with the lines of "$1" as its last arguments. It fails if they are too many for one command.
-with_paths() (
+# It replaces the shell, so it is only for a pipeline or a $(…).
+with_paths() {
     set -f
     IFS=$newline
     list=$1
     shift
     export LC_ALL=C
     exec "$@" $list
-)
+}

@@ -1,5 +1,5 @@
 # Prints each path at which the preprocessor can have looked for a file, whether or not it found one there.
-# Each folder that it searched comes before the paths in it.
+# A line has a folder, which ends with a slash, and then the names in it. Tabs separate them.
 # It reads the preprocessor's messages with -v, and then its output with -dD and -dI.
 # It fails if those paths cannot be known, or if the output depends on more than them.
 
@@ -8,32 +8,39 @@ function give_up() {
     exit 1
 }
 
-function add(path) {
-    if (path in added) return
-    added[path] = 1
-    print (path ~ /^[-!(]/ ? "./" path : path) # which would be taken for an option
-}
-
+# Returns all of a path but its last name.
 function folder_of(path) {
-    return sub(/\/[^\/]*$/, "", path) ? path : "."
+    sub(/[^\/]*$/, "", path)
+    return path
 }
 
-function end_search_list(    folder) {
-    has_search_list = 1
-    for (folder in search_folders) add(folder)
+function add(folder, name) {
+    if (!was_added[folder name]++) names[folder] = names[folder] "\t" name
 }
 
-function search_for(name,    folder) {
-    if (name in searched_for) return
-    searched_for[name] = 1
-    if (name ~ /^\//) return add(name)
-    if (index(name, "/")) search_for(folder_of(name))
-    for (folder in search_folders) add(folder "/" name)
+function add_path(path,    folder) {
+    if (path ~ /[\t\\]/) give_up()
+    folder = folder_of(path)
+    add(folder, substr(path, length(folder) + 1))
+}
+
+function add_search_folder(folder) {
+    sub(/\/+$/, "", folder)
+    add_path(folder)
+    search_folders[folder "/"] = 1
+}
+
+function search_for(path,    inner, name, folder) {
+    if (was_searched_for[path]++) return
+    if (path ~ /^\/|[\t\\]/) return add_path(path)
+    inner = folder_of(path)
+    name = substr(path, length(inner) + 1)
+    for (folder in search_folders) add(folder inner, name)
 }
 
 function search_for_include(name, is_quoted) {
     search_for(name)
-    if (is_quoted) add(folder_of(includers[depth]) "/" name)
+    if (is_quoted) add_path(includer_folders[depth] name)
 }
 
 # Within a macro or its arguments, the words between < and > are expanded too.
@@ -53,7 +60,7 @@ function add_has_include(line,    name, file) {
         sub(/.$/, "", name)
         if (!is_quoted && has_a_macro(name)) give_up()
         search_for(name)
-        if (is_quoted) for (file in files) add(folder_of(file) "/" name)
+        if (is_quoted) for (file in files) add_path(folder_of(file) name)
     }
     gsub(/(defined[ \t(]*|(define|ifn?def|undef)[ \t]+)__has_include|\/\*[^*]*\*\/|\/\/[^"]*$/, "", line)
     gsub(/__has_include(_next)? +[a-z]/, "", line) # a sentence in a longer comment
@@ -76,11 +83,11 @@ function read_source(file,    text, part, status, lines, number) {
 
 BEGIN {
     while ((getline < ARGV[1]) > 0) {
-        if (/^End of search list/) end_search_list()
+        if (/^End of search list/) has_search_list = 1
         else if (/search starts here:$/) is_in_list = 1
         else if (/\((framework directory|headermap)\)$|: not a directory/) give_up()
-        else if (sub(/^ignoring (nonexistent|duplicate) directory "/, "") && sub(/"$/, "")) search_folders[$0] = 1
-        else if (is_in_list && !has_search_list && sub(/^ /, "")) search_folders[$0] = 1
+        else if (sub(/^ignoring (nonexistent|duplicate) directory "/, "") && sub(/"$/, "")) add_search_folder($0)
+        else if (is_in_list && !has_search_list && sub(/^ /, "")) add_search_folder($0)
     }
     ARGV[1] = ""
 }
@@ -100,7 +107,7 @@ BEGIN {
     split($0, parts, "\"")
     if (parts[3] ~ /^ 2/) depth--
     else if (!depth || parts[3] ~ /^ 1/) {
-        includers[++depth] = parts[2]
+        includer_folders[++depth] = folder_of(parts[2])
         if (parts[2] !~ /^</) files[parts[2]] = 1
     }
     next
@@ -125,7 +132,8 @@ END {
     search_for("stdc-predef.h") # which GCC includes by itself
     RS = "\001" # so that a file is read at once
     for (source in files) {
-        add(source)
+        add_path(source)
         read_source(source)
     }
+    for (folder in names) print (folder ~ /^\// ? "" : "./") folder names[folder] # so that none is taken for an option
 }
