@@ -131,13 +131,29 @@ def test_a_header_that_appears_in_a_new_inner_folder_is_noticed(project, folder)
     assert values(project, "#include <lib/inner/value.h>", script) == ["1", "2"]
 
 
-def test_a_header_with_pragma_once_and_its_copy_are_told_apart(project):
-    script = r"""
-        printf '#pragma once\n#ifdef VALUE\n#define VALUE "twice"\n#else\n#define VALUE "once"\n#endif\n' > first/a.h
+@pytest.mark.parametrize("pragma", ["#pragma once", '_Pragma("once")'])
+def test_a_header_with_pragma_once_and_its_copy_are_told_apart(project, pragma):
+    script = rf"""
+        printf '{pragma}\n#ifdef VALUE\n#define VALUE "twice"\n#else\n#define VALUE "once"\n#endif\n' > first/a.h
         cp -p first/a.h second/b.h; build
         touch -d 2001-01-01 second/b.h; build
         """
     assert values(project, "#include <a.h>\n#include <b.h>", script) == ["once", "twice"]
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="needs clang++")
+def test_a_header_that_appears_beside_the_target_of_a_link_is_noticed_with_clang(project):
+    source = '#include "target/a.h"\n#define SECOND_TIME\n#include "link/a.h"'
+    script = r"""
+        mkdir src/target src/link; ln -s ../target/a.h src/link/a.h
+        printf '#ifdef SECOND_TIME\n#include "value.h"\n#endif\n' > src/target/a.h
+        for folder in first src/target; do
+            define $folder $folder/value.h
+            clang++ -Ifirst -c src/a.cc -o warm.o; "$(which clang++)" -Ifirst -c src/a.cc -o cold.o
+            cmp warm.o cold.o && say same
+        done
+        """
+    assert values(project, source, script) == ["same", "same"]
 
 
 def test_a_header_with_pragma_once_that_has_two_paths_gets_a_record(project):
@@ -156,6 +172,15 @@ def test_an_object_is_not_stored_if_a_header_changes_during_its_compilation(proj
         define old first/value.h; build {options}
         """
     assert values(project, "#include <value.h>", script) == ["new", "old"]
+
+
+@pytest.mark.skipif(not shutil.which("busybox"), reason="needs busybox")
+def test_an_awk_that_cannot_hold_a_nul_makes_no_record(project):
+    script = """
+        ln -s "$(which busybox)" tools/awk; PATH=$PWD/tools:$PATH
+        build; build
+        """
+    assert said(project, '#define VALUE "1"', script) == ["1 preprocessed", "1 preprocessed"]
 
 
 def test_the_options_in_a_response_file_count(project):

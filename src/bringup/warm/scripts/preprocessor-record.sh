@@ -17,7 +17,7 @@ can_use_a_record() {
     *[\ \"]--include*) return 1 ;;
     *" -w "*) return 1 ;; # which hides GCC's warning that a search folder is a file
     esac
-    for program in awk bash find realpath sha1sum uniq wc; do
+    for program in awk bash find realpath sha1sum wc; do
         command -v $program >/dev/null || return
     done
     # A script could set CPATH and the like, unseen.
@@ -29,7 +29,7 @@ can_use_a_record() {
 # Writes what stands for the preprocessor's result into "$text".
 preprocess_with_a_record() {
     name=$(printf '%s\n' "$PWD" "$commands" "$compiler" "$CPATH" "$CPLUS_INCLUDE_PATH" | sha1sum) || return
-    url=$cache_url/preprocessor-3/${name%% *}
+    url=$cache_url/preprocessor-4/${name%% *}
     request GET && record_is_current || make_record "$@" || return
     echo "$result" >"$text"
 }
@@ -68,24 +68,35 @@ make_record() {
 can_store_record() {
     # Whether GCC uses a precompiled header depends on more than these paths.
     case $existing_paths in *".gch$newline"*) return 1 ;; esac
-    has_no_copies_with_pragma_once || return
+    has_no_ambiguous_copies || return
     # A file that has changed since the preprocessor started may not be what it read.
     changed=$(with_paths "$existing_files" sh -c 'find -L "$@" -prune -cnewer "$0"' "$start" 2>&1) || return
     [ -z "$changed" ]
 }
 
-# `#pragma once` tells two copies of a header apart by their times or inodes. Two paths of one file are no copies.
-has_no_copies_with_pragma_once() {
-    repeated=$(printf '%s\n' "$contents" | LC_ALL=C awk '
+# Whether two headers with the same content are one file is not in a record, and sometimes it counts. `#pragma once`
+# goes by their times or inodes. Clang looks for "name.h" beside the first path at which it has found a header.
+has_no_ambiguous_copies() {
+    pairs=$(printf '%s\n' "$contents" | LC_ALL=C awk '
         { path = substr($0, length($1) + 3) }
-        $1 in previous { print previous[$1]; print path }
+        $1 in previous { print previous[$1] "\t" path }
         { previous[$1] = path }
     ') || return
-    [ -n "$repeated" ] || return 0
-    headers=$(with_paths "$repeated" grep -l 'pragma.*once' /dev/null)
-    case $? in 0) ;; 1) return 0 ;; *) return 1 ;; esac
-    headers=$(with_paths "$headers" realpath | LC_ALL=C sort -u)
-    [ -z "$(with_paths "$headers" cksum | LC_ALL=C sed 's| /.*||' | sort | uniq -d)" ]
+    copies=
+    set -f
+    IFS=$newline
+    for pair in $pairs; do
+        first=${pair%%"$tab"*} second=${pair#*"$tab"}
+        # One name in one folder is no copy, however the folder is spelled.
+        [ "${first##*/}" = "${second##*/}" ] && [ "${first%/*}/" -ef "${second%/*}/" ] || copies=$copies$second$newline
+    done
+    set +f
+    unset IFS
+    [ -n "$copies" ] || return 0
+    pattern='pragma.*once'
+    [ "${backend##*/}" = cc1plus ] || pattern="$pattern|__has_include|#[[:blank:]]*include[[:blank:]]*[^<[:blank:]]"
+    (with_paths "$copies" grep -qiE "$pattern")
+    [ $? = 1 ]
 }
 
 # Sets `existing_paths` and `existing_files`. Most folders are missing, and so then are the names in them.
@@ -118,7 +129,7 @@ checksum_files() {
 }
 
 # Runs a command with the lines of "$1" as its last arguments. It fails if they are too many for one command.
-# It replaces the shell, so it is only for a pipeline or a $(…).
+# It replaces the shell, so it is only for a pipeline or a subshell.
 with_paths() {
     set -f
     IFS=$newline

@@ -82,6 +82,7 @@ function read_source(file,    text, part, status, lines, number) {
 }
 
 BEGIN {
+    if (!length(sprintf("%c", 0))) give_up() # this awk may read a source only up to a NUL
     while ((getline < ARGV[1]) > 0) {
         if (/^End of search list/) has_search_list = 1
         else if (/search starts here:$/) is_in_list = 1
