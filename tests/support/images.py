@@ -179,7 +179,7 @@ def write_apt_repository(path):
         (path / name / "DEBIAN/control").write_text(control)
         (path / name / "usr/share").mkdir(parents=True)
         (path / name / f"usr/share/test-{name}").write_text(f"{name} is installed\n")
-        subprocess.run(["dpkg-deb", "--root-owner-group", "-b", path / name], check=True, capture_output=True)
+        subprocess.run(["dpkg-deb", "--root-owner-group", "-Znone", "-b", path / name], check=True, capture_output=True)
         shutil.rmtree(path / name)
         data = (path / f"{name}.deb").read_bytes()
         index.append(f"{control}Filename: ./{name}.deb\nSize: {len(data)}\nSHA256: {sha256(data).hexdigest()}\n")

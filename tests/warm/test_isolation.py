@@ -6,6 +6,7 @@ import os
 import shutil
 import threading
 import zipfile
+from hashlib import sha256
 
 import pytest
 from container_images import boxed, image  # noqa: F401
@@ -76,6 +77,32 @@ def test_on_an_image_the_hosts_ccache_works_and_apt_downloads_once(on_image, sit
     assert sorted(site.downloads) == ["inner.deb", "outer.deb"]
 
 
+def test_a_package_that_is_rebuilt_with_the_same_version_and_size_is_downloaded_again(on_image, site):
+    on_image.configure('[warm]\nnever_snapshot = ["Install"]')
+    on_image.write({"seed.sh": "", "show.sh": "cat /var/cache/apt/archives/*.deb"})
+    steps = f"""
+        - uses: actions/checkout@v4
+        - run: sh seed.sh
+        - name: Install
+          run: |
+            echo "deb [trusted=yes] {site.url} ./" | sudo tee /etc/apt/sources.list
+            sudo apt-get -o Acquire::http::Proxy=DIRECT update
+            sudo apt-get -o Acquire::http::Proxy=DIRECT install -y test-outer
+        - run: say $(cat /usr/share/test-inner) $(sh show.sh)
+        """
+    write_apt_repository(site.folder)
+    assert run_steps(on_image, steps, "--warm").said == ["inner is installed"]
+    package, index = site.folder / "inner.deb", site.folder / "Packages"
+    old = package.read_bytes()
+    new = old.replace(b"is installed", b"was replaced")
+    package.write_bytes(new)
+    index.write_text(index.read_text().replace(sha256(old).hexdigest(), sha256(new).hexdigest()))
+    # The restored package replaces the link to this file, and must not write through it.
+    on_image.write({"seed.sh": "echo intact | sudo tee /var/cache/apt/archives/test-outer_1_all.deb"})
+    assert run_steps(on_image, steps, "--warm").said == ["inner was replaced intact"]
+    assert sorted(site.downloads) == ["inner.deb", "inner.deb", "outer.deb"]
+
+
 def test_apt_needs_no_download_of_a_package_that_the_machine_has_cached(on_image, site):
     write_apt_repository(site.folder)
     (site.folder / "inner.deb").rename(on_image.root / "test-inner_1_all.deb")
@@ -83,6 +110,7 @@ def test_apt_needs_no_download_of_a_package_that_the_machine_has_cached(on_image
     on_image.configure('[warm]\nnever_snapshot = ["Install"]')
     steps = f"""
         - uses: actions/checkout@v4
+        - run: sudo true
         - run: sh seed.sh
         - name: Install
           run: |

@@ -29,7 +29,7 @@ _MOVED_CACHES = {
 }
 _REGISTRY_LOGIN = re.compile(r"(?i)^(npm|node_auth|uv|pip|cargo|julia)_(\w*(token|password|auth)|.*://[^/@\s]+@)")
 _APT_ARCHIVES = "/var/cache/apt/archives"
-_OWN_APT_CACHE = r"var/cache/apt|cache-apt|Dir::Cache"
+_OWN_APT_CACHE = r"var/cache/apt|cache-apt|Dir::Cache|--download-only|--no-download"
 
 # The downloads below the job's own folder, below Cargo's cache and below Julia's artifacts.
 _PATTERNS = (
@@ -55,10 +55,11 @@ class DownloadCaches:
     def __init__(self, machine: JobMachine, folder: str, store: WarmStore, access: WarmAccess, job_text: str) -> None:
         self._machine = machine
         self._folder = f"{folder}/downloads"
+        self._check_packages = f"{folder}/check-packages.sh"
         self._store = store
         self._access = access
         self._job_text = job_text
-        self._has_linked_packages = False
+        self._linked_packages: set[str] = set()
 
     def variables(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return the variables to add to those of a process."""
@@ -77,11 +78,12 @@ class DownloadCaches:
         if not re.search(r"\bapt|\bsudo\b", script) or re.search(_OWN_APT_CACHE, self._job_text):
             return None
         os.makedirs(self._machine.reach(f"{self._folder}/apt/partial"), exist_ok=True)
-        if not self._has_linked_packages:
-            self._has_linked_packages = True
-            with suppress(BringupError):  # this user cannot reach into the container
-                self._link_cached_packages()
-        text = f'Dir::Cache::Archives "{self._folder}/apt"; Binary::apt::APT::Keep-Downloaded-Packages "true";'
+        with suppress(BringupError):  # this user cannot reach into the container
+            self._link_cached_packages()
+        text = (
+            f'Dir::Cache::Archives "{self._folder}/apt"; Binary::apt::APT::Keep-Downloaded-Packages "true"; '
+            f'APT::Install::Pre-Invoke {{ "{self._check_packages} >/dev/null 2>&1 || true"; }};'
+        )
         return ["sh", "-c", _CONFIGURE_APT, "sh", text], ["sh", "-c", _CONFIGURE_APT]
 
     def present(self, env: Mapping[str, str]) -> set[str]:
@@ -125,9 +127,11 @@ class DownloadCaches:
     def _link_cached_packages(self) -> None:
         """Show apt the packages in its usual cache, which a cold run installs with no download."""
         folder = self._machine.reach(f"{self._folder}/apt/.")
-        for name in glob("*.deb", root_dir=self._machine.reach(f"{_APT_ARCHIVES}/.")):
+        cached = set(glob("*.deb", root_dir=self._machine.reach(f"{_APT_ARCHIVES}/.")))
+        for name in cached - self._linked_packages:  # so that `apt-get clean` lasts
             with suppress(FileExistsError):
                 os.symlink(f"{_APT_ARCHIVES}/{name}", os.path.join(folder, name))
+        self._linked_packages |= cached
 
 
 def _key(step: str) -> str:
