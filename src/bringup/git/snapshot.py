@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from bringup.tuples import NamedTuple
 GITLINK = "160000"
 _ABSENT = "000000"
 _STATUS = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames -uall --ignore-submodules=none"
+_EDITORS_FILE = r"\..*\.sw[a-p]|.*~|\.#.*|#.*#|.*___jb_(tmp|old)___|.*\.kate-swp"
 
 
 class SnapshotEntry(NamedTuple):
@@ -87,6 +89,11 @@ def read_index(git: Git) -> dict[str, SnapshotEntry]:
     return {path: SnapshotEntry(*fields.split()[:2]) for fields, _, path in records}
 
 
+def is_editors_file(path: str) -> bool:
+    """Return whether a path is that of an editor's swap, lock or backup file."""
+    return bool(re.fullmatch(_EDITORS_FILE, os.path.basename(path)))
+
+
 def _read_status(status: str) -> tuple[str, dict[str, _Candidate], list[str]]:
     head, candidates, submodules = "", dict[str, _Candidate](), []
     for record in status.split("\0"):
@@ -103,7 +110,9 @@ def _read_status(status: str) -> tuple[str, dict[str, _Candidate], list[str]]:
             _, _, _, _, head_mode, _, mode, _, head_id, _, path = record.split(" ", 10)
             candidates[path] = _Candidate(None if head_mode == _ABSENT else SnapshotEntry(head_mode, head_id), mode)
         elif record.startswith("? ") and not record.endswith("/"):  # with a slash, it is another repository
-            candidates[record[2:]] = candidates.get(record[2:], _Candidate())._replace(mode="")
+            path = record[2:]
+            if not is_editors_file(path):
+                candidates[path] = candidates.get(path, _Candidate())._replace(mode="")
     return head, candidates, submodules
 
 
