@@ -14,6 +14,8 @@ def test_a_save_cancels_the_run_under_way_and_starts_another(project):
         - run: |
             echo > "$SCRATCH/$(cat README)"
             if grep -q hello README; then sleep 100; fi
+        - if: cancelled()
+          run: echo > $SCRATCH/cleaning; until test -e $SCRATCH/saved; do sleep 0.02; done
     """)
     output = project.root / "output.txt"  # in the checkout, where it must not count as a save
     with output.open("w") as file:
@@ -21,7 +23,10 @@ def test_a_save_cancels_the_run_under_way_and_starts_another(project):
         watching = subprocess.Popen(command, cwd=project.root, env=project.env, stdout=file, stderr=file)
     project.started.append(watching)
     project.await_file("hello")
+    project.write({"README": "first edit\n"})
+    project.await_file("cleaning")
     project.write({"README": "edited\n"})
+    (project.scratch / "saved").touch()
     eventually(lambda: "Waiting for a change" in output.read_text())
     project.workflow("on: push\njobs: {a: {step: []}}\n")
     eventually(lambda: output.read_text().count("Waiting for a change") == 2)
@@ -29,7 +34,8 @@ def test_a_save_cancels_the_run_under_way_and_starts_another(project):
     assert watching.wait(60) == 130
     assert [run["result"] for run in project.bringup("runs", "--json").json] == ["success", "cancelled"]
     assert (project.scratch / "edited").exists()
-    for text in "README changed.", "main.yml changed.", "main.yml:2":
+    assert output.read_text().count("README changed.") == 1
+    for text in "main.yml changed.", "main.yml:2":
         assert text in output.read_text()
 
 
@@ -52,6 +58,24 @@ def test_each_save_of_a_file_that_a_run_would_have_counts(project, watcher):
     assert watcher.poll() == ["README"]
     project.git("commit", "--allow-empty", "-m", "Change")
     assert watcher.poll() == ["HEAD"]
+    project.git("checkout", "-b", "same-commit")
+    assert watcher.poll() == ["HEAD"]
+
+
+def test_a_named_file_outside_the_checkout_counts(project):
+    workflow = project.scratch / "ci.yml"
+    workflow.write_text("on: push")
+    watcher = CheckoutWatcher(str(project.root), Home(str(project.home)), uncommitted=True, other_files=[str(workflow)])
+    workflow.write_text("on: [push]")
+    assert watcher.poll() == [str(workflow)]
+
+
+def test_a_run_lacks_the_files_of_editors_unless_they_are_tracked(project):
+    project.commit({"tracked~": "old"})
+    project.write({"tracked~": "new", "README~": "", ".README.swp": "", "#README#": ""})
+    (project.root / ".#README").symlink_to("user@host.1234")
+    project.steps("- uses: actions/checkout@v4\n- run: say $(ls -A | grep README) $(cat tracked~)")
+    assert project.run().said == ["README new"]
 
 
 def test_build_output_and_the_files_of_editors_and_of_bringup_do_not_count(project, watcher):

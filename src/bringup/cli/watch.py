@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 import os
 import signal
+import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from bringup.cli.main import INTERRUPTED
 from bringup.cli.options.run_flags import stream_for
@@ -25,9 +27,9 @@ def watch(arguments: argparse.Namespace, words: Sequence[str]) -> int:
 
     Each run has a process of its own, so that it reads the workflows and config.toml afresh.
     """
-    _refuse_pipes(arguments)
+    files = _named_files(arguments)
     root = open_repository(os.getcwd()).root
-    watcher = CheckoutWatcher(root, Home.from_environment(), uncommitted=not arguments.committed)
+    watcher = CheckoutWatcher(root, Home.from_environment(), uncommitted=not arguments.committed, other_files=files)
     for number in signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, signal.default_int_handler)
     while True:
@@ -39,10 +41,23 @@ def watch(arguments: argparse.Namespace, words: Sequence[str]) -> int:
                         return INTERRUPTED
                     _say("Waiting for a change. Ctrl-C ends this.", arguments)
         finally:
-            run.terminate()  # which cancels it, and lets its clean-up steps run
-            run.wait()
+            was_under_way = run.returncode is None
+            _cancel(run)
+        if was_under_way:  # the next run has what was saved while this one cleaned up
+            changes = sorted({*changes, *watcher.poll()})
         more = len(changes) - _NAMED_CHANGES
         _say(f"{', '.join(changes[:_NAMED_CHANGES])}{f' and {more} more' if more > 0 else ''} changed.", arguments)
+
+
+def _cancel(run: subprocess.Popen[bytes]) -> None:
+    """Cancel a run, and wait for its clean-up steps. An interrupt is raised only once the run has ended."""
+    run.terminate()
+    try:
+        run.wait()
+    finally:
+        while run.returncode is None:  # or its report would come after the shell's prompt
+            with suppress(KeyboardInterrupt):
+                run.wait()
 
 
 def _say(text: str, arguments: argparse.Namespace) -> None:
@@ -50,8 +65,11 @@ def _say(text: str, arguments: argparse.Namespace) -> None:
     print(f"\n{Painter(stream)(printable(text), 'cyan')}", file=stream, flush=True)
 
 
-def _refuse_pipes(arguments: argparse.Namespace) -> None:
-    files = [*arguments.workflows, *arguments.secret_file, *arguments.var_file, *arguments.env_file, arguments.payload]
-    for path in filter(None, files):
+def _named_files(arguments: argparse.Namespace) -> list[str]:
+    """Return the files that the command line names. Raises BringupError for a pipe."""
+    named = [*arguments.workflows, *arguments.secret_file, *arguments.var_file, *arguments.env_file, arguments.payload]
+    paths = [path for path in named if path]
+    for path in paths:
         if path == "-" or path.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/")):
             raise BringupError(f"--watch cannot read {path} again for each run", "name a file")
+    return [path for path in paths if os.path.isfile(path)]
