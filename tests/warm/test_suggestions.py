@@ -5,7 +5,7 @@ from types import SimpleNamespace as Fake
 import pytest
 
 from bringup.cli.warm_hint import warm_hint
-from bringup.warm.gains import builds_or_installs
+from bringup.warm.gains import builds_or_installs, would_gain
 from bringup.warm.own_caches import own_caches
 from bringup.workflow.parser import parse_workflow
 from bringup.workflow.source import SourceFile
@@ -33,6 +33,11 @@ def test_these_build_or_install(script):
 @pytest.mark.parametrize("script", ["make test", "ninja -C b check-all", "echo make", "./makefile.py", "cmake -B b"])
 def test_these_do_not(script):
     assert not builds_or_installs(script)
+
+
+def test_a_step_that_also_tests_would_not_gain_from_a_snapshot():
+    assert would_gain("pip install -r ${{ matrix.requirements }}", "", is_isolated=True)
+    assert not would_gain("pip install pytest\npytest", "", is_isolated=True)
 
 
 @pytest.mark.parametrize(

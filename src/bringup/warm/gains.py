@@ -6,7 +6,7 @@ import re
 
 from bringup.warm.own_caches import own_caches
 from bringup.warm.programs import on_host
-from bringup.warm.snapshots.install_steps import has_install_command
+from bringup.warm.snapshots.install_steps import has_install_command, only_installs
 
 _COMMAND = r"(?m)(?:^|[;&|(])\s*(?:sudo\s+(?:-\w+\s+)*|time\s+|\w+=\S*\s+)*"
 _NOT_ONLY_TESTS = r"(?![^\n;&|]*\b(test|check|clean|lint|docs?|html)\b)"
@@ -25,7 +25,7 @@ def would_gain(script: str, job_text: str, *, is_isolated: bool) -> bool:
     """Return whether a warm run on this machine would make a script quicker."""
     own = own_caches(job_text)
     return bool(
-        (is_isolated and has_install_command(script))
+        (is_isolated and only_installs(script, ""))
         or (_BUILDS_WITH_BAZEL.search(script) and "bazel" not in own)
         or (_BUILDS_C.search(script) and "ccache" not in own and on_host("ccache"))
         or (_BUILDS_RUST.search(script) and "sccache" not in own and on_host("sccache"))
