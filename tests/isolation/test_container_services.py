@@ -2,6 +2,7 @@
 import socket
 
 from container_images import boxed, image, ledgers  # noqa: F401
+from sandboxes import needs_sandbox
 
 WEB = """
       web:
@@ -37,6 +38,20 @@ def test_healthy_services_are_reached_by_name_and_by_port(boxed):
     outcome = boxed.workflow(jobs(8080)).run("--secret", "KEY=hunter2", "--isolation", "auto")
     assert sorted(outcome.said) == ["action ***-served", "inside ***-served true", "outside ***-served"], outcome
     assert ledgers(boxed) == []
+
+
+@needs_sandbox
+def test_a_step_that_used_a_service_leaves_no_snapshot(boxed):
+    boxed.configure_containers('[warm]\nsnapshot_steps = ["Set up"]')
+    boxed.jobs("""
+        main:
+          runs-on: any
+          services: {index: {image: box, command: httpd -f -p 8080, ports: [8080]}}
+          steps:
+            - {name: Set up, run: 'true > /dev/tcp/127.0.0.1/${{ job.services.index.ports[8080] }} || true'}
+        """)
+    outcome = boxed.run("--isolation", "sandbox", "--warm")
+    assert outcome.json["jobs"][0]["steps"][-1]["why_not_reused"] == "it connected to the service index", outcome
 
 
 def test_the_hosts_network_stands_in_for_a_bridge(boxed):

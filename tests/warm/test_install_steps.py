@@ -72,6 +72,7 @@ def test_a_script_that_only_installs_qualifies(script):
         "yarn test",
         "conda run pytest",
         "pip install 'a",
+        'pip install a; tr "\\\\\n" b',
     ],
 )
 def test_a_script_that_may_do_more_does_not(script):

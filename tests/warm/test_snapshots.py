@@ -1,6 +1,7 @@
 """Snapshots of set-up steps, through the real command line."""
 
 import os
+import py_compile
 import shutil
 import signal
 import sys
@@ -13,7 +14,7 @@ from sandboxes import needs_sandbox
 
 from bringup.config.home import Home
 from bringup.isolation.sandbox.inside.snapshots import copies
-from bringup.isolation.sandbox.inside.snapshots.inputs import InputRecorder
+from bringup.isolation.sandbox.inside.snapshots.inputs import InputRecorder, find_difference
 from bringup.warm.snapshots.store import list_snapshots
 
 pytestmark = needs_sandbox
@@ -155,6 +156,29 @@ def test_a_link_is_followed_though_another_thread_looked_for_it_while_it_was_mad
     assert str(target) in [path for path, _, content in recorder.inputs(exact_sizes=True) if content]
 
 
+def test_bytecode_counts_by_its_code_and_by_whether_python_would_take_it(tmp_path):
+    source = tmp_path / "module.py"
+
+    def save(text, time):
+        source.write_text(text)
+        os.utime(source, (time, time))
+
+    def compile_source():
+        return py_compile.compile(str(source), invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+
+    save("a = 1", 1000)
+    recorder = InputRecorder(str(tmp_path), 0, [], [], [], [])
+    recorder.read(bytecode := compile_source())
+    inputs = list(recorder.inputs(exact_sizes=True))
+    save("a = 2", 2000)
+    assert find_difference(inputs) == (bytecode, "changed")
+    compile_source()
+    assert find_difference(inputs) == (bytecode, "changed")
+    save("a = 1", 3000)
+    compile_source()
+    assert find_difference(inputs) is None
+
+
 def test_only_the_files_that_a_step_used_count(project):
     project.commit({"list.txt": "inner.txt", "inner.txt": "one", "main.c": "", "patches/a": ""})
     (project.root / "link").symlink_to("inner.txt")
@@ -215,6 +239,7 @@ def test_what_a_snapshot_cannot_repeat_is_not_kept(project):
         - {name: Set up, run: echo ::add-mask::found-later}
         - {name: Set up, run: touch $SCRATCH/shared/file}
         - {name: Set up, run: ': > /dev/tcp/127.0.0.1/${GITHUB_API_URL##*:}'}
+        - run: $SCRATCH/bin/pip install a || env A=b uptime || true
         - {name: Set up, id: excluded, run: "true"}
         - {name: Set up, run: "(while :; do ls; sleep 0.05; touch alive; done) &> /dev/null &"}
         - {name: Set up, run: "rm -f alive; until test -e alive; do sleep 0.02; done"}
@@ -230,6 +255,7 @@ def test_what_a_snapshot_cannot_repeat_is_not_kept(project):
         "it masked a secret",
         f"it wrote to {shared}, which outlasts the job",
         "it called GitHub's API",
+        "it also runs uptime",
         "never_snapshot names it",
         "it left bash running",
         "bash is still running from an earlier step",
@@ -350,6 +376,31 @@ def test_a_setup_action_keeps_its_tool_state_matcher_and_post_step(project):
     first, second = project.run(*WARM), project.run(*WARM)
     assert (reuse(second), second.said) == (["reused"], ["post 1"]), second
     assert second.json["jobs"][0]["annotations"] == first.json["jobs"][0]["annotations"] != []
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+def test_another_branch_runs_only_the_setup_actions_that_may_depend_on_it(project):
+    read_event = "require('fs').readFileSync(process.env.GITHUB_EVENT_PATH); process.env.GITHUB_RUN_ID"
+    actions = {"actions/setup-a": read_event, "lab/setup-b": read_event, "lab/setup-c": "process.env.GITHUB_JOB"}
+    actions["lab/setup-d"] = "console.log(`said: ${process.env.GITHUB_REF_NAME}`)"
+    for name, code in actions.items():
+        project.publish(name, {"action.yml": "runs: {using: node20, main: main.js}", "main.js": code})
+    project.steps("\n".join(f"- uses: {name}@v1" for name in actions))
+    warm(project)
+    project.git("checkout", "-b", "topic")
+    outcome = project.run(*WARM)
+    githubs, of_the_event, same, of_the_branch = reuse(outcome)
+    assert (githubs, same, outcome.said) == ("reused", "reused", ["topic"])
+    assert of_the_event.endswith("event.json has changed")
+    assert of_the_branch.startswith("the variable GITHUB_REF")
+
+
+def test_npms_logs_and_compile_cache_are_no_inputs_and_a_folder_named_like_a_script_is_kept(project):
+    folders = "~/.npm/_logs $TMPDIR/node-compile-cache"
+    before = f"mkdir -p {folders}; for folder in {folders}; do touch $folder/$GITHUB_RUN_ID; done"
+    set_up(project, f"ls {folders}; mkdir $RUNNER_TEMP/step-cli", "test -d $RUNNER_TEMP/step-cli", before)
+    project.env["HOME"] = project.env["TMPDIR"] = str(project.scratch)
+    assert [warm(project), warm(project)] == [["it has no snapshot yet"], ["reused"]]
 
 
 def test_pip_runs_again_for_its_requirements_and_not_for_a_source(project):

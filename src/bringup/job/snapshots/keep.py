@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack, suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 from bringup.errors import BringupError, explained
@@ -26,7 +27,7 @@ from bringup.warm.snapshots.store import FILES, StepSnapshot, add_snapshot
 
 _IGNORED = "/proc/", "/sys/", "/dev/pts/", "/dev/null/", "/dev/tty/", "/dev/ptmx/", "/etc/resolv.conf/"
 # What bringup itself writes for a step, in RUNNER_TEMP.
-_IGNORED_IN_TEMP = "step-", "_runner_file_commands/", "_local_pythons/"
+_IGNORED_IN_TEMP = *(f"step-{digit}" for digit in range(10)), "_runner_file_commands/", "_local_pythons/"
 _LOOKUP_SOCKETS = "/run/nslcd/", "/var/lib/sss/pipes/"
 _APT_WARNING = re.compile(rb"Some index files failed to download")  # after which apt exits with 0
 # These fail as a way of answering, and never because of the network.
@@ -47,9 +48,8 @@ def run_and_keep(
 ) -> str | None:
     """Run the step and keep a snapshot of it, or else return why none is kept. Raises what `run` raises."""
     job = step.step_run.job
-    temp, started = machine.folders.temp, time.monotonic()
-    ignored = [*_IGNORED, *(f"{temp}/{name}" for name in _IGNORED_IN_TEMP), f"{os.path.dirname(temp)}/_warm/"]
-    unsearched = [f"{machine.folders.actions}/", "/run/bringup/"]  # any action's code names every variable
+    started, ignored = time.monotonic(), _ignored_paths(step, machine.folders.temp)
+    unsearched = [f"{machine.folders.actions}/", "/run/bringup/"]  # no secret of the job is in an action's code
     secrets, subjects = step.secrets(), dict(job.progress.artifact_subjects)
     filled = job.warm_caches.download_folders(step.env) if job.warm_caches else []
     with ExitStack() as watching:
@@ -74,6 +74,17 @@ def run_and_keep(
     return None
 
 
+def _ignored_paths(step: SetupStep, temp: str) -> list[str]:
+    """Return the prefixes of the paths that are neither inputs nor changes of the step."""
+    ignored = [*_IGNORED, *(f"{temp}/{name}" for name in _IGNORED_IN_TEMP), f"{os.path.dirname(temp)}/_warm/"]
+    # Each start of npm writes these anew, and they change no result.
+    ignored.append(os.path.join(step.env.get("TMPDIR", "/tmp"), "node-compile-cache/"))
+    ignored.append(os.path.join(step.env.get("HOME", "/"), ".npm/_logs/"))
+    if step.is_githubs_setup_action:
+        ignored.append(f"{step.step_run.github['event_path']}/")
+    return ignored
+
+
 def _check(step: SetupStep, machine: SandboxMachine, watched: WatchedStep, secrets: Collection[str]) -> None:
     """Raise NotKept if the step has done what a snapshot cannot repeat, or should not."""
     step_run, job = step.step_run, step.step_run.job
@@ -81,6 +92,8 @@ def _check(step: SetupStep, machine: SandboxMachine, watched: WatchedStep, secre
         raise NotKept(f"its files cannot be followed: {watched.problem}")
     if step_run.effects.command_failed:
         raise NotKept("it failed")
+    if job.actions.toolkit and job.actions.toolkit.port in watched.ports:
+        raise NotKept("it used the cache or artifacts")
     if step_run.effects.has_masked:
         raise NotKept("it masked a secret")
     if step.only_installs and (failed := [name for name in watched.failed_commands if name not in _MAY_FAIL]):
@@ -91,8 +104,10 @@ def _check(step: SetupStep, machine: SandboxMachine, watched: WatchedStep, secre
         raise NotKept(f"it read a secret in {shown_path(step, path)}")
     if job.api and urlsplit(job.api.urls["api_url"]).port in watched.ports:
         raise NotKept("it called GitHub's API")
-    if job.actions.toolkit and job.actions.toolkit.port in watched.ports:
-        raise NotKept("it used the cache or artifacts")
+    services: Mapping[str, Any] = job.containers.context.get("services", {})
+    for name, service in services.items():
+        if any(str(port) in service["ports"].values() for port in watched.ports):
+            raise NotKept(f"it connected to the service {name}")
     for path in watched.sockets:
         if not path.startswith(_LOOKUP_SOCKETS):
             raise NotKept(f"it connected to {path}")
@@ -136,6 +151,7 @@ def _keep(
         used = [name for name in RUN_VARIABLES if encode(name) in watched.found]
         if saved.found or any(value in text for value in of_this_run):  # it has come by them in some other way
             used = [*RUN_VARIABLES, "GITHUB_API_URL"]
+        used += _variables_of_actions(step, machine, watched)
         used += _words_of_scripts(machine, watched)
         used += step.conditions.variables_of_tools(path for path, _, content in watched.inputs if content)
         if step.is_named:  # its programs may have fetched with these what an untrusted job must not get
@@ -157,6 +173,21 @@ def _keep(
         discard_tree(draft, machine_spec.home.folder("trash"))
         raise
     put_back_at_end(step, spare_copy(step, folder, moved))
+
+
+def _variables_of_actions(step: SetupStep, machine: SandboxMachine, watched: WatchedStep) -> set[str]:
+    """Return the run's variables that are named in the files of actions that the step has read."""
+    read = [path for path, _, content in watched.inputs if isinstance(content, list)]
+    # The library @actions/github names them all. It also reads the event's file, which then counts in their place.
+    if step.is_githubs_setup_action or step.step_run.github["event_path"] in read:
+        return set()
+    names: set[str] = set()
+    for path in read:
+        if is_within(path, machine.folders.actions) and os.path.isfile(machine.reach(path)):
+            with open(machine.reach(path), "rb") as file:
+                code = file.read()
+            names.update(name for name in RUN_VARIABLES if encode(name) in code)
+    return names
 
 
 def _words_of_scripts(machine: SandboxMachine, watched: WatchedStep) -> set[str]:

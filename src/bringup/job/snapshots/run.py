@@ -10,7 +10,7 @@ from bringup.errors import explained
 from bringup.job.snapshots.step import SetupStep, is_named
 from bringup.job.state import StepRun
 from bringup.warm.access import warm_access
-from bringup.warm.snapshots.install_steps import is_setup_action, only_installs
+from bringup.warm.snapshots.install_steps import has_install_command, is_setup_action, only_installs, other_program
 from bringup.workflow.model import Reference, Script
 from bringup.workflow.rendering import render
 
@@ -23,8 +23,11 @@ def run_script_or_reuse(step_run: StepRun, script: Script, run: Callable[[], Non
     installs = only_installs(text, shell)
     if installs or is_named(step_run, step_run.job.spec.snapshot_steps):
         _run_or_reuse(SetupStep(step_run, f"{shell}\n{folder}\n{text}", only_installs=installs), run)
-    else:
-        run()
+        return
+    if has_install_command(text):
+        program = other_program(text)
+        _say_not_reused(step_run, f"it also runs {program}" if program else "its script may do more than install")
+    run()
 
 
 def run_action_or_reuse(

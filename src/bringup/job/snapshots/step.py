@@ -31,6 +31,8 @@ class SetupStep:
         self.text = text
         self.only_installs = only_installs
         self.is_named = is_named(step_run, job.spec.snapshot_steps)  # so it may do anything
+        # These load the event and name the run's variables only since their libraries do.
+        self.is_githubs_setup_action = step_run.step.action_name.startswith("actions/setup-")
         self.key = digest(text)
         self.leg = leg_digest(job.spec)
         self.env = step_run.process_env()

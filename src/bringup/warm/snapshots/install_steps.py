@@ -26,6 +26,7 @@ _PIECE = re.compile(
       | (?P<word> (?: [^\s;&|<>()`'"\\] | \\. | \\\n | '[^']*' | "(?: [^"\\`] | \\[\s\S] )*" )+ )""",
     re.VERBOSE,
 )
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _DIFFERS_EACH_TIME = re.compile(r"\$[($!\[]|\$\{?(!|S?RANDOM|SECONDS|EPOCH|BASHPID|PPID)")
 _KERNEL_FILE = re.compile(r"""(^|['"=])/(proc/|sys/|dev/(?!null|stdin|stdout|stderr))""")  # no snapshot holds these
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
@@ -84,6 +85,14 @@ def has_install_command(script: str) -> bool:
     return any(_kind_of(command) == "install" for line in lines for command in _split_commands(line) or ())
 
 
+def other_program(script: str) -> str | None:
+    """Return the first program of a script that has nothing to do with installing, if the script is understood."""
+    for command in _split_commands(_KNOWN_SUBSTITUTION.sub("VALUE", script)) or ():
+        if _kind_of(command) == "other":
+            return _without_prefixes(command)[0]
+    return None
+
+
 def _split_commands(script: str) -> list[list[str]] | None:
     """Return the words of each command without its redirections, or None if the script is not understood."""
     commands: list[list[str]] = [[]]
@@ -97,7 +106,7 @@ def _split_commands(script: str) -> list[list[str]] | None:
         elif piece.lastgroup == "redirection":
             is_redirected = ">&" not in piece[0]
         elif piece.lastgroup == "word":
-            word = piece[0].replace("\\\n", "")
+            word = _ESCAPE.sub(lambda escape: "" if escape[1] == "\n" else escape[0], piece[0])
             if _DIFFERS_EACH_TIME.search(word) or _KERNEL_FILE.search(word):
                 return None
             if not is_redirected:
@@ -106,10 +115,16 @@ def _split_commands(script: str) -> list[list[str]] | None:
     return commands
 
 
-def _kind_of(words: list[str]) -> str:
-    """Return "install", "harmless" or "other"."""
+def _without_prefixes(words: list[str]) -> list[str]:
+    """Return a command from its program on, without the assignments, keywords and wrappers before that."""
     while words and (_ASSIGNMENT.fullmatch(words[0]) or words[0] in _KEYWORDS | _WRAPPERS):
         words = words[1:]
+    return words
+
+
+def _kind_of(words: list[str]) -> str:
+    """Return "install", "harmless" or "other"."""
+    words = _without_prefixes(words)
     if not words:
         return "harmless"
     folder, program = os.path.split(words[0])

@@ -185,8 +185,8 @@ class InputRecorder:
             self._contents[path] = [status.st_ctime_ns, None, None]
             return
         # Each job makes its own files anew. Only a copy of this very file has the same time to the nanosecond.
-        is_unique = status.st_mtime_ns >= self._started and status.st_mtime_ns % 1000
-        self._contents[path] = [None, status.st_mtime_ns if is_unique else None, _digest(path)]
+        is_unique = status.st_mtime_ns >= self._started and status.st_mtime_ns % 1000 and not path.endswith(".pyc")
+        self._contents[path] = [None, status.st_mtime_ns if is_unique else None, _content_digest(path)]
         if not path.startswith(self._unsearched):
             self.found |= dict.fromkeys(self._finder.find(path), path)
 
@@ -217,7 +217,7 @@ def find_difference(inputs: list[Input]) -> tuple[str, str] | None:
         elif content:
             change_time, write_time, digest = content
             has_same_time = status.st_ctime_ns == change_time or status.st_mtime_ns == write_time
-            if not (has_same_time or (digest and _digest(path) == digest)):
+            if not (has_same_time or (digest and _content_digest(path) == digest)):
                 return path, "changed"
     return None
 
@@ -267,6 +267,24 @@ def _names(folder: str) -> set[str]:
 
 def _listing_digest(names: set[str]) -> str:
     return blake2b(os.fsencode("/".join(sorted(names))), digest_size=16).hexdigest()
+
+
+def _content_digest(path: str) -> str:
+    """Return a file's digest. For Python's bytecode, it has whether the source's time fits, in place of that time.
+
+    That time differs from job to job. While it fits, Python does not open the source.
+    """
+    if not path.endswith(".pyc"):
+        return _digest(path)
+    folder, _, name = path.rpartition("/__pycache__/")
+    data = b"".join(read_chunks(path))
+    try:
+        source_time = int(os.stat(f"{folder}/{name.partition('.')[0]}.py").st_mtime)
+    except OSError:
+        source_time = None
+    if source_time == int.from_bytes(data[8:12], "little"):
+        data = data[:8] + b"fits" + data[12:]
+    return blake2b(data, digest_size=16).hexdigest()
 
 
 def _digest(path: str, max_bytes: int = 2**63) -> str:
