@@ -70,12 +70,12 @@ def test_a_named_file_outside_the_checkout_counts(project):
     assert watcher.poll() == [str(workflow)]
 
 
-def test_a_run_lacks_the_files_of_editors_unless_they_are_tracked(project):
-    project.commit({"tracked~": "old"})
-    project.write({"tracked~": "new", "README~": "", ".README.swp": "", "#README#": ""})
+def test_a_run_lacks_the_swap_files_of_editors_unless_they_are_tracked(project):
+    project.commit({".tracked.swp": "old"})
+    project.write({".tracked.swp": "new", "README~": "", ".README.swp": ""})
     (project.root / ".#README").symlink_to("user@host.1234")
-    project.steps("- uses: actions/checkout@v4\n- run: say $(ls -A | grep README) $(cat tracked~)")
-    assert project.run().said == ["README new"]
+    project.steps("- uses: actions/checkout@v4\n- run: say $(ls -A | grep README) $(cat .tracked.swp)")
+    assert project.run().said == ["README README~ new"]
 
 
 def test_build_output_and_the_files_of_editors_and_of_bringup_do_not_count(project, watcher):

@@ -15,7 +15,7 @@ from bringup.tuples import NamedTuple
 GITLINK = "160000"
 _ABSENT = "000000"
 _STATUS = "status --porcelain=v2 -z --branch --no-ahead-behind --no-renames -uall --ignore-submodules=none"
-_EDITORS_FILE = r"\..*\.sw[a-p]|.*~|\.#.*|#.*#|.*___jb_(tmp|old)___|.*\.kate-swp"
+_SWAP_FILE = r"\..+\.sw[a-p]|\.#.+|.+___jb_(tmp|old)___|\..+\.kate-swp"
 
 
 class SnapshotEntry(NamedTuple):
@@ -89,9 +89,9 @@ def read_index(git: Git) -> dict[str, SnapshotEntry]:
     return {path: SnapshotEntry(*fields.split()[:2]) for fields, _, path in records}
 
 
-def is_editors_file(path: str) -> bool:
-    """Return whether a path is that of an editor's swap, lock or backup file."""
-    return bool(re.fullmatch(_EDITORS_FILE, os.path.basename(path)))
+def is_swap_file(path: str) -> bool:
+    """Return whether a path is that of a swap or lock file, which an editor has only while another file is open."""
+    return bool(re.fullmatch(_SWAP_FILE, os.path.basename(path)))
 
 
 def _read_status(status: str) -> tuple[str, dict[str, _Candidate], list[str]]:
@@ -111,7 +111,7 @@ def _read_status(status: str) -> tuple[str, dict[str, _Candidate], list[str]]:
             candidates[path] = _Candidate(None if head_mode == _ABSENT else SnapshotEntry(head_mode, head_id), mode)
         elif record.startswith("? ") and not record.endswith("/"):  # with a slash, it is another repository
             path = record[2:]
-            if not is_editors_file(path):
+            if not is_swap_file(path):
                 candidates[path] = candidates.get(path, _Candidate())._replace(mode="")
     return head, candidates, submodules
 

@@ -6,15 +6,17 @@ Unlike a watch on every folder, that leaves out what git ignores, such as build 
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from bringup.config.home import Home
 from bringup.git.command import Git
-from bringup.git.snapshot import is_editors_file
+from bringup.git.snapshot import is_swap_file
 
 _STATUS = "status --porcelain -z --no-renames -uall --ignore-submodules=none"
+_BACKUP_FILE = re.compile(r".*~|#.*#|4913")  # Vim makes the last to see whether it may write to a folder
 _SHORTEST_PAUSE_SECONDS = 0.1
 _HEAD = "HEAD"
 
@@ -65,7 +67,8 @@ class CheckoutWatcher:
         for record in Git(folder)(*_STATUS.split()).split("\0")[:-1]:
             path = os.path.join(folder, record[3:])
             is_untracked = record.startswith("??")
-            if path.startswith(self._home) or (is_untracked and is_editors_file(path)):
+            is_editors = is_swap_file(path) or _BACKUP_FILE.fullmatch(os.path.basename(path))
+            if path.startswith(self._home) or (is_untracked and is_editors):
                 continue
             if os.path.exists(os.path.join(path, ".git")):
                 if not is_untracked:
