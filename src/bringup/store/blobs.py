@@ -16,6 +16,7 @@ from bringup.config.blobs import BucketConfig, read_bucket
 from bringup.config.reader import load_settings
 from bringup.errors import BringupError
 from bringup.store.database import Database
+from bringup.system.files import unlink_if_present
 from bringup.system.locks import locked, try_lock
 from bringup.tuples import NamedTuple
 
@@ -64,7 +65,7 @@ class Blobs:
                 self.discard(blob)
                 raise
             finally:
-                _unlink(path + _LOCK)
+                unlink_if_present(path + _LOCK)
 
     def open(self, row: int) -> BinaryIO:
         """Open the file of a row, or raise Corrupt."""
@@ -108,7 +109,7 @@ class Blobs:
             except OSError as error:  # one file must not keep all that come after it
                 failure = failure or error
             finally:
-                _unlink(path + _LOCK)
+                unlink_if_present(path + _LOCK)
                 lock.release()
         if failure:
             raise failure
@@ -173,10 +174,5 @@ def _size(path: str, stored: StoredObject | None) -> int | None:
 def _delete(path: str) -> None:
     if stored := _object_at(path):
         stored.delete()
-    _unlink(path + _STUB)
-    _unlink(path)
-
-
-def _unlink(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path)
+    unlink_if_present(path + _STUB)
+    unlink_if_present(path)

@@ -22,6 +22,12 @@ def read_or_empty(path: str) -> str:
     return ""
 
 
+def unlink_if_present(path: str) -> None:
+    """Remove a file, unless it is gone already."""
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
 def chunks_of(stream: IO[bytes], stop: StopToken) -> Iterator[bytes]:
     """Yield a stream's bytes in chunks. Raises Stopped if `stop` is requested."""
     while chunk := stream.read(_CHUNK_BYTES):

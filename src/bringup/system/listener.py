@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing, suppress
 from functools import cache
 
 from bringup.errors import out_of_resources
+from bringup.system.files import unlink_if_present
 from bringup.system.stop_token import POLL_SECONDS
 
 HOST = "127.0.0.1"
@@ -80,13 +81,8 @@ def listen_at(held: ExitStack, path: str, serve: Callable[[socket.socket], None]
     held.callback(os.close, folder)
     short_path = f"/proc/self/fd/{folder}/{os.path.basename(path)}"  # the real one may be too long for a socket
     held.enter_context(closing(Listener(serve, short_path)))
-    held.callback(_remove, short_path)
+    held.callback(unlink_if_present, short_path)
     os.chmod(short_path, 0o666)
-
-
-def _remove(path: str) -> None:
-    with suppress(FileNotFoundError):  # a job may have removed it
-        os.unlink(path)
 
 
 @cache

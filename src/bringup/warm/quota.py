@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from bringup.config.home import Home
+from bringup.system.files import unlink_if_present
 from bringup.tuples import NamedTuple
 from bringup.warm.folders import Kind, warm_folder, warm_repositories
 from bringup.warm.snapshots.store import find_snapshots, is_expired, list_snapshots, remove_snapshot
@@ -79,9 +80,5 @@ def _files(home: Home, repository: str, kind: Kind) -> Iterator[WarmEntry]:
             status, is_unfinished = file.stat(follow_symlinks=False), file.name.startswith(UNFINISHED_PREFIX)
             if not is_unfinished or status.st_mtime < time.time() - _ABANDONED_SECONDS:
                 size = max(status.st_size, _BLOCK_BYTES)
-                yield WarmEntry(repository, kind, size, status.st_mtime, partial(_unlink, file.path), is_unfinished)
-
-
-def _unlink(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(path)
+                remove = partial(unlink_if_present, file.path)
+                yield WarmEntry(repository, kind, size, status.st_mtime, remove, is_unfinished)
