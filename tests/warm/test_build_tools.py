@@ -190,6 +190,14 @@ def test_bazel_gets_a_cache_for_each_state_of_the_compiler_unless_it_has_its_own
     assert others == ["none", "none"]
 
 
+def test_a_job_goes_on_if_the_folders_of_the_caches_cannot_be_made(project):
+    project.home.mkdir(exist_ok=True)
+    (project.home / "warm").touch()
+    outcome = project.steps("- run: say done").run("--warm")
+    assert (outcome.code, outcome.said) == (0, ["done"]), outcome
+    assert "the warm caches are off" in outcome.text
+
+
 def test_cache_shows_the_warm_files_and_clears_them(project):
     project.write({"a.c": PROGRAM})
     scripts(project, "make a.o")
