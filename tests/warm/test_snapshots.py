@@ -2,6 +2,7 @@
 
 import os
 import py_compile
+import resource
 import shutil
 import signal
 import sys
@@ -143,6 +144,33 @@ def test_a_watched_step_sees_all_its_cores_however_many_calls_it_makes(project):
     set_up(project, f"{sys.executable} cores.py > cores", 'say "$(cksum < cores)"')
     cold, watched = project.run("--isolation", "sandbox", "--cold"), project.run(*WARM)
     assert (watched.code, watched.said, len(snapshots(project))) == (0, cold.said, 1), watched
+
+
+def test_large_files_are_copied_whole_with_their_links_or_not_at_all(tmp_path):
+    files, target = tmp_path / "files", tmp_path / "target"
+    source = files / target.relative_to("/")
+    source.mkdir(parents=True)
+    contents = {f"{number}.so": os.urandom(2**18) for number in range(9)}
+    for name, content in contents.items():
+        (source / name).write_bytes(content)
+    os.link(source / "0.so", source / "link")
+    os.utime(source, (1, 1))
+    changes = [("write", str(target))]
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+    (source / "8.so").write_bytes(b"\0" * 2**26)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**25, hard))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            copies.stage_changes(changes, str(files))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
+    assert os.listdir(tmp_path) == ["files"]
+
+    (source / "8.so").write_bytes(contents["8.so"])
+    copies.restore_changes(changes, str(files))
+    assert {path.name: path.read_bytes() for path in target.glob("*.so")} == contents
+    assert ((target / "link").samefile(target / "0.so"), target.stat().st_mtime) == (True, 1)
 
 
 def test_a_link_is_followed_though_another_thread_looked_for_it_while_it_was_made(tmp_path):

@@ -8,6 +8,8 @@ import os
 import stat
 from hashlib import blake2b
 
+from bringup.isolation.sandbox.inside.snapshots.threads import LARGE_FILE_BYTES, call_in_threads
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterator, Sequence
@@ -109,6 +111,7 @@ class Copier:
     def __init__(self) -> None:
         self._copies: dict[tuple[int, int], str] = {}  # of the files with several names
         self._folders: list[tuple[str, str, os.stat_result]] = []
+        self._large_files: list[tuple[str, str, os.stat_result]] = []
 
     def copy_tree(self, source: str, target: str) -> None:
         """Copy a file, or a folder with all that is in it."""
@@ -116,7 +119,7 @@ class Copier:
             self.copy_entry(path, target + path[len(source) :], status)
 
     def copy_entry(self, source: str, target: str, status: os.stat_result) -> None:
-        """Copy a file, or make a folder."""
+        """Copy a file, or make a folder. A large file waits for `finish`."""
         if stat.S_ISDIR(status.st_mode):
             os.mkdir(target, 0o700)
             self._folders.append((source, target, status))
@@ -126,14 +129,18 @@ class Copier:
         if stat.S_ISLNK(status.st_mode):
             os.symlink(os.readlink(source), target)
         elif stat.S_ISREG(status.st_mode):
-            _copy_file(source, target, status)
+            if status.st_size >= LARGE_FILE_BYTES and status.st_nlink == 1:
+                self._large_files.append((source, target, status))
+            else:
+                _copy_file(source, target, status)
             return
         else:
             os.mknod(target, status.st_mode, status.st_rdev)
         _copy_attributes(source, target, status)
 
     def finish(self) -> None:
-        """Give the folders their attributes, now that nothing more is added to them."""
+        """Copy the large files. Then give the folders their attributes, now that nothing more is added to them."""
+        call_in_threads(_copy_file, self._large_files)
         for folder in reversed(self._folders):
             _copy_attributes(*folder)
 
