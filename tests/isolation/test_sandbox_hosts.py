@@ -13,7 +13,11 @@ from project import BRINGUP, Outcome
 from sandboxes import as_root, needs_sandbox, program
 
 import bringup
-from bringup.isolation.sandbox import probe
+from bringup.errors import BringupError
+from bringup.isolation.paths import is_within
+from bringup.isolation.sandbox import host_mounts, probe
+from bringup.isolation.sandbox.layers import Layers
+from bringup.isolation.sandbox.mount_table import Mount
 
 pytestmark = [needs_sandbox, as_root]
 NOBODY = 65534
@@ -85,6 +89,29 @@ def test_without_namespaces_auto_says_so_and_sandbox_refuses(project):
     assert auto.said == ["ran"]
     assert "Jobs run without a sandbox and can change this machine, because the kernel refuses" in auto.stderr
     assert (insisting.code, "--privileged" in insisting.stderr) == (2, True)
+
+
+def test_an_ordinary_users_job_keeps_its_changes_when_mounts_come_and_go(tmp_path):
+    host, layers = tmp_path / "host", Layers(str(tmp_path / "layers"), as_real_root=False)
+    for name in "scratch", "docker":
+        (host / name).mkdir(parents=True)
+    (host / "file").touch()
+    scratch = str(host / "scratch")
+    always, container = (Mount(str(path), "tmpfs", [], "", "/") for path in (host, host / "docker"))
+
+    def upper_of_scratch(*mounts):
+        steps = list(host_mounts.as_user(layers, [always, *mounts], {"/proc", "/sys", "/dev"}, [scratch]))
+        ((_, target, _, layer, _),) = (step for step in steps if "overlay" in step[0] and is_within(scratch, step[1]))
+        return Path(layer, "upper", os.path.relpath(scratch, target))
+
+    (upper_of_scratch() / "built").touch()
+    (beside := upper_of_scratch().parent / "file").touch()
+    with pytest.raises(BringupError, match="docker has been mounted"):
+        upper_of_scratch(container)
+    beside.rename(beside.with_name("new"))
+    for mounts in [], [container], []:
+        assert os.listdir(upper_of_scratch(*mounts)) == ["built"]
+    assert os.path.exists(f"{layers.plain('/')[2]}{host}/new")
 
 
 def test_an_ordinary_user_gets_copies_of_their_own_files():

@@ -9,6 +9,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
+from bringup.errors import BringupError
 from bringup.isolation.paths import is_within
 from bringup.isolation.sandbox.layers import Layers, MountStep
 from bringup.isolation.sandbox.mount_table import Mount
@@ -39,13 +40,12 @@ def as_user(
     Only root may lay an overlay on a folder with mounts below it.
 
     Such a folder is read-only, unless a path that is `needed` for writing lies in it. Then it is built anew, entry by
-    entry, as the root always is.
+    entry, as the root always is. The mounts may have changed since a kept job ran, and it must keep what it wrote.
     """
 
     def rebuild(folder: str) -> Iterator[MountStep]:
         for entry in _entries(folder):
             path = entry.path
-            opened = [wanted for wanted in needed if is_within(wanted, path)]
             if entry.is_symlink():
                 yield "link", path, os.readlink(path)
             elif path in left_out:
@@ -54,12 +54,23 @@ def as_user(
                 yield "read_only", path, path
             elif not entry.is_dir():
                 continue
-            elif any(mount.path != path and is_within(mount.path, path) for mount in mounts):
-                yield from [("folder", path, 0o755), *rebuild(path)] if opened else [("read_only", path, path)]
-            elif opened or _is_worth_an_overlay(path):
-                yield layers.overlay(path, path, required=path == "/tmp", opened=opened)
             else:
-                yield "read_only", path, path
+                yield from show_folder(path)
+
+    def show_folder(path: str) -> Iterator[MountStep]:
+        opened = [wanted for wanted in needed if is_within(wanted, path)]
+        below = [mount.path for mount in mounts if mount.path != path and is_within(mount.path, path)]
+        is_written = bool(opened) or layers.exists(path)
+        if layers.is_split(path) or (below and is_written):
+            if not layers.split(path):
+                cause = f"the job's changes in {path} cannot be shown, since {below[0]} has been mounted since it ran"
+                raise BringupError(cause, "unmount that, or run the job again")
+            yield "folder", path, 0o755
+            yield from rebuild(path)
+        elif not below and (is_written or _is_worth_an_overlay(path)):
+            yield layers.overlay(path, path, required=path == "/tmp", opened=opened)
+        else:
+            yield "read_only", path, path
 
     yield layers.plain("/")
     yield from rebuild("/")

@@ -41,7 +41,7 @@ class Layers:
 
     def plain(self, target: str) -> MountStep:
         """Return the step that mounts a folder which starts empty."""
-        os.makedirs(path := os.path.join(self._folder, f"{folder_name(target)}-plain"), exist_ok=True)
+        os.makedirs(path := self._plain_folder(target), exist_ok=True)
         return "writable", target, path
 
     def overlay(self, target: str, lower: str, *, required: bool = True, opened: Iterable[str] = ()) -> MountStep:
@@ -61,6 +61,31 @@ class Layers:
                     self._copy_folder_mode(os.path.join(lower, inner), os.path.join(layer, "upper", inner))
         options = ["redirect_dir=on" if self.as_real_root else "userxattr"]
         return "overlay" if required else "overlay_if_possible", target, lower, layer, options
+
+    def is_split(self, target: str) -> bool:
+        """Return whether an earlier sandbox has had a layer for each folder in this place, and none for all of it."""
+        return os.path.isdir(self._split_mark(target))
+
+    def split(self, target: str) -> bool:
+        """Give each folder in this place a layer of its own from now on, with what the job has written to it.
+
+        If that would lose some of the job's changes, return False and do nothing.
+        """
+        if self.exists(target):
+            layer = os.path.join(self._folder, folder_name(target))
+            written = {os.path.join(target, name): f"{layer}/upper/{name}" for name in os.listdir(f"{layer}/upper")}
+            changed = [path for path in written if os.path.lexists(path)]
+            if _count_lowers(layer) or any(self.exists(path) or not _adds_to(path, written[path]) for path in changed):
+                return False
+            for path, copy in written.items():
+                if path in changed:
+                    os.makedirs(f"{self._folder}/{folder_name(path)}/work")
+                    os.rename(copy, f"{self._folder}/{folder_name(path)}/upper")
+                else:
+                    os.makedirs(self._plain_folder("/") + target, exist_ok=True)
+                    os.rename(copy, self._plain_folder("/") + path)
+        os.makedirs(self._split_mark(target), exist_ok=True)
+        return True
 
     def add_lower(self, target: str, folder: str) -> bool:
         """Put a folder above what the job has written to an overlay, and return whether there was room for that.
@@ -85,6 +110,12 @@ class Layers:
         os.rename(f"{layer}/upper", f"{layer}/unused-{os.urandom(4).hex()}")
         os.rename(f"{layer}/lower-{count - 2:02}", f"{layer}/upper")
 
+    def _plain_folder(self, target: str) -> str:
+        return os.path.join(self._folder, f"{folder_name(target)}-plain")
+
+    def _split_mark(self, target: str) -> str:
+        return os.path.join(self._folder, f"{folder_name(target)}-split")
+
     def _copy_folder_mode(self, original: str, copy: str) -> None:
         status = os.stat(original)
         if os.path.islink(copy):
@@ -94,6 +125,12 @@ class Layers:
             if self.as_real_root:
                 os.chown(copy, status.st_uid, status.st_gid)
             os.chmod(copy, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
+
+
+def _adds_to(original: str, copy: str) -> bool:
+    """Return whether a path in an overlay's layer is a folder that adds to one of the host's, and replaces nothing."""
+    are_folders = all(stat.S_ISDIR(os.lstat(path).st_mode) for path in (original, copy))
+    return are_folders and "user.overlay.opaque" not in os.listxattr(copy)
 
 
 def _count_lowers(layer: str) -> int:
