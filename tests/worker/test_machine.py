@@ -1,7 +1,10 @@
 """Hooks, limits and devices, as jobs meet them."""
 
+import subprocess
+
 import pytest
-from project import BRINGUP
+from project import BRINGUP, Outcome
+from sandboxes import as_root, needs_sandbox
 
 from bringup.system.memory import memory_group
 
@@ -85,6 +88,22 @@ def test_a_job_that_its_device_failed_is_tried_on_another(project):
     states = {device["id"]: device["state"] for device in project.bringup("devices", "--json").json}
     assert [states[card] for card in done.said] == ["quarantined", "free"]
     assert not list((project.home / "kept").iterdir())
+
+
+@needs_sandbox
+@as_root
+def test_a_kill_for_lack_of_memory_elsewhere_does_not_hide_a_devices_fault(project):
+    project.configure(CARDS.format("a") + CARDS.format("b"))
+    project.jobs("""
+        main:
+          runs-on: npu
+          steps:
+            - run: cd $SCRATCH; ls sick-* || { touch sick-$BRINGUP_DEVICES; echo oom_kill 1 > vmstat; false; }
+    """)
+    staging = 'touch "$SCRATCH/vmstat"; mount --bind "$SCRATCH/vmstat" /proc/vmstat; exec "$@"'
+    command = ["unshare", "--mount", "sh", "-ec", staging, "sh", *BRINGUP, "run", "--isolation=none"]
+    done = Outcome(subprocess.run(command, cwd=project.root, env=project.env, capture_output=True))
+    assert (done.code, "for lack of memory" in done.text) == (0, True), done
 
 
 def test_a_failure_of_the_code_is_not_tried_again_and_its_shell_leases_the_device(project):

@@ -115,11 +115,10 @@ class JobWorker:
                 if finished.result == "failure":
                     finished, stopped_at = self._check_machine(runner, finished, stopped_at)
                 went_wrong = finished.result == "failure" or runner.status.cancellation.timed_out
-                if (
-                    went_wrong
-                    and not (finished.fault or stop.stopped)
-                    and (device_fault := lease.find_device_fault(stop))
-                ):
+                # With no cgroup, the process that was killed for lack of memory may have been anybody's.
+                is_guess = finished.fault == "memory" and not runner.machine_spec.limits.cgroup
+                is_explained = stop.stopped or (finished.fault and not is_guess)
+                if went_wrong and not is_explained and (device_fault := lease.find_device_fault(stop)):
                     finished = finished._replace(result="failure", reason=device_fault, fault="device")
                 checkpoint = None if finished.result == "success" else stopped_at or resumed
             finally:
