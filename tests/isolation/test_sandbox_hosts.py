@@ -114,6 +114,17 @@ def test_an_ordinary_users_job_keeps_its_changes_when_mounts_come_and_go(tmp_pat
     assert os.path.exists(f"{layers.plain('/')[2]}{host}/new")
 
 
+@pytest.mark.parametrize("has_layer_of_var", [False, True])
+def test_an_ordinary_users_var_tmp_does_not_depend_on_the_overlay_of_var(tmp_path, has_layer_of_var):
+    layers = Layers(str(tmp_path), as_real_root=False)
+    if has_layer_of_var:  # as a job has that an earlier release kept
+        layers.overlay("/var", "/var", opened=["/var/tmp"])
+    for _ in range(2):
+        steps = host_mounts.as_user(layers, [], {"/proc", "/sys", "/dev"}, ["/var/tmp"])
+        targets = [step[1] for step in steps if is_within(step[1], "/var")]
+        assert targets == (["/var"] if has_layer_of_var else ["/var", "/var/tmp"])
+
+
 def test_an_ordinary_user_gets_copies_of_their_own_files():
     script = """
         from contextlib import closing
