@@ -40,10 +40,12 @@ def test_other_mounts_are_copied_on_write_too(home, tmp_path):
         mount -t tmpfs tmpfs covered; echo top > covered/top; mount --bind tool ../file
     """
     code = """
-        before = open("/proc/self/mountinfo").read()
+        def mount_ids():  # a container that ends meanwhile takes its mounts away
+            return {line.split()[0] for line in open("/proc/self/mountinfo")}
+        before = mount_ids()
         script = f"cd '{os.getcwd()}'; echo changed >> tool; echo $(cat tool ../file; ls covered; ls ../alias)"
         print(shell(machine := make_machine(home), script))
-        print(open("tool").read().strip(), before == open("/proc/self/mountinfo").read())
+        print(open("tool").read().strip(), mount_ids() <= before)
     """
     assert on_host(staging, code, home, tmp_path) == ["tool changed tool top", "tool True"]
 
