@@ -54,6 +54,14 @@ def site(tmp_path):
     server.server_close()
 
 
+def apt_install_step(site):
+    return f"""- name: Install
+          run: |
+            echo "deb [trusted=yes] {site.url} ./" | sudo tee /etc/apt/sources.list
+            sudo apt-get -o Acquire::http::Proxy=DIRECT update
+            sudo apt-get -o Acquire::http::Proxy=DIRECT install -y test-outer"""
+
+
 def counts(outcome):
     assert outcome.code == 0, outcome
     steps = outcome.json["jobs"][0]["steps"]
@@ -83,11 +91,7 @@ def test_a_package_that_is_rebuilt_with_the_same_version_and_size_is_downloaded_
     steps = f"""
         - uses: actions/checkout@v4
         - run: sh seed.sh
-        - name: Install
-          run: |
-            echo "deb [trusted=yes] {site.url} ./" | sudo tee /etc/apt/sources.list
-            sudo apt-get -o Acquire::http::Proxy=DIRECT update
-            sudo apt-get -o Acquire::http::Proxy=DIRECT install -y test-outer
+        {apt_install_step(site)}
         - run: say $(cat /usr/share/test-inner) $(sh show.sh)
         """
     write_apt_repository(site.folder)
@@ -112,11 +116,7 @@ def test_apt_needs_no_download_of_a_package_that_the_machine_has_cached(on_image
         - uses: actions/checkout@v4
         - run: sudo true
         - run: sh seed.sh
-        - name: Install
-          run: |
-            echo "deb [trusted=yes] {site.url} ./" | sudo tee /etc/apt/sources.list
-            sudo apt-get -o Acquire::http::Proxy=DIRECT update
-            sudo apt-get -o Acquire::http::Proxy=DIRECT install -y test-outer
+        {apt_install_step(site)}
         - run: say $(cat /usr/share/test-inner)
         """
     for _ in range(2):
