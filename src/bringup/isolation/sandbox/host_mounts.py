@@ -68,19 +68,26 @@ def as_user(
             yield "folder", path, 0o755
             yield from rebuild(path)
         elif not below and (is_written or _is_worth_an_overlay(path)):
-            # Containers' mounts below /var come and go at any moment, and one of those makes its overlay fail.
-            # A job that was kept with no layer for /var/tmp has those files in the one for /var.
-            inner = "/var/tmp"
-            has_own_layer = path == "/var" and inner in opened and (layers.exists(inner) or not layers.exists(path))
-            opened = [wanted for wanted in opened if not (has_own_layer and is_within(wanted, inner))]
-            yield layers.overlay(path, path, required=path == "/tmp", opened=opened)
-            if has_own_layer:
-                yield from show_folder(inner)
+            if path == "/var" and _needs_layer_for_var_tmp(layers, opened):
+                outside = [wanted for wanted in opened if not is_within(wanted, "/var/tmp")]
+                yield layers.overlay(path, path, required=False, opened=outside)
+                yield from show_folder("/var/tmp")
+            else:
+                yield layers.overlay(path, path, required=path == "/tmp", opened=opened)
         else:
             yield "read_only", path, path
 
     yield layers.plain("/")
     yield from rebuild("/")
+
+
+def _needs_layer_for_var_tmp(layers: Layers, opened: Collection[str]) -> bool:
+    """Return whether /var/tmp gets an overlay of its own, on top of that of /var.
+
+    Containers' mounts below /var come and go at any moment, and one of those makes its overlay fail. A job that was
+    kept with no layer for /var/tmp has those files in the one for /var.
+    """
+    return "/var/tmp" in opened and (layers.exists("/var/tmp") or not layers.exists("/var"))
 
 
 def _is_worth_an_overlay(folder: str) -> bool:
